@@ -1,0 +1,1 @@
+"""A runtime for LLM agents that people put in front of customers."""

@@ -1,0 +1,170 @@
+"""The blocking face of async code.
+
+Coroutines run on a background event loop while their caller waits on a queue, so that blocking calls also work inside
+a running loop. Through that queue a coroutine hands the caller's thread its events, and plain functions to run.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import os
+import threading
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from functools import cache
+from queue import SimpleQueue
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
+E = TypeVar("E")
+Producer: TypeAlias = Callable[[Callable[[E], None]], Coroutine[Any, Any, T]]
+"""An async function that reports events through the function that it is given."""
+
+WORKER_THREADS = 256
+
+_caller: ContextVar[SimpleQueue[Any] | None] = ContextVar("caller", default=None)
+_loops: list[asyncio.AbstractEventLoop] = []
+_inherited: list[asyncio.AbstractEventLoop] = []
+_starting = threading.Lock()
+_thread = threading.local()
+
+
+class _Job(Future[Any]):
+    """A plain function to run on another thread, in the context of the coroutine that waits for it."""
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        super().__init__()
+        self._function, self._context = function, copy_context()
+        self._context.run(_caller.set, None)  # a thread that runs a job cannot also serve a loop that the job starts
+
+    def run(self) -> None:
+        if self.set_running_or_notify_cancel():
+            try:
+                self.set_result(self._context.run(self._function))
+            except StopIteration as error:  # an asyncio future refuses to carry this one
+                self.set_exception(RuntimeError(repr(error)))
+            except Exception as error:
+                self.set_exception(error)
+
+
+def background_loop() -> asyncio.AbstractEventLoop:
+    """The loop that serves this thread. A blocking call made on such a loop gets the next one, and cannot deadlock."""
+    depth = getattr(_thread, "depth", 0)
+    with _starting:
+        if depth == len(_loops):
+            loop = asyncio.new_event_loop()
+            loop.call_soon(setattr, _thread, "depth", depth + 1)
+            threading.Thread(target=loop.run_forever, name="cuecard", daemon=True).start()
+            _loops.append(loop)
+        return _loops[depth]
+
+
+def stream(producer: Producer[E, T]) -> Generator[E, None, T]:
+    """Yield a producer's events and return its result. Leaving early cancels it, and waits for it to clean up."""
+    loop, queue = background_loop(), SimpleQueue[Any]()
+    task: asyncio.Task[T]
+
+    def start() -> None:
+        nonlocal task
+        _caller.set(queue)
+        task = loop.create_task(coroutine)
+        task.add_done_callback(queue.put)
+
+    coroutine, item = producer(queue.put), None
+    loop.call_soon_threadsafe(start)
+    try:
+        while not isinstance(item := queue.get(), asyncio.Task):
+            if isinstance(item, _Job):
+                item.run()
+            else:
+                yield item
+    except BaseException:
+        loop.call_soon_threadsafe(lambda: task.cancel())
+        while not isinstance(item, asyncio.Task):
+            if isinstance(item := queue.get(), _Job):
+                item.cancel()
+        raise
+    return task.result()
+
+
+def listen(producer: Producer[E, T], on_event: Callable[[E], object]) -> T:
+    """Run a producer to its end, calling `on_event` on this thread."""
+    events = stream(producer)
+    try:
+        while True:
+            on_event(next(events))
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    finally:
+        events.close()
+
+
+def run(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end."""
+    return listen(lambda _: coroutine, lambda _: None)
+
+
+async def stream_async(producer: Producer[E, object]) -> AsyncGenerator[E, None]:
+    """Yield a producer's events. Leaving early cancels it, and waits for it to clean up."""
+    events, arrived = deque[E](), asyncio.Event()
+
+    def emit(event: E) -> None:
+        events.append(event)
+        arrived.set()
+
+    task = asyncio.create_task(producer(emit))
+    task.add_done_callback(lambda _: arrived.set())
+    try:
+        while events or not task.done():
+            await arrived.wait()
+            arrived.clear()
+            while events:
+                yield events.popleft()
+        task.result()
+    finally:
+        if task.cancel():
+            await asyncio.wait([task])
+
+
+async def call(function: Callable[[], T], *, abandonable: bool = False) -> T:
+    """Run a plain function off the loop: on the thread of the blocking call if there is one, else on a worker.
+
+    An `abandonable` function gets a thread of its own, which holds up neither the caller nor the process's exit.
+    """
+    job = _Job(function)
+    if abandonable:
+        threading.Thread(target=job.run, daemon=True).start()
+    elif queue := _caller.get():
+        queue.put(job)
+    else:
+        _workers().submit(job.run)
+    result: T = await asyncio.wrap_future(job)
+    return result
+
+
+@cache
+def _workers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(WORKER_THREADS, "cuecard-tool")
+
+
+@atexit.register
+def _shut_down() -> None:
+    """Let what lives as long as a loop close itself, as `asyncio.run` does."""
+    for loop in _loops:
+        asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).exception()
+
+
+def _after_fork() -> None:
+    global _starting
+    _inherited.extend(_loops)  # collecting them would unregister sockets that the parent still polls
+    _loops.clear()
+    _workers.cache_clear()
+    _starting = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

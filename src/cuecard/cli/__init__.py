@@ -1,0 +1,1 @@
+"""The `cuecard` command."""

@@ -1,0 +1,104 @@
+"""What Cuecard raises, by whose fault it is: the calling code, a script, a provider or the store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+
+class CuecardError(Exception):
+    """The root of every error below. Its message is fit to show as it is, without a traceback."""
+
+
+class UsageError(CuecardError, ValueError):
+    """Cuecard was called or set up wrongly. The message gives the fix."""
+
+
+class StorageError(CuecardError):
+    """The store could not be read or written. What it held is untouched."""
+
+
+class ConflictError(StorageError):
+    """Another writer advanced the conversation first, so this write was refused."""
+
+
+class OutputError(CuecardError):
+    """The model did not produce the requested type of output, even when told what was wrong."""
+
+
+class ProviderError(CuecardError):
+    """A model request failed. `status` is the HTTP status, if there was one."""
+
+    def __init__(self, message: str, *, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class AuthenticationError(ProviderError):
+    """The provider refused the key."""
+
+
+class RateLimitError(ProviderError):
+    """The provider is throttling requests, or the account has no credit."""
+
+
+class ContextOverflowError(ProviderError):
+    """The request does not fit the model's context window."""
+
+
+class ProviderTimeoutError(ProviderError, TimeoutError):
+    """The request passed its deadline."""
+
+
+class Place(NamedTuple):
+    """A position in one of a bot's files. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class Problem(Struct, frozen=True):
+    """A mistake in a bot's files."""
+
+    place: Place
+    code: str
+    message: str
+    severity: Literal["error", "warning"] = "error"
+    excerpt: str = ""
+    """The source line that `place` points into."""
+
+    def __str__(self) -> str:
+        heading = f"{self.place}: {'warning: ' if self.severity == 'warning' else ''}{self.message}"
+        if not self.excerpt:
+            return heading
+        start = max(0, self.place.column - 80)
+        shown = self.excerpt[start : start + 160].replace("\t", " ")
+        return f"{heading}\n    {shown}\n    {'^':>{self.place.column - start}}"
+
+
+class ScriptError(CuecardError):
+    """A bot cannot be loaded, because of these problems in its files."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class Fault(CuecardError):
+    """A runtime error in a script, which its `__error__` dialog can handle. The interpreter adds the place."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the closest known one, or nothing."""
+    from difflib import get_close_matches
+
+    return "".join(f"; did you mean `{match}`?" for match in get_close_matches(name, list(known), n=1))

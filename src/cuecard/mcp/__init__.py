@@ -1,0 +1,1 @@
+"""Tools and skills from MCP servers."""

@@ -1,0 +1,171 @@
+"""The one message model, which every provider, store and front door translates to and from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Mapping, Set
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cuecard.errors import UsageError
+from cuecard.records import Record, recorded
+
+IMAGE_TOKENS = 85
+
+
+def count_tokens(text: str) -> int:
+    """An estimate that needs no tokenizer: four bytes of UTF-8 to a token."""
+    return (len(text.encode(errors="replace")) + 3) // 4
+
+
+class Sendable(Struct, frozen=True, dict=True):
+    """Something immutable that goes into many requests, and is therefore encoded only once."""
+
+    @cached_property
+    def encoded(self) -> dict[Hashable, Any]:
+        """What each wire format has made of this, under a key of its choice."""
+        return {}
+
+
+class ToolSpec(Sendable, frozen=True):
+    """What a model is told about a tool. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+    @cached_property
+    def tokens(self) -> int:
+        return len(msgspec.json.encode(self)) // 4
+
+    def to_record(self) -> Record:
+        return Record(type="function", function=recorded(msgspec.structs.asdict(self)))
+
+
+class ToolCall(Struct, frozen=True):
+    """A model's request to run a tool. `arguments` is the JSON text as it was sent, which may be broken."""
+
+    id: str
+    name: str
+    arguments: str = "{}"
+
+    def parsed(self) -> dict[str, Any] | None:
+        """The arguments, or `None` if they are not a JSON object."""
+        try:
+            return msgspec.json.decode(self.arguments, type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError):
+            return None
+
+    def to_record(self) -> Record:
+        parsed = self.parsed()
+        arguments = self.arguments if parsed is None else recorded(parsed)
+        return Record(id=self.id, type="function", function=Record(name=self.name, arguments=arguments))
+
+    @classmethod
+    def from_record(cls, call: Mapping[str, Any]) -> ToolCall:
+        function = call.get("function") or call
+        arguments = function.get("arguments") or ""
+        text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
+        empty = text.strip() in ("", "null")
+        return cls(call.get("call_id") or call.get("id") or "", function.get("name") or "", "{}" if empty else text)
+
+
+class Reasoning(Struct, frozen=True):
+    """Fields of a reply that must go back untouched to the provider named by `origin`, and to no other."""
+
+    origin: str
+    data: Any
+
+
+class Message(Sendable, frozen=True, omit_defaults=True):
+    """One entry of a history. Its JSON form is also its stored form."""
+
+    role: str
+    content: str | list[dict[str, Any]] = ""
+    """Text, or a list of `text` and `image_url` parts."""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    """In a tool message, the call that it answers."""
+    failed: bool = False
+    """In a tool message, whether the content describes an error."""
+    reasoning: Reasoning | None = None
+    extra: dict[str, Any] | None = None
+    """Other keys of a dict that the caller supplied, such as `name`."""
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, str):
+            return self.content
+        return "\n".join(part["text"] for part in self.content if "text" in part)
+
+    @cached_property
+    def tokens(self) -> int:
+        images = 0 if isinstance(self.content, str) else sum("text" not in part for part in self.content)
+        calls = sum(count_tokens(call.name) + count_tokens(call.arguments) for call in self.calls)
+        return 3 + count_tokens(self.role) + count_tokens(self.text) + images * IMAGE_TOKENS + calls
+
+    def to_record(self) -> Record:
+        """The message as the Python API shows it."""
+        record = Record(role=self.role, content=recorded(self.content), **recorded(self.extra or {}))
+        if self.calls:
+            record["tool_calls"] = [call.to_record() for call in self.calls]
+        if self.call_id:
+            record["tool_call_id"] = self.call_id
+        if self.reasoning:
+            record["provider_data"] = recorded(msgspec.to_builtins(self.reasoning))
+        return record
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Message:
+        if not isinstance(record, Mapping) or not record.get("role"):
+            raise UsageError(f'a message is a dict such as {{"role": "user", "content": "Hi"}}, not {record!r:.80}')
+        rest = recorded(dict(record))
+        content = rest.pop("content", None)
+        if not isinstance(content, str | list | None):
+            raise UsageError(f"a message's content is a string or a list of parts, not {content!r:.80}")
+        return cls(
+            role=rest.pop("role"),
+            content=content or "",
+            calls=tuple(map(ToolCall.from_record, rest.pop("tool_calls", None) or ())),
+            call_id=rest.pop("tool_call_id", None) or "",
+            reasoning=msgspec.convert(rest.pop("provider_data", None), Reasoning | None),
+            extra=rest or None,
+        )
+
+
+class Usage(Struct, frozen=True):
+    """Tokens spent. `cached_tokens` is the part of `prompt_tokens` that the provider had cached."""
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.cached_tokens + other.cached_tokens,
+        )
+
+    def to_record(self) -> Record:
+        return Record(msgspec.structs.asdict(self), total_tokens=self.prompt_tokens + self.completion_tokens)
+
+
+def new_call_id() -> str:
+    """Nine letters and digits, the one form that every provider accepts."""
+    return os.urandom(5).hex()[:9]
+
+
+def with_unique_ids(message: Message, taken: Set[str] = frozenset()) -> Message:
+    """The message, with a new id for each call whose own is missing, repeated or `taken`."""
+    calls: dict[str, ToolCall] = {}
+    for call in message.calls:
+        while not call.id or call.id in taken or call.id in calls:
+            call = replace(call, id=new_call_id())
+        calls[call.id] = call
+    unique = tuple(calls.values())
+    return message if unique == message.calls else replace(message, calls=unique)

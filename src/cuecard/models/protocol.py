@@ -1,0 +1,44 @@
+"""The seam between the agent loop and whatever answers it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+from msgspec import Struct
+
+from cuecard.events import Emit
+from cuecard.messages import Message, ToolSpec, Usage
+
+Finish: TypeAlias = Literal["stop", "tool_calls", "length", "content_filter", "refusal"]
+
+
+class Request(Struct):
+    """One question to a model. `None` leaves a setting to the client, and then to the provider."""
+
+    model: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    temperature: float | None = None
+    top_p: float | None = None
+    max_tokens: int | None = None
+    output_schema: dict[str, Any] | None = None
+    """The JSON Schema that the answer must follow; `{}` asks for any JSON object."""
+    extra_body: Mapping[str, Any] | None = None
+    timeout: float | None = None
+    """Seconds for the whole request, retries included."""
+
+
+class Reply(Struct):
+    """A model's complete answer. `message` is free of thinking and holds no call that was cut short."""
+
+    message: Message
+    finish: Finish = "stop"
+    usage: Usage | None = None
+    """As the provider reported it, if it did."""
+    thinking: str = ""
+    model: str = ""
+
+
+class Model(Protocol):
+    async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
+        """Answer, or raise `ProviderError`. With `emit`, stream `Text`, `Thinking` and `Reset` events meanwhile."""
+        ...

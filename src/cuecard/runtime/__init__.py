@@ -1,0 +1,1 @@
+"""Running Bubblescript: an interpreter that does no I/O, and the driver that acts for it."""

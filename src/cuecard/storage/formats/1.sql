@@ -1,0 +1,56 @@
+-- A blank line separates statements.
+-- `key` is never used again, so rows cached under it stay true after a conversation is deleted and its id reused.
+CREATE TABLE conversations (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    kind TEXT NOT NULL,
+    user_id TEXT,
+    version INTEGER NOT NULL DEFAULT 0,
+    updated_at REAL NOT NULL,
+    wake_at REAL,
+    message_count INTEGER NOT NULL DEFAULT 0,
+    action_count INTEGER NOT NULL DEFAULT 0,
+    inputs_handled INTEGER NOT NULL DEFAULT 0,
+    state BLOB
+);
+
+CREATE INDEX conversations_by_wake ON conversations (wake_at) WHERE wake_at IS NOT NULL;
+
+CREATE TABLE messages (
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    seq INTEGER NOT NULL,
+    body BLOB NOT NULL,
+    PRIMARY KEY (conversation, seq)
+) WITHOUT ROWID;
+
+CREATE TABLE actions (
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    seq INTEGER NOT NULL,
+    body BLOB NOT NULL,
+    PRIMARY KEY (conversation, seq)
+) WITHOUT ROWID;
+
+CREATE TABLE inbox (
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    seq INTEGER NOT NULL,
+    id TEXT,
+    body BLOB NOT NULL,
+    PRIMARY KEY (conversation, seq)
+) WITHOUT ROWID;
+
+CREATE UNIQUE INDEX inbox_by_id ON inbox (conversation, id) WHERE id IS NOT NULL;
+
+CREATE TABLE programs (
+    digest TEXT PRIMARY KEY,
+    files BLOB NOT NULL
+);
+
+CREATE TABLE entries (
+    scope TEXT NOT NULL,
+    key TEXT NOT NULL,
+    value BLOB NOT NULL,
+    expires_at REAL,
+    PRIMARY KEY (scope, key)
+) WITHOUT ROWID;
+
+CREATE INDEX entries_by_expiry ON entries (expires_at) WHERE expires_at IS NOT NULL;
