@@ -1,0 +1,64 @@
+"""Keys and values, kept apart by scope. An entry whose expiry has come is absent."""
+
+import re
+from fnmatch import fnmatchcase
+from glob import escape
+from sqlite3 import Connection
+
+_LIVE = "scope = ? AND (expires_at IS NULL OR expires_at > ?)"
+
+
+def find(connection: Connection, scope: str, key: str, now: float) -> tuple[bytes, float | None] | None:
+    """The value and its expiry."""
+    query = f"SELECT value, expires_at FROM entries WHERE {_LIVE} AND key = ?"
+    entry: tuple[bytes, float | None] | None = connection.execute(query, (scope, now, key)).fetchone()
+    return entry
+
+
+def get(connection: Connection, scope: str, key: str, now: float) -> bytes | None:
+    entry = find(connection, scope, key, now)
+    return entry[0] if entry else None
+
+
+def put(
+    connection: Connection, scope: str, key: str, value: bytes, expires_at: float | None, now: float | None = None
+) -> None:
+    """Write an entry. Given `now`, also remove a few expired ones: more than a write can add."""
+    if now is not None:
+        expired = "SELECT scope, key FROM entries WHERE expires_at <= ? LIMIT 16"
+        connection.execute(f"DELETE FROM entries WHERE (scope, key) IN ({expired})", (now,))
+    connection.execute(
+        "INSERT INTO entries VALUES (?, ?, ?, ?)"
+        " ON CONFLICT (scope, key) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at",
+        (scope, key, value, expires_at),
+    )
+
+
+def delete(connection: Connection, scope: str, key: str) -> None:
+    connection.execute("DELETE FROM entries WHERE scope = ? AND key = ?", (scope, key))
+
+
+def clear(connection: Connection, scope: str) -> None:
+    connection.execute("DELETE FROM entries WHERE scope = ?", (scope,))
+
+
+def keys(connection: Connection, scope: str, now: float, glob: str) -> list[str]:
+    """The keys that match a shell pattern, in order."""
+    return [key for key, _ in _matching(connection, "NULL", scope, now, glob)]
+
+
+def items(connection: Connection, scope: str, now: float, like: str = "%") -> list[tuple[str, bytes]]:
+    """The entries whose keys match, in order, as in a case-sensitive LIKE with a backslash as its escape."""
+    parts = re.findall(r"\\?.", like, re.DOTALL)
+    glob = "".join({"%": "*", "_": "?"}.get(part) or escape(part[-1]) for part in parts)
+    return _matching(connection, "value", scope, now, glob)
+
+
+def _matching(connection: Connection, column: str, scope: str, now: float, glob: str) -> list[tuple[str, bytes]]:
+    """Databases disagree on patterns, so only the literal start of this one goes into the query."""
+    start = re.split(r"[*?[]", glob)[0]
+    rows = connection.execute(
+        f"SELECT key, {column} FROM entries WHERE {_LIVE} AND key >= ? AND key < ? ORDER BY key",
+        (scope, now, start, start + "\U0010ffff"),
+    )
+    return [row for row in rows if fnmatchcase(row[0], glob)]
