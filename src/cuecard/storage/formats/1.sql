@@ -54,3 +54,57 @@ CREATE TABLE entries (
 ) WITHOUT ROWID;
 
 CREATE INDEX entries_by_expiry ON entries (expires_at) WHERE expires_at IS NOT NULL;
+
+-- `serial` counts the texts ever remembered in a scope.
+CREATE TABLE memory_scopes (
+    key INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    serial INTEGER NOT NULL
+);
+
+CREATE TABLE memories (
+    scope INTEGER NOT NULL,
+    slot INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    content TEXT NOT NULL,
+    type TEXT NOT NULL,
+    importance REAL NOT NULL,
+    created_at REAL NOT NULL,
+    accessed_at REAL NOT NULL,
+    standing REAL NOT NULL,
+    fingerprint BLOB NOT NULL,
+    terms TEXT NOT NULL,
+    PRIMARY KEY (scope, slot)
+) WITHOUT ROWID;
+
+CREATE UNIQUE INDEX memories_by_id ON memories (scope, id);
+
+CREATE INDEX memories_by_fingerprint ON memories (scope, fingerprint);
+
+CREATE INDEX memories_by_importance ON memories (scope, type, importance);
+
+CREATE INDEX memories_by_standing ON memories (scope, type, standing);
+
+CREATE TABLE memory_types (
+    scope INTEGER NOT NULL,
+    type TEXT NOT NULL,
+    memories INTEGER NOT NULL,
+    length INTEGER NOT NULL,
+    PRIMARY KEY (scope, type)
+) WITHOUT ROWID;
+
+CREATE TABLE memory_terms (
+    scope INTEGER NOT NULL,
+    term TEXT NOT NULL,
+    memories INTEGER NOT NULL,
+    PRIMARY KEY (scope, term)
+) WITHOUT ROWID;
+
+CREATE TABLE memory_postings (
+    scope INTEGER NOT NULL,
+    term TEXT NOT NULL,
+    slot INTEGER NOT NULL,
+    repeats INTEGER NOT NULL,
+    type TEXT NOT NULL,
+    PRIMARY KEY (scope, term, slot)
+) WITHOUT ROWID;

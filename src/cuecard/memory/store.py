@@ -1,0 +1,176 @@
+"""What an agent remembers between conversations."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import isnan
+from typing import Any
+from uuid import UUID
+
+from cuecard.errors import UsageError
+from cuecard.memory import duplicates
+from cuecard.memory.kv import Store
+from cuecard.memory.ranking import DAY, best_matches, most_prominent
+from cuecard.memory.words import terms
+from cuecard.records import Record
+from cuecard.storage.database import Database
+from cuecard.storage.memories import Row, Shelf
+
+MAX_CHARACTERS = 100_000
+HALF_LIFE_DAYS = {"preference": None, "fact": 90, "event": 30, "note": 7}
+
+
+class Memory:
+    """The memories of one scope, such as a user. Safe to share between threads and processes."""
+
+    def __init__(self, database: Database | Store, ai_client: Any = None, model: str = "", scope: str = "") -> None:
+        self._database, self._client, self._model, self.scope = database, ai_client, model, _text("scope", scope)
+
+    def remember(self, content: str, type: str = "note", importance: float = 0.5) -> Record:
+        """Store a memory, and return it or the one that it was merged into."""
+        if not _text("content", content).strip():
+            raise UsageError("there is nothing to remember: `content` is empty")
+        if not isinstance(importance, int | float) or isnan(importance):
+            raise UsageError(f"`importance` is a number from 0 to 1, not {importance!r:.80}")
+        now = time.time()
+        row = Row(_uuid7(now), content, _type(type) or "note", _clamped(importance), now, now)
+        with self._shelf() as shelf:
+            row = _add(shelf, row, shelf.next_serial())
+            if old := duplicates.restated(shelf, row):
+                return _record(_merge(shelf, old, row, content))
+        return _record(self._merge_by_model(row) or row)
+
+    def recall(self, query: str = "", limit: int = 10, type: str = "") -> list[Record]:
+        """The best memories for a query; `limit=-1` gives all, and `type="!event"` leaves a type out.
+
+        With no query and no type: every preference, then the most recent and important of the others.
+        """
+        if not isinstance(limit, int | float) or limit % 1:
+            raise UsageError(f"`limit` is a whole number, or -1 for no limit, not {limit!r:.80}")
+        limit, type, now = int(limit or 10) if 0 <= limit < sys.maxsize else sys.maxsize, _type(type), time.time()
+        with self._shelf() as shelf:
+            if _text("query", query or "").strip():
+                rows = best_matches(shelf, query, type, limit, now)
+            else:
+                rows = [] if type else most_prominent(shelf, "preference", sys.maxsize, now)
+                rows += most_prominent(shelf, type or "!preference", limit, now)
+            return list(map(_record, shelf.touch(rows, now)))
+
+    def forget(self, id: str) -> bool:
+        """Remove a memory, and tell whether this scope had it."""
+        with self._shelf() as shelf:
+            for row in (rows := shelf.find("id", [_text("id", id)])):
+                shelf.remove(row)
+        return bool(rows)
+
+    def erase(self) -> None:
+        """Remove every memory of this scope."""
+        with self._shelf() as shelf:
+            shelf.erase()
+
+    def count(self) -> int:
+        with self._shelf(write=False) as shelf:
+            return shelf.totals()[0]
+
+    def compact(self) -> Record:
+        """Remove the memories that have faded, merge duplicates, and give the counts `removed` and `remaining`."""
+        with self._shelf(write=False) as shelf:
+            ids = shelf.ids()
+        return Record(removed=sum(map(self._compact, ids)), remaining=self.count())
+
+    def _compact(self, id: str) -> bool:
+        """Prune one memory, or merge it into an older one. Other writers get their turn in between."""
+        with self._shelf() as shelf:
+            if not (rows := shelf.find("id", [id])):
+                return False
+            if _faded(row := rows[0]):
+                shelf.remove(row)
+                return True
+            if old := duplicates.restated(shelf, row):
+                _merge(shelf, old, row, row.content)
+                return True
+        return bool(self._merge_by_model(row))
+
+    def _merge_by_model(self, new: Row) -> Row | None:
+        """The model is asked outside any transaction, so its merge holds only if both texts are still there."""
+        if self._client is None:
+            return None
+        with self._shelf(write=False) as shelf:
+            old = duplicates.resembled(shelf, new)
+        merge = old and duplicates.ask_model(self._client, self._model, old, new)
+        if not (old and merge and 0 < len(merge.new_content.strip()) <= MAX_CHARACTERS):
+            return None
+        with self._shelf() as shelf:
+            current = {(row.id, row.content): row for row in shelf.find("id", [old.id, new.id])}
+            if (old := current.get((old.id, old.content))) and (same := current.get((new.id, new.content))):
+                return _merge(shelf, old, same, merge.new_content.strip(), merge.importance or 0)
+        return None
+
+    @contextmanager
+    def _shelf(self, *, write: bool = True) -> Iterator[Shelf]:
+        with self._database.transaction(write=write) as connection:
+            yield Shelf(connection, self.scope)
+
+
+def new(kv_store: Store, ai_client: Any = None, model: str = "", scope: str = "") -> Memory:
+    """The memories that a kv store holds for a scope. With `ai_client`, a model judges those that look alike."""
+    if not isinstance(kv_store, Store):
+        raise UsageError(f'memory.new needs a kv store, such as kv.open("./memories"), not {kv_store!r:.80}')
+    return Memory(kv_store, ai_client, model, scope)
+
+
+def _add(shelf: Shelf, row: Row, serial: int) -> Row:
+    return shelf.add(row, serial, terms(row.content), duplicates.fingerprint(row.content))
+
+
+def _merge(shelf: Shelf, old: Row, new: Row, content: str, importance: float = 0) -> Row:
+    shelf.remove(old)
+    shelf.remove(new)
+    importance = _clamped(max(old.importance, new.importance, importance))
+    accessed_at = max(old.accessed_at, new.accessed_at)
+    return _add(shelf, old._replace(content=content, importance=importance, accessed_at=accessed_at), new.serial)
+
+
+def _faded(row: Row) -> bool:
+    days = max(0, time.time() - row.accessed_at) / DAY
+    half_life = HALF_LIFE_DAYS.get(row.type, HALF_LIFE_DAYS["note"])
+    return half_life is not None and (days > 180 or row.importance * 0.5 ** (days / half_life) < 0.1)
+
+
+def _record(row: Row) -> Record:
+    created, accessed = (
+        time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at)) for at in (row.created_at, row.accessed_at)
+    )
+    return Record(
+        id=row.id,
+        content=row.content,
+        type=row.type,
+        importance=row.importance,
+        created_at=created,
+        accessed_at=accessed,
+    )
+
+
+def _uuid7(now: float) -> str:
+    random = int.from_bytes(os.urandom(10)) & ~(0xF << 76 | 0b11 << 62)
+    return str(UUID(int=int(now * 1000) << 80 | 7 << 76 | 0b10 << 62 | random))
+
+
+def _clamped(importance: float) -> float:
+    return float(min(1, max(0, importance)))
+
+
+def _type(name: str) -> str:
+    """A "Preference" must not fade as a note would."""
+    name = _text("type", name or "").strip()
+    return name.lower() if name.lower().removeprefix("!") in HALF_LIFE_DAYS else name
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise UsageError(f"`{name}` is a string, not {value!r:.80}")
+    if len(value) > MAX_CHARACTERS:
+        raise UsageError(f"`{name}` has {len(value):,} characters; shorten it to {MAX_CHARACTERS:,} or fewer")
+    return value

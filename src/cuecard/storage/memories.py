@@ -1,0 +1,160 @@
+"""The memories of one scope, and the indexes that find them by term, by fingerprint and by standing."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from sqlite3 import Connection
+from typing import Any, NamedTuple
+
+SERIALS = 1 << 40
+"""A slot is `length * SERIALS - serial`: in slot order, short memories come first, and of those the new ones."""
+_COLUMNS = "id, content, type, importance, created_at, accessed_at, slot"
+_BATCH = 1000
+
+
+class Row(NamedTuple):
+    id: str
+    content: str
+    type: str
+    importance: float
+    created_at: float
+    accessed_at: float
+    slot: int = 0
+
+    @property
+    def serial(self) -> int:
+        """Larger for a text that was remembered later."""
+        return -self.slot % SERIALS
+
+    @property
+    def standing(self) -> float:
+        """Orders the memories of the last month as recall does, on any day: full importance is worth 20 days."""
+        return self.accessed_at + self.importance * 20 * 86400
+
+
+def length_of(slot: int) -> int:
+    """The number of terms in the memory."""
+    return slot // SERIALS + 1
+
+
+class Shelf:
+    """One scope within one transaction. A `type` argument is a name, `!name` for all the others, or empty for all."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection, self._name = connection, name
+        found = connection.execute("SELECT key FROM memory_scopes WHERE name = ?", (name,)).fetchone()
+        self._scope = found and found[0]
+
+    def next_serial(self) -> int:
+        [(self._scope, serial)] = self._connection.execute(
+            "INSERT INTO memory_scopes (name, serial) VALUES (?, 1)"
+            " ON CONFLICT (name) DO UPDATE SET serial = memory_scopes.serial + 1 RETURNING key, serial",
+            (self._name,),
+        )
+        return int(serial)
+
+    def add(self, row: Row, serial: int, terms: Sequence[str], fingerprint: bytes) -> Row:
+        row, repeats = row._replace(slot=len(terms) * SERIALS - serial), Counter(terms)
+        self._execute(
+            f"INSERT INTO memories (scope, {_COLUMNS}, standing, fingerprint, terms) VALUES ({_marks(11)})",
+            *(*row, row.standing, fingerprint, " ".join(repeats)),
+        )
+        self._connection.executemany(
+            "INSERT INTO memory_postings VALUES (?, ?, ?, ?, ?)",
+            [(self._scope, term, row.slot, count, row.type) for term, count in repeats.items()],
+        )
+        self._tally(row, repeats, 1)
+        return row
+
+    def remove(self, row: Row) -> None:
+        [(text,)] = self._execute("DELETE FROM memories WHERE scope = ? AND slot = ? RETURNING terms", row.slot)
+        terms = text.split()  # as they were indexed, which a newer stemmer might not repeat
+        self._among("DELETE FROM memory_postings WHERE scope = ? AND slot = ? AND term", terms, row.slot)
+        self._tally(row, terms, -1)
+        self._among("DELETE FROM memory_terms WHERE scope = ? AND memories = 0 AND term", terms)
+        self._execute("DELETE FROM memory_types WHERE scope = ? AND memories = 0")
+
+    def erase(self) -> None:
+        for table in ("memories", "memory_types", "memory_terms", "memory_postings"):
+            self._execute(f"DELETE FROM {table} WHERE scope = ?")
+        self._execute("DELETE FROM memory_scopes WHERE key = ?")
+
+    def touch(self, rows: Sequence[Row], now: float) -> list[Row]:
+        """Mark memories as accessed."""
+        rows = [row._replace(accessed_at=now) for row in rows]
+        self._connection.executemany(
+            "UPDATE memories SET accessed_at = ?, standing = ? WHERE scope = ? AND slot = ?",
+            [(now, row.standing, self._scope, row.slot) for row in rows],
+        )
+        return rows
+
+    def find(self, column: str, values: Collection[object]) -> list[Row]:
+        """The memories whose `id`, `slot` or `fingerprint` is among the values."""
+        rows = self._among(f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND {column}", values)
+        return list(map(Row._make, rows))
+
+    def ids(self) -> list[str]:
+        """Every id, that of the oldest text first."""
+        rows = self._execute("SELECT id, slot FROM memories WHERE scope = ?")
+        return [id for id, _ in sorted(rows, key=lambda row: -row[1] % SERIALS)]
+
+    def leaders(self, type: str, limit: int) -> Iterator[Row]:
+        """The first few of each type by importance, and again by standing."""
+        for (name,) in self._execute(f"SELECT type FROM memory_types WHERE scope = ? AND {_of(type)}", _name(type)):
+            for order in ("importance", "standing"):
+                query = f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND type = ? ORDER BY {order} DESC LIMIT ?"
+                yield from map(Row._make, self._execute(query, name, limit))
+
+    def totals(self) -> tuple[int, int]:
+        """The number of memories, and of the terms in them."""
+        [(memories, length)] = self._execute("SELECT sum(memories), sum(length) FROM memory_types WHERE scope = ?")
+        return int(memories or 0), int(length or 0)
+
+    def frequencies(self, terms: Collection[str]) -> dict[str, int]:
+        """How many memories have each term. Terms that none has are left out."""
+        return dict(self._among("SELECT term, memories FROM memory_terms WHERE scope = ? AND term", terms))
+
+    def postings(self, term: str, type: str, limit: int, also: Sequence[str] = ()) -> dict[int, int]:
+        """The first slots that have a term, and `also` some others, each with the term's count."""
+        has = " AND EXISTS (SELECT 1 FROM memory_postings WHERE scope = p.scope AND term = ? AND slot = p.slot)"
+        query = f"SELECT slot, repeats FROM memory_postings p WHERE scope = ? AND term = ? AND {_of(type)}"
+        return dict(self._execute(f"{query}{has * len(also)} ORDER BY slot LIMIT ?", term, _name(type), *also, limit))
+
+    def postings_at(self, term: str, slots: Collection[int]) -> dict[int, int]:
+        query = "SELECT slot, repeats FROM memory_postings WHERE scope = ? AND term = ? AND slot"
+        return dict(self._among(query, slots, term))
+
+    def _tally(self, row: Row, terms: Collection[str], change: int) -> None:
+        self._execute(
+            "INSERT INTO memory_types AS t VALUES (?, ?, ?, ?) ON CONFLICT (scope, type)"
+            " DO UPDATE SET memories = t.memories + excluded.memories, length = t.length + excluded.length",
+            *(row.type, change, change * length_of(row.slot)),
+        )
+        self._connection.executemany(
+            "INSERT INTO memory_terms AS t VALUES (?, ?, ?)"
+            " ON CONFLICT (scope, term) DO UPDATE SET memories = t.memories + excluded.memories",
+            [(self._scope, term, change) for term in terms],
+        )
+
+    def _execute(self, query: str, *parameters: object) -> list[Any]:
+        """Run a query whose first parameter is the scope."""
+        return self._connection.execute(query, (self._scope, *parameters)).fetchall()
+
+    def _among(self, query: str, values: Collection[object], *parameters: object) -> list[Any]:
+        """Run a query that ends with a column, for the rows where that is among the values."""
+        listed = list(values)
+        batches = (listed[start : start + _BATCH] for start in range(0, len(listed), _BATCH))
+        return [
+            row for batch in batches for row in self._execute(f"{query} IN ({_marks(len(batch))})", *parameters, *batch)
+        ]
+
+
+def _marks(count: int) -> str:
+    return ", ".join("?" * count)
+
+
+def _of(type: str) -> str:
+    return "type = ?" if type and not type.startswith("!") else "type <> ?"
+
+
+def _name(type: str) -> str:
+    return type.removeprefix("!")
