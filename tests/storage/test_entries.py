@@ -1,0 +1,24 @@
+import pytest
+
+from cuecard.storage import entries
+from cuecard.storage.database import Database
+
+
+@pytest.mark.parametrize(
+    ("like", "keys"),
+    [
+        ("%", ["A1", "a*", "a1", "a_"]),
+        ("a_", ["a*", "a1", "a_"]),
+        (r"a\_", ["a_"]),
+        ("a*", ["a*"]),
+        ("%1", ["A1", "a1"]),
+    ],
+)
+def test_items_are_those_of_one_scope_that_match_and_have_not_expired(like, keys):
+    with Database().transaction() as connection:
+        for key in ("a1", "a_", "a*", "A1"):
+            entries.put(connection, "mine", key, key.encode(), 11)
+        entries.put(connection, "mine", "a2", b"", 10)
+        entries.put(connection, "theirs", "a3", b"", None)
+        assert entries.items(connection, "mine", 10, like) == [(key, key.encode()) for key in keys]
+        assert [entries.get(connection, "mine", key, 10) for key in ("a1", "a2", "a3")] == [b"a1", None, None]
