@@ -50,7 +50,8 @@ _TEXT = {
     '"': re.compile(r'(?:[^"\\#]++|\\.|#(?!\{))*+', re.DOTALL),
     '"""': re.compile(r'(?:[^"\\#]++|\\.|#(?!\{)|"(?!""))*+', re.DOTALL),
 }
-_ESCAPE = r"\\(?:u\{[0-9a-fA-F]{1,6}\}|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|u\w{4}|x\w\w|.)"
+_NOT_AFTER_STRING = re.compile(r"[^\s,;:)\]}+<|=&#]|#\{")
+_ESCAPE = r"\\(?:u\{H{1,6}\}|u[dD][89abAB]HH\\u[dD]HHH|uHHHH|xHH|.)".replace("H", "[0-9a-fA-F]")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\n": "", '"': '"', "'": "'", "\\": "\\", "#": "#"}
 _KEYWORDS = {word: word for word in ("do", "end", "else", "after", "when", "in", "true", "false", "nil", "not")}
 _KEYWORDS |= {"and": "&&", "or": "||"}
@@ -78,6 +79,8 @@ class Lexer:
         """The brackets, blocks and interpolations around the current position."""
         self.strings: list[list[Token]] = []
         """Each unfinished string's quote and its texts so far."""
+        self.spills: dict[int, Token] = {}
+        """The quotes of strings that span lines, by their last line."""
 
     def error(self, place: Place, message: str, code: str = "syntax") -> ScriptError:
         return ScriptError(Problem(place, code, message, excerpt=self.lines[place.line - 1]))
@@ -163,12 +166,14 @@ class Lexer:
             self.tokens += text, self.open[-1]
             return end + 2
         closer = self._token("unquote", quote.value, end)
-        # A string may span lines, so one that lacks its quote runs on to the quote that was meant to open the next.
-        runaway = self.line > quote.place.line and re.match(
-            r"(?![\s,;:)\]}]|\Z)", self.text[closer.end : closer.end + 1]
-        )
-        if not self.text.startswith(quote.value, end) or (runaway and quote.value == '"'):
-            raise self._unclosed(quote)
+        # A string may span lines, so one that lacks its quote runs on to the quote that was meant to open the next,
+        # and from there on text and code have changed places.
+        culprit = self.spills.get(quote.place.line, quote)
+        spills = quote.value == '"' and self.line > quote.place.line
+        if not self.text.startswith(quote.value, end) or (spills and _NOT_AFTER_STRING.match(self.text, closer.end)):
+            raise self._unclosed(culprit)
+        if spills:
+            self.spills[self.line] = culprit
         self._decode(*self.strings.pop())
         self.tokens += text, closer
         if self.text.startswith(":", closer.end) and not self.text.startswith("::", closer.end):

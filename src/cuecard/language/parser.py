@@ -150,11 +150,9 @@ class _Parser:
         block = self.block(keyword, inner if kind == "dialog" else None)
         if block is None:
             raise self.unexpected(f"`do` to start the {kind}", "options follow a comma, and `when` comes last")
-        if block.clauses or block.otherwise is not None or block.after is not None:
-            message = (
-                f"a {kind} holds only statements; `->` belongs in a `branch`, `else` in an `if`, `after` in `once`"
-            )
-            raise self.error(block.clauses[0].place if block.clauses else keyword.place, message)
+        if strays := block.clauses or block.otherwise:
+            message = f"a {kind} holds only statements; `->` belongs in a `branch`, and `else:` in an `if`"
+            raise self.error(strays[0].place, message)
         self.descend(-1)
         source = self.lexer.text[keyword.start : self.peek(-1).end]
         return n.Definition(
@@ -192,6 +190,9 @@ class _Parser:
             block = n.Block(do.place, *self.section(opener, inner))
             while self.token.kind != "end":
                 word = self.take()
+                if opener.value in _FORMS:
+                    message = f"this `{word.kind}` belongs to no `if`, `branch` or `once`; is there an `end` too many?"
+                    raise self.error(word.place, message)
                 field = "otherwise" if word.kind == "else" else "after"
                 if self.token.value == "if":
                     self.else_if = word
@@ -320,16 +321,13 @@ class _Parser:
                 return inside
         if kind in _LITERALS:
             return n.Scalar(place, _LITERALS[kind])
-        # As in Elixir, `not x in list` denies the whole test.
-        negates_test = kind in ("!", "not") and self.test_follows()
-        floor = _POWER["in"] - 1 if negates_test else len(_LEVELS)
-        return n.Unary(place, _PREFIXES[kind], self.expression(floor, blocks))
-
-    def test_follows(self) -> bool:
-        offset = 1
-        while self.peek(offset).kind == "field":
-            offset += 1
-        return self.peek(offset).kind == "in"
+        operand = self.expression(len(_LEVELS), blocks)
+        if kind in ("!", "not") and self.token.kind == "in":  # As in Elixir, `not x in list` denies the whole test.
+            self.reach(self.deepest + 1)
+            self.descend()
+            operand = self.operation(operand, self.take(), blocks)
+            self.descend(-1)
+        return n.Unary(place, _PREFIXES[kind], operand)
 
     def word(self, token: Token, blocks: bool) -> Expression:
         name = token.value
@@ -339,6 +337,7 @@ class _Parser:
         if name == "_" and self.token.kind == "string":  # It takes only the string, so `[_"a", _"b"]` has two items.
             return n.Call(token.place, name, (self.expression(len(_LEVELS)),))
         block, arguments = None, None
+        needs_block = name in _NEED_BLOCKS
         if self.token.kind == "(" and self.touches():
             self.take()
             arguments = self.arguments(")")
@@ -346,9 +345,10 @@ class _Parser:
             self.expect(")", "`)`")
         elif self.argument_follows(token):
             arguments = self.arguments("")
-        if not block and (blocks or (arguments and name in _NEED_BLOCKS)):
+            block = self.block(token) if blocks else None
+        if not block and ((blocks and self.token.kind == "do") or (arguments and needs_block)):
             block = self.block(token)
-        if arguments and not block and name in _NEED_BLOCKS:
+        if arguments and not block and needs_block:
             raise self.error(
                 token.place, f"this `{name}` needs a block: end its line with `do`, and close it with `end`"
             )
@@ -369,7 +369,7 @@ class _Parser:
         """Values and then pairs, up to `closer` or, with none, for as long as commas go on."""
         values: list[Expression] = []
         pairs = None
-        while self.token.kind != closer and self.token.value != "do:":
+        while self.token.kind != closer and (self.token.value != "do:" or closer == "]"):
             if pairs:
                 raise self.unexpected("another `key: value`", "other values go before the pairs")
             if self.token.kind in _KEYS:
@@ -397,7 +397,7 @@ class _Parser:
             keys.append(self.key())
             colons.append(_shifted(self.peek(-1).place, len(self.peek(-1).value) - 1))
             values.append(self.expression(0, blocks))
-            if not (self.more_arguments() and self.peek().kind in _KEYS):
+            if not (self.peek().kind in _KEYS and (self.token.kind == "," if blocks else self.more_arguments())):
                 break
             self.take()
         self.descend(-1)
