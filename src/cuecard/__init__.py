@@ -1,1 +1,27 @@
 """A runtime for LLM agents that people put in front of customers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cuecard.agent.agent import Agent as Agent
+    from cuecard.agent.registry import ToolRegistry as ToolRegistry
+    from cuecard.agent.tools import idempotency_key as idempotency_key
+    from cuecard.models.client import Client as Client
+    from cuecard.runtime.bot import Bot as Bot
+
+# Imported on use, so that a program pays only for the front door that it takes.
+_HOMES = {
+    "Agent": "agent.agent",
+    "Bot": "runtime.bot",
+    "Client": "models.client",
+    "ToolRegistry": "agent.registry",
+    "idempotency_key": "agent.tools",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cuecard' has no attribute {name!r}")
+    return getattr(import_module(f"cuecard.{_HOMES[name]}"), name)

@@ -155,6 +155,10 @@ class Usage(Struct, frozen=True):
         return Record(msgspec.structs.asdict(self), total_tokens=self.prompt_tokens + self.completion_tokens)
 
 
+CUE = Message("user", "(Go ahead.)")
+"""Stands in for the user, for the model only, where a request would otherwise not end in a turn of theirs."""
+
+
 def new_call_id() -> str:
     """Nine letters and digits, the one form that every provider accepts."""
     return os.urandom(5).hex()[:9]

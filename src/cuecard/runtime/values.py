@@ -9,7 +9,11 @@ from typing import Any, ClassVar, TypeAlias
 
 import msgspec
 
+from cuecard.errors import Fault
+
 Value: TypeAlias = Any
+
+MAX_SIZE = 10_000_000
 
 
 class Atom(str):
@@ -62,6 +66,12 @@ class Content(Special):
 
 
 _KINDS = {special.kind: special for special in Special.__subclasses__()}
+
+
+def bounded(size: int) -> None:
+    """Refuse to build a value of this many characters or items, if that is too many."""
+    if size > MAX_SIZE:
+        raise Fault(f"this value would have {size:,} characters or items, and the limit is {MAX_SIZE:,}")
 
 
 def truthy(value: Value) -> bool:

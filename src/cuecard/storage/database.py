@@ -9,13 +9,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakSet
 
 from cuecard.errors import StorageError
+from cuecard.storage.claims import Claims
 
 T = TypeVar("T")
 
@@ -33,6 +34,7 @@ class Database:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path
         self._connection: sqlite3.Connection | None = None
+        self._claims: Claims | None = None
         self._reset_threads()
         _open.add(self)
         with self.transaction(write=False):
@@ -50,14 +52,22 @@ class Database:
             except sqlite3.Error as error:
                 raise self._explain(error) from error
 
-    async def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> T:
+    def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> asyncio.Future[T]:
         """Do `work` in a transaction, without holding up the event loop."""
 
         def transact() -> T:
             with self.transaction(write=write) as connection:
                 return work(connection)
 
-        return await asyncio.get_running_loop().run_in_executor(self._thread, transact)
+        return asyncio.get_running_loop().run_in_executor(self._thread, transact)
+
+    def claim(self, name: str) -> AbstractAsyncContextManager[None]:
+        """Wait until no other process holds `name`, and hold it."""
+        if self.path is None:
+            return nullcontext()
+        with self._claiming:
+            self._claims = self._claims or Claims(self.path)
+        return self._claims.hold(name)
 
     def close(self) -> None:
         """Release the file. The next transaction opens it again."""
@@ -114,7 +124,7 @@ class Database:
             connection.execute(f"PRAGMA user_version = {FORMAT}")
 
     def _reset_threads(self) -> None:
-        self._lock = threading.RLock()
+        self._lock, self._claiming = threading.RLock(), threading.Lock()
         self._thread = ThreadPoolExecutor(1, "cuecard-store")
 
 
@@ -131,9 +141,13 @@ def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
             time.sleep(0.01)
 
 
-def open_database(location: str | os.PathLike[str]) -> Database:
+def open_database(location: str | os.PathLike[str] | Database) -> Database:
     """The store in a file, which is created if need be, readable by its owner only."""
-    path = Path(location).expanduser().absolute()
+    if isinstance(location, Database):
+        return location
+    if location == ":memory:":
+        return Database()
+    path = Path(location).expanduser().resolve()
     try:
         if not path.exists():  # closing any handle on an open database would drop this process's locks on it
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,0 +1,333 @@
+"""The Python front door."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import cached_property, partial
+from typing import Any
+
+from msgspec import Struct, field
+
+from cuecard import blocking
+from cuecard.agent.editing import Editable
+from cuecard.agent.history import History, round_start
+from cuecard.agent.loop import Answer, Loop, Progress, Turn
+from cuecard.agent.registry import ToolRegistry
+from cuecard.agent.tools import Tool, failure
+from cuecard.agent.typed import Output
+from cuecard.errors import StorageError, UsageError
+from cuecard.events import Done, Emit, Event
+from cuecard.locks import exclusive
+from cuecard.messages import Message, ToolCall
+from cuecard.models.protocol import Request
+from cuecard.models.standin import as_model
+from cuecard.records import Record, recorded
+from cuecard.storage.conversations import Journal, find, writing
+from cuecard.storage.database import Database, open_database
+
+KIND = "agent"
+INTERRUPTED = Message("assistant", "[This turn was interrupted before it was finished.]")
+
+Input = str | Mapping[str, Any]
+
+
+class State(Struct, omit_defaults=True):
+    progress: Progress = field(default_factory=Progress)
+    prompted: bool = False
+    """The history's system message is the agent's own, and so follows its `system_prompt`."""
+
+
+class Agent:
+    """A conversation with a model that can call tools.
+
+    `max_tokens` is the history's budget, which is compacted at `compaction_threshold` percent of it. With `store`, the
+    conversation is kept there under `conversation_id`, and any process can go on with it.
+    """
+
+    def __init__(
+        self,
+        client: Any,
+        tools: ToolRegistry | None = None,
+        system_prompt: str = "",
+        model: str = "",
+        memory: Any = None,
+        mcp_servers: Sequence[Any] | None = None,
+        max_tokens: int = 32000,
+        compaction_threshold: int = 80,
+        request_timeout: float = 300,
+        extra_body: Mapping[str, Any] | None = None,
+        *,
+        store: str | os.PathLike[str] | Database | None = None,
+        conversation_id: str | None = None,
+    ) -> None:
+        if not isinstance(tools, ToolRegistry | None):
+            raise UsageError("`tools` takes a ToolRegistry: make one, and add each function with its `tool` method")
+        if conversation_id is not None and not store:
+            raise UsageError('`conversation_id` needs a place to keep the conversation: add store="chats.db"')
+        self.client, self.model, self.memory, self.mcp_servers = client, model, memory, list(mcp_servers or ())
+        self.max_tokens, self.compaction_threshold = max_tokens, compaction_threshold
+        self.request_timeout, self.extra_body = request_timeout, extra_body
+        self.store, self.conversation_id = store, conversation_id or (os.urandom(16).hex() if store else None)
+        self.stop_reason = ""
+        self._database = open_database(store) if store else None
+        self._added, blocks = _additions(tools, memory, self.mcp_servers)
+        self.system_prompt = "\n\n".join(filter(None, [system_prompt, *blocks]))
+        self.tools = tools or (ToolRegistry() if self._added else None)
+        if self.tools:
+            self.tools.lend(self._added)
+        self._state, self._history = State(), History()
+        self._journal: Journal | None = None
+        self._editable: Editable | None = None
+        self._busy = False
+
+    # Turns
+
+    def trigger(self, message: Input, max_iterations: int = 1, *, output: Any = None) -> Record:
+        """Give the model a message, and return its answer after at most `max_iterations` rounds of tool calls.
+
+        With a type as `output`, the answer's `.output` is a value of that type.
+        """
+        return blocking.run(self.trigger_async(message, max_iterations, output=output))
+
+    async def trigger_async(self, message: Input, max_iterations: int = 1, *, output: Any = None) -> Record:
+        return await self._turn(_message(message), max_iterations, output)
+
+    def stream(self, message: Input | None, max_iterations: int = 1, *, output: Any = None) -> Generator[Event]:
+        """Like `trigger`, or with `None` like `resume`, but yield events. Closing the stream cancels the turn."""
+        return blocking.stream(partial(self._report, message, max_iterations, output))
+
+    def stream_async(
+        self, message: Input | None, max_iterations: int = 1, *, output: Any = None
+    ) -> AsyncGenerator[Event]:
+        return blocking.stream_async(partial(self._report, message, max_iterations, output))
+
+    def resume(self, *, output: Any = None) -> Record:
+        """Go on with a turn that waited for approval, or that a failure or crash cut off."""
+        return blocking.run(self.resume_async(output=output))
+
+    async def resume_async(self, *, output: Any = None) -> Record:
+        return await self._turn(None, 0, output)
+
+    # Approvals
+
+    @property
+    def pending(self) -> list[Record]:
+        """The calls that wait for `approve` or `deny`, each as `{id, name, arguments}`."""
+        self._refresh()
+        return [Record(id=c.id, name=c.name, arguments=recorded(c.parsed())) for c in self._awaiting().values()]
+
+    def approve(self, call_id: str) -> None:
+        """Let a pending call run at the next `resume`."""
+        blocking.run(self.approve_async(call_id))
+
+    def deny(self, call_id: str, reason: str = "") -> None:
+        """Refuse a pending call. The model is told, with the reason, at the next `resume`."""
+        blocking.run(self.deny_async(call_id, reason))
+
+    async def approve_async(self, call_id: str) -> None:
+        async with self._deciding(call_id) as (loop, call):
+            loop.turn.approved.append(call.id)
+
+    async def deny_async(self, call_id: str, reason: str = "") -> None:
+        async with self._deciding(call_id) as (loop, call):
+            loop.deliver(failure(call, f"the call was denied, and did not run. {reason}".strip()))
+
+    # The conversation so far
+
+    @property
+    def messages(self) -> list[Record]:
+        """The history, live: it grows with each turn, and the next turn takes up any edit."""
+        if self._editable is None:
+            self._editable = Editable()
+            self._refresh()
+        self._editable.show(self._history)
+        return self._editable.records
+
+    @messages.setter
+    def messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
+        self.set_messages(messages)
+
+    def get_messages(self) -> list[Record]:
+        return self.messages
+
+    def set_messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
+        """Replace the history with a copy of these messages."""
+        copied = [Message.from_record(message).to_record() for message in messages]
+        self._refresh()
+        self.messages[:] = copied
+        if not self._busy:
+            blocking.run(self._save())
+
+    @cached_property
+    def tool_schemas(self) -> list[Record]:
+        """The tools that the model is offered, as of the latest turn."""
+        return [tool.spec.to_record() for tool in self._tools().values()]
+
+    @property
+    def usage(self) -> Record:
+        """The tokens that the whole conversation has used."""
+        self._refresh()
+        return self._state.progress.usage.to_record()
+
+    @property
+    def turn_usage(self) -> Record:
+        """The tokens that the latest turn used."""
+        self._refresh()
+        return self._state.progress.turn_usage.to_record()
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether there is a turn to `resume`."""
+        self._refresh()
+        return self._state.progress.turn is not None
+
+    # Driving the loop
+
+    async def _report(self, message: Input | None, max_iterations: int, output: Any, emit: Emit) -> None:
+        emit(Done(await self._turn(None if message is None else _message(message), max_iterations, output, emit)))
+
+    async def _turn(self, message: Message | None, max_rounds: int, output: Any, emit: Emit | None = None) -> Record:
+        if not isinstance(max_rounds, int) or max_rounds < 0:
+            raise UsageError(f"max_iterations counts rounds of tool calls, so it is 0 or more, not {max_rounds!r}")
+        vars(self).pop("tool_schemas", None)
+        async with self._writing() as loop:
+            loop.emit, loop.output = emit, None if output is None else Output.of(output)
+            if message:
+                self._begin(loop, message, max_rounds)
+            elif not loop.progress.turn:
+                raise UsageError("there is no unfinished turn to resume; send a message with `trigger`")
+            try:
+                outcome = await loop.run()
+            except StorageError:
+                raise
+            except BaseException as error:
+                self._break_off(loop, message, cancelled=isinstance(error, asyncio.CancelledError))
+                await loop.commit()
+                raise
+        if not isinstance(outcome, Answer):
+            self.stop_reason = "approval"
+            return loop.history.messages[round_start(loop.history.messages, len(loop.history.messages))].to_record()
+        self.stop_reason = outcome.stop_reason
+        answer = Record(role="assistant", content=outcome.message.text)
+        return answer if output is None else Record(answer, output=outcome.output)
+
+    def _begin(self, loop: Loop, message: Message, max_rounds: int) -> None:
+        if self._awaiting():
+            raise UsageError("calls wait in `agent.pending`: `approve` or `deny` each, then `resume` the turn")
+        history = loop.history
+        loop.progress.turn = loop.progress.turn or Turn(0)
+        loop.abandon_calls()
+        if not history.messages or (self._state.prompted and history.messages[0].text != self.system_prompt):
+            history.replace([*loop.request.messages, *history.messages[1:]])
+            self._state.prompted = bool(self.system_prompt)
+        history.append(message)
+        loop.progress.begin(max_rounds)
+
+    def _break_off(self, loop: Loop, message: Message | None, *, cancelled: bool) -> None:
+        """Leave a history that can go on. A turn in which nothing happened is taken back, so that a retry is clean."""
+        history = loop.history
+        if message and history.messages and history.messages[-1] is message:
+            history.replace(history.messages[:-1])
+            loop.progress.turn = None
+        elif cancelled and loop.progress.turn:
+            loop.abandon_calls()
+            history.append(INTERRUPTED)
+            loop.progress.turn = None
+
+    def _awaiting(self) -> dict[str, ToolCall]:
+        turn = self._state.progress.turn
+        return {call.id: call for call in self._history.unanswered() if turn and call.id in turn.awaiting}
+
+    @asynccontextmanager
+    async def _deciding(self, call_id: str) -> AsyncIterator[tuple[Loop, ToolCall]]:
+        async with self._writing() as loop:
+            if call_id not in (awaiting := self._awaiting()):
+                raise UsageError(
+                    f"call {call_id!r} is not pending; the pending ids are: {', '.join(awaiting) or 'none'}"
+                )
+            loop.turn.awaiting.remove(call_id)
+            yield loop, awaiting[call_id]
+
+    async def _save(self) -> None:
+        async with self._writing():
+            pass
+
+    @asynccontextmanager
+    async def _writing(self) -> AsyncIterator[Loop]:
+        """Become the conversation's one writer, with its latest state. A block that ends well is committed."""
+        stored = self._database and writing(self._database, str(self.conversation_id), KIND)
+        async with stored or exclusive(self) as journal:
+            self._busy = True
+            try:
+                if journal:
+                    await self._load(journal)
+                self._take_edits()
+                yield self._loop()
+                await self._commit()
+            finally:
+                self._busy = False
+
+    def _loop(self) -> Loop:
+        system = [Message("system", self.system_prompt)] if self.system_prompt else []
+        timeout = self.request_timeout if self.request_timeout and self.request_timeout > 0 else None
+        request = Request(self.model, system, extra_body=self.extra_body, timeout=timeout)
+        budget = int(max(self.max_tokens, 0) * self.compaction_threshold / 100)
+        model, progress = as_model(self.client), self._state.progress
+        return Loop(model, request, self._tools(), self._history, progress, self._commit, budget=budget)
+
+    def _tools(self) -> dict[str, Tool]:
+        own = self.tools.own if self.tools else {}
+        return own | self._added | own
+
+    async def _commit(self) -> None:
+        if not self._history.unanswered():
+            self._take_edits()
+        elif self._editable:
+            self._editable.show(self._history)
+        if self._journal:
+            await self._journal.commit(self._state)
+
+    def _take_edits(self) -> None:
+        if self._editable:
+            first = self._history.messages[:1]
+            self._editable.apply(self._history)
+            self._state.prompted &= self._history.messages[:1] == first
+
+    async def _load(self, journal: Journal) -> None:
+        state = journal.decode(journal.row.state or b"{}", State)
+        self._journal, self._state, self._history = journal, state, await History.load(journal, state.progress.spans)
+
+    def _refresh(self) -> None:
+        """See what other writers have stored."""
+
+        async def read(database: Database) -> None:
+            row = await database.run(lambda connection: find(connection, str(self.conversation_id)), write=False)
+            if row and row.kind == KIND and not self._busy:
+                await self._load(Journal(database, row))
+
+        if self._database and not self._busy:
+            blocking.run(read(self._database))
+
+
+def _message(message: Input) -> Message:
+    return Message("user", message) if isinstance(message, str) else Message.from_record(message)
+
+
+def _additions(tools: ToolRegistry | None, memory: Any, servers: Sequence[Any]) -> tuple[dict[str, Tool], list[str]]:
+    """The tools and the blocks of the system prompt that MCP servers and a memory bring."""
+    added: list[Tool] = []
+    blocks = []
+    if servers:
+        from cuecard.agent.servers import server_tools
+
+        added, skills = server_tools(servers, own_get_skill=bool(tools and "get_skill" in tools.own))
+        blocks.append(skills)
+    if memory is not None:
+        from cuecard.agent.remembering import memory_prompt, memory_tools
+
+        added = [*added, *memory_tools(memory)]
+        blocks.append(memory_prompt(memory))
+    return {tool.spec.name: tool for tool in added}, blocks

@@ -1,0 +1,72 @@
+"""What the model sees of a conversation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from cuecard.messages import Message, ToolCall
+from cuecard.storage.conversations import Journal, Spans
+
+
+class History:
+    """A list of messages with its token count. With a journal, also `spans` that pick them from its append-only log."""
+
+    def __init__(self, journal: Journal | None = None, spans: Spans | None = None) -> None:
+        self._journal = journal
+        self.spans = [] if spans is None else spans
+        self.revision = 0
+        self._hold([])
+
+    @classmethod
+    async def load(cls, journal: Journal, spans: Spans) -> History:
+        """The stored history. From here on it keeps `spans` up to date."""
+        history = cls(journal, spans)
+        history._hold(await journal.messages(spans))
+        return history
+
+    def append(self, message: Message) -> None:
+        self.messages.append(message)
+        self.tokens += message.tokens
+        self.call_ids.update(call.id for call in message.calls)
+        self.revision += 1
+        if self._journal:
+            self._cover(self._journal.add_message(message))
+
+    def replace(self, messages: Iterable[Message]) -> None:
+        """Show the model other messages. Those that stay are not stored again, and those that go are not deleted."""
+        before = self.messages
+        self._hold(list(messages))
+        if self._journal:
+            seqs = (seq for start, stop in self.spans for seq in range(start, stop))
+            stored = dict(zip(map(id, before), seqs, strict=True))
+            self.spans.clear()
+            for message in self.messages:
+                self._cover(stored.pop(id(message)) if id(message) in stored else self._journal.add_message(message))
+            self._journal.forget_messages(stored.values())
+
+    def unanswered(self) -> tuple[ToolCall, ...]:
+        """The calls of the last round that have no result yet. Results are appended in the order of their calls."""
+        for answered, message in enumerate(reversed(self.messages)):
+            if message.role != "tool":
+                return message.calls[answered:]
+        return ()
+
+    def _hold(self, messages: list[Message]) -> None:
+        self.messages = messages
+        self.tokens = sum([message.tokens for message in messages])
+        self.call_ids = {call.id for message in messages for call in message.calls}
+        self.revision += 1
+
+    def _cover(self, seq: int) -> None:
+        if self.spans and self.spans[-1][1] == seq:
+            self.spans[-1][1] += 1
+        else:
+            self.spans.append([seq, seq + 1])
+
+
+def round_start(messages: list[Message], stop: int) -> int:
+    """Where the last message before `stop` begins, counting a call and its results as one."""
+    start = stop - 1
+    while start > 0 and messages[start].role == "tool":
+        start -= 1
+    return start

@@ -1,0 +1,140 @@
+"""The tools that a program offers, and the ways to write one."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, TypeVar, get_type_hints, overload
+
+import msgspec
+
+from cuecard import blocking
+from cuecard.agent import tools
+from cuecard.agent.tools import Tool, simple_spec
+from cuecard.agent.typed import convert, schema_of
+from cuecard.errors import UsageError, did_you_mean
+from cuecard.messages import Message, ToolCall, ToolSpec, new_call_id, with_unique_ids
+from cuecard.records import Record, recorded
+
+F = TypeVar("F", bound=Callable[..., Any])
+Handler = Callable[[Record], Any]
+
+
+class ToolRegistry:
+    """Tools by name, in the order in which they were added.
+
+    Each way of adding one takes these options. `approval`: a call waits until someone approves it. `idempotent`: a
+    call that a crash cut off may be run again. `timeout`: seconds after which a call is given up.
+    """
+
+    def __init__(self) -> None:
+        self.own: dict[str, Tool] = {}
+        self._lent: dict[str, Tool] = {}
+
+    def add(self, name: str, description: str, params: Mapping[str, str], handler: Handler, **options: Any) -> None:
+        """Add or replace a tool whose handler takes a dict. `params` maps names to types; `"int?"` is optional."""
+        self._register(Tool(simple_spec(name, description, params or {}), handler, **options))
+
+    def add_schema(self, name: str, description: str, schema: dict[str, Any], handler: Handler, **options: Any) -> None:
+        """Add a tool whose parameters are a JSON Schema, which goes to the model untouched."""
+        if name in self.own:
+            raise UsageError(f"there is already a tool named `{name}`; choose another name")
+        self._register(Tool(ToolSpec(name, description, recorded(schema)), handler, **options))
+
+    @overload
+    def tool(self, function: F, *, name: str = "", description: str = "", **options: Any) -> F: ...
+    @overload
+    def tool(self, *, name: str = "", description: str = "", **options: Any) -> Callable[[F], F]: ...
+    def tool(self, function: Any = None, *, name: str = "", description: str = "", **options: Any) -> Any:
+        """Add a typed function, plain or `async`, as described by its signature and docstring. Also a decorator."""
+        if function is None:
+            return partial(self.tool, name=name, description=description, **options)
+        self._register(_from_function(function, name, description, options))
+        return function
+
+    def get_handler(self, name: str) -> Handler:
+        known = self._all()
+        if name not in known:
+            raise UsageError(f"no tool named `{name}`{did_you_mean(name, known)}")
+        handler = known[name].handler
+        assert handler
+        return handler
+
+    def build(self) -> list[Record]:
+        """The tools as Chat Completions takes them."""
+        return [tool.spec.to_record() for tool in self._all().values()]
+
+    def lend(self, added: Mapping[str, Tool]) -> None:
+        """Show an agent's memory and MCP tools here. Other agents that share the registry do not get them."""
+        self._lent.update(added)
+
+    def _all(self) -> dict[str, Tool]:
+        return self.own | self._lent | self.own
+
+    def _register(self, tool: Tool) -> None:
+        name = tool.spec.name
+        if not re.fullmatch(r"[\w.:-]{1,128}", name):
+            raise UsageError(f"providers refuse the tool name `{name}`; name it with letters, digits, `_` and `-`")
+        if not callable(tool.handler):
+            raise UsageError(f"the handler of tool `{name}` must be a function, not {tool.handler!r:.60}")
+        if tool.timeout is not None and tool.timeout <= 0:
+            raise UsageError(f"the timeout of tool `{name}` must be a positive number of seconds")
+        self.own[name] = tool
+
+
+def _from_function(function: Any, name: str, description: str, options: dict[str, Any]) -> Tool:
+    import docstring_parser
+
+    if not callable(function):
+        raise UsageError(f"`tool` takes a function, not {function!r:.60}; to name the tool, write `tool(name=...)`")
+    written = function.func if isinstance(function, partial) else function
+    name = name or getattr(written, "__name__", type(written).__name__)
+    try:
+        hints = get_type_hints(written if inspect.isroutine(written) else type(written).__call__, include_extras=True)
+    except NameError as error:
+        raise UsageError(f"cannot read the types of tool `{name}`: {error}; define it at module level") from error
+    fields: list[Any] = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise UsageError(f"a model passes arguments by name, so tool `{name}` cannot take `{parameter}`")
+        if parameter.name not in getattr(function, "keywords", ()):
+            optional = [] if parameter.default is parameter.empty else [msgspec.UNSET]
+            fields.append((parameter.name, hints.get(parameter.name, Any), *optional))
+    shape = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
+    schema = schema_of(shape)
+    del schema["title"]
+    documentation = docstring_parser.parse(inspect.getdoc(written) or "")
+    for param in documentation.params:
+        if param.description and param.arg_name in schema["properties"]:
+            schema["properties"][param.arg_name]["description"] = param.description
+
+    def bind(arguments: Record) -> dict[str, Any]:
+        values = msgspec.structs.asdict(convert(arguments, shape))
+        return {key: value for key, value in values.items() if value is not msgspec.UNSET}
+
+    def handle(arguments: Record) -> Any:
+        return function(**bind(arguments))
+
+    async def handle_async(arguments: Record) -> Any:
+        return await handle(arguments)
+
+    spec = ToolSpec(name, description or (documentation.description or "").strip(), schema)
+    return Tool(spec, handle_async if tools.is_async(function) else handle, validate=bind, **options)
+
+
+def execute_tool_calls(registry: ToolRegistry, calls: Iterable[Mapping[str, Any]]) -> list[Record]:
+    """Run calls one by one, for a loop of your own, and give a tool message for each."""
+
+    async def execute(call: ToolCall) -> Message:
+        try:
+            tool, arguments = tools.prepare(registry._all(), call)
+        except ValueError as error:
+            return tools.failure(call, error)
+        if tool.approval:
+            return tools.failure(call, f"`{call.name}` needs approval, which only an Agent can ask for")
+        return await tools.answer(tool, call, arguments, new_call_id())
+
+    asked = with_unique_ids(Message("assistant", calls=tuple(map(ToolCall.from_record, calls))))
+    return [blocking.run(execute(call)).to_record() for call in asked.calls]

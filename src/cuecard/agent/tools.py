@@ -1,0 +1,128 @@
+"""A tool, and one call of it."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+
+from cuecard import blocking
+from cuecard.agent.typed import to_text
+from cuecard.errors import UsageError, did_you_mean
+from cuecard.messages import Message, ToolCall, ToolSpec
+from cuecard.records import Record, recorded
+
+log = logging.getLogger(__name__)
+
+UNKNOWN_OUTCOME = "outcome unknown: {}. It may or may not have taken effect, so check before trying again."
+
+_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}
+_key: ContextVar[str] = ContextVar("idempotency_key")
+
+
+class Parts(list[dict[str, Any]]):
+    """A result that is more than text: a list of `text` and `image_url` parts."""
+
+
+class Tool(Struct, frozen=True):
+    spec: ToolSpec
+    handler: Callable[[Record], Any] | None
+    """Takes the arguments; plain or `async`. Without one, the loop waits for its owner to deliver the result."""
+    approval: bool = False
+    idempotent: bool = False
+    timeout: float | None = None
+    validate: Callable[[Record], object] | None = None
+    """Raises `ValueError` for bad arguments. It spares a call that will wait from waiting in vain."""
+
+    @property
+    def is_async(self) -> bool:
+        return is_async(self.handler)
+
+
+def is_async(function: Any) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def idempotency_key() -> str:
+    """Inside a tool: a key that is unique to this call, and the same if the call is run again after a crash."""
+    if key := _key.get(""):
+        return key
+    raise UsageError("idempotency_key() has a value only inside a tool that an agent or a bot is running")
+
+
+def simple_spec(name: str, description: str, params: Mapping[str, str]) -> ToolSpec:
+    """A spec from a map of parameter names to type names, in which a trailing `?` means optional."""
+    properties = {}
+    for param, written in params.items():
+        kind = _TYPES.get(bare := str(written).removesuffix("?"), bare)
+        if kind not in _TYPES.values():
+            raise UsageError(
+                f"parameter `{param}` of tool `{name}` has the unknown type `{written}`;"
+                f" use one of {', '.join(_TYPES.values())}, or give a JSON Schema to `add_schema`"
+            )
+        properties[param] = {"type": kind}
+    required = [param for param, written in params.items() if not written.endswith("?")]
+    return ToolSpec(name, description, {"type": "object", "properties": properties, "required": required})
+
+
+def find(tools: Mapping[str, Tool], call: ToolCall) -> Tool | None:
+    """The tool that a call means, forgiving the ways in which models garble a name."""
+    return tools.get(call.name) or tools.get(call.name.strip("{}").rpartition(":")[2].removeprefix("function_name_"))
+
+
+def prepare(tools: Mapping[str, Tool], call: ToolCall) -> tuple[Tool, Record]:
+    """A call's tool and arguments, or a `ValueError` that tells the model how to do better."""
+    if (tool := find(tools, call)) is None:
+        raise ValueError(f"unknown tool `{call.name}`{did_you_mean(call.name, tools)}")
+    if (given := call.parsed()) is None:
+        raise ValueError(f"the arguments of `{call.name}` are not a valid JSON object: {call.arguments:.200}")
+    accepted = tool.spec.parameters.get("properties") or ()
+    arguments = Record({k.strip("{}") if k.strip("{}") in accepted else k: recorded(v) for k, v in given.items()})
+    if missing := [name for name in tool.spec.parameters.get("required") or () if name not in arguments]:
+        raise ValueError(f"missing required parameter {', '.join(missing)}; `{call.name}` takes {', '.join(accepted)}")
+    if tool.validate and (tool.approval or tool.handler is None):
+        tool.validate(arguments)
+    return tool, arguments
+
+
+def failure(call: ToolCall, reason: object) -> Message:
+    return Message("tool", _encodable(f"Error: {reason}"), call_id=call.id, failed=True)
+
+
+async def run(tool: Tool, arguments: Record, key: str) -> Any:
+    """What the tool's handler returns or raises."""
+    assert tool.handler
+    token = _key.set(key)
+    try:
+        async with asyncio.timeout(tool.timeout) as deadline:
+            handle = partial(tool.handler, arguments)
+            result = handle() if tool.is_async else await blocking.call(handle, abandonable=bool(tool.timeout))
+            return await result if inspect.isawaitable(result) else result
+    except TimeoutError:
+        if deadline.expired():
+            raise TimeoutError(UNKNOWN_OUTCOME.format(f"the tool timed out after {tool.timeout:g} s")) from None
+        raise
+    finally:
+        _key.reset(token)
+
+
+async def answer(tool: Tool, call: ToolCall, arguments: Record, key: str) -> Message:
+    """Run a call. Whatever goes wrong becomes the result, for the model to deal with."""
+    try:
+        result = await run(tool, arguments, key)
+        content = list(result) if isinstance(result, Parts) else _encodable(to_text(result))
+        return Message("tool", content, call_id=call.id)
+    except Exception as error:
+        log.info("tool %s failed", call.name, exc_info=True)
+        return failure(call, str(error) or type(error).__name__)
+
+
+def _encodable(text: str) -> str:
+    """File names, for one, can hold lone surrogates, which could be neither stored nor sent."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,55 @@
+"""Locks between the processes that share a SQLite store. The system frees them when their holder dies."""
+
+import asyncio
+import hashlib
+import os
+import sys
+import weakref
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from cuecard.errors import StorageError
+
+POLL_SECONDS = 0.02
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(file: int, offset: int, *, held: bool) -> None:
+        os.lseek(file, offset % 2**31, os.SEEK_SET)
+        msvcrt.locking(file, msvcrt.LK_NBLCK if held else msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _lock(file: int, offset: int, *, held: bool) -> None:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB if held else fcntl.LOCK_UN, 1, offset)
+
+
+class Claims:
+    """An empty file beside the store, in which each name stands for one byte to lock."""
+
+    def __init__(self, store: Path) -> None:
+        try:
+            self._file = os.open(f"{store}-lock", os.O_RDWR | os.O_CREAT, store.stat().st_mode & 0o666)
+        except OSError as error:
+            raise StorageError(f"cannot write beside the store {store}: {error.strerror}") from error
+        weakref.finalize(self, os.close, self._file)
+
+    @asynccontextmanager
+    async def hold(self, name: str) -> AsyncIterator[None]:
+        offset = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=7).digest())
+        while not self._take(offset):  # noqa: ASYNC110 - nothing announces that another process has let go
+            await asyncio.sleep(POLL_SECONDS)
+        try:
+            yield
+        finally:
+            _lock(self._file, offset, held=False)
+
+    def _take(self, offset: int) -> bool:
+        try:
+            _lock(self._file, offset, held=True)
+        except (BlockingIOError, PermissionError):
+            return False
+        return True

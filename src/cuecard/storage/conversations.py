@@ -1,0 +1,189 @@
+"""Stored conversations: a small state row each, beside append-only messages, actions and inbox."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from sqlite3 import Connection
+from typing import Any, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from cuecard.errors import ConflictError, UsageError
+from cuecard.locks import exclusive
+from cuecard.messages import Message
+from cuecard.storage.database import Database
+
+T = TypeVar("T")
+Spans: TypeAlias = list[list[int]]
+"""Ranges of sequence numbers, each as `[start, stop]`."""
+
+CACHED_CONVERSATIONS = 512
+
+_COLUMNS = "key, id, kind, user_id, version, wake_at, message_count, action_count, inputs_handled, state"
+
+
+class Row(Struct):
+    key: int
+    id: str
+    kind: str
+    """Which front door it belongs to, and so how `state` reads."""
+    user_id: str | None
+    version: int
+    wake_at: float | None
+    """When its earliest timer is due."""
+    message_count: int
+    action_count: int
+    inputs_handled: int
+    state: bytes | None
+
+
+def find(connection: Connection, id: str) -> Row | None:
+    found = connection.execute(f"SELECT {_COLUMNS} FROM conversations WHERE id = ?", (id,)).fetchone()
+    return Row(*found) if found else None
+
+
+def find_or_create(connection: Connection, id: str, kind: str, user_id: str | None) -> Row:
+    while not (row := find(connection, id)):
+        connection.execute(
+            "INSERT INTO conversations (id, kind, user_id, updated_at) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            (id, kind, user_id, time.time()),
+        )
+    if row.kind != kind:
+        raise UsageError(f"conversation `{id}` belongs to another {row.kind.partition(':')[0]}; choose another id")
+    if user_id is not None and row.user_id != user_id:
+        raise UsageError(f"conversation `{id}` belongs to another user; choose another id")
+    return row
+
+
+def read_log(connection: Connection, log: str, key: int, start: int, stop: int) -> list[bytes]:
+    """Part of a conversation's `messages`, `actions` or `inbox`."""
+    query = f"SELECT body FROM {log} WHERE conversation = ? AND seq >= ? AND seq < ? ORDER BY seq"
+    return [body for (body,) in connection.execute(query, (key, start, stop))]
+
+
+@lru_cache(CACHED_CONVERSATIONS)
+def _known_messages(database: Database, key: int) -> dict[int, Message]:
+    """Committed rows never change, so what one turn has read or written serves the next, with its encodings."""
+    return {}
+
+
+class Journal:
+    """A conversation as its writer sees it. Whatever is added is kept here until `commit` stores it all at once.
+
+    After a commit fails, the journal is ahead of the store, and refuses every further one.
+    """
+
+    def __init__(self, database: Database, row: Row) -> None:
+        self.database, self.row = database, row
+        self._messages: dict[int, Message] = {}
+        self._actions: dict[int, bytes] = {}
+        self._writes: list[Callable[[Connection], object]] = []
+        self._committing = asyncio.Lock()
+        self._failure: BaseException | None = None
+
+    def decode(self, body: bytes, type: type[T]) -> T:
+        try:
+            return msgspec.json.decode(body, type=type)
+        except (msgspec.DecodeError, TypeError, UnicodeError) as error:
+            raise self.database.damaged(f"in conversation `{self.row.id}`: {error}") from error
+
+    def add_message(self, message: Message) -> int:
+        self._messages[self.row.message_count] = message
+        self.row.message_count += 1
+        return self.row.message_count - 1
+
+    def add_action(self, action: dict[str, Any]) -> None:
+        self._actions[self.row.action_count] = msgspec.json.encode(action)
+        self.row.action_count += 1
+
+    def add_write(self, write: Callable[[Connection], object]) -> None:
+        self._writes.append(write)
+
+    async def messages(self, spans: Spans) -> list[Message]:
+        known = _known_messages(self.database, self.row.key)
+        known = known | self._messages if self._messages else known
+        try:
+            return [known[seq] for start, stop in spans for seq in range(start, stop)]
+        except KeyError:
+            pass
+
+        def read(connection: Connection) -> dict[int, Message]:
+            stored = self.row.message_count - len(self._messages)
+            return {
+                seq: self.decode(body, Message)
+                for start, stop in spans
+                for seq, body in enumerate(self._read(connection, "messages", start, min(stop, stored)), start)
+            }
+
+        _known_messages(self.database, self.row.key).update(await self.database.run(read, write=False))
+        return await self.messages(spans)
+
+    def forget_messages(self, seqs: Iterable[int]) -> None:
+        """Free the memory of messages that the model no longer sees."""
+        known = _known_messages(self.database, self.row.key)
+        for seq in seqs:
+            known.pop(seq, None)
+
+    async def actions(self, start: int) -> list[dict[str, Any]]:
+        stored = self.row.action_count - len(self._actions)
+        bodies = await self.database.run(lambda c: self._read(c, "actions", start, stored), write=False)
+        bodies += [body for seq, body in self._actions.items() if seq >= start]
+        return [self.decode(body, dict[str, Any]) for body in bodies]
+
+    async def commit(self, state: object) -> None:
+        """Store the state and all that was added. A cancellation waits for this to finish."""
+        async with self._committing:
+            if self._failure:
+                raise self._failure
+            try:
+                await self._commit(msgspec.json.encode(state))
+            except Exception as error:
+                self._failure = error
+                raise
+
+    async def _commit(self, state: bytes) -> None:
+        if state == self.row.state and not (self._messages or self._actions or self._writes):
+            return
+        row, messages, actions, writes = msgspec.structs.replace(self.row), self._messages, self._actions, self._writes
+        self._messages, self._actions, self._writes = {}, {}, []
+        logs = {"messages": {seq: msgspec.json.encode(m) for seq, m in messages.items()}, "actions": actions}
+
+        def write(connection: Connection) -> None:
+            counts = row.message_count, row.action_count, row.inputs_handled
+            if not connection.execute(
+                "UPDATE conversations SET version = version + 1, state = ?, updated_at = ?, wake_at = ?,"
+                " message_count = ?, action_count = ?, inputs_handled = ? WHERE key = ? AND version = ?",
+                (state, time.time(), row.wake_at, *counts, row.key, row.version),
+            ).rowcount:
+                raise ConflictError(f"conversation `{row.id}` was advanced or deleted elsewhere during this turn")
+            for log, bodies in logs.items():
+                for seq, body in bodies.items():
+                    connection.execute(f"INSERT INTO {log} VALUES (?, ?, ?)", (row.key, seq, body))
+            for other in writes:
+                other(connection)
+
+        writing = self.database.run(write)
+        try:
+            await asyncio.shield(writing)
+        finally:
+            await writing
+            self.row.version, self.row.state = row.version + 1, state
+            _known_messages(self.database, row.key).update(messages)
+
+    def _read(self, connection: Connection, log: str, start: int, stop: int) -> list[bytes]:
+        bodies = read_log(connection, log, self.row.key, start, stop)
+        if len(bodies) < stop - start:
+            raise self.database.damaged(f"conversation `{self.row.id}` has lost {log}")
+        return bodies
+
+
+@asynccontextmanager
+async def writing(database: Database, id: str, kind: str, user_id: str | None = None) -> AsyncIterator[Journal]:
+    """Become a conversation's one writer, creating it if it is new."""
+    async with exclusive((database, id)), database.claim(id):
+        yield Journal(database, await database.run(lambda c: find_or_create(c, id, kind, user_id)))
