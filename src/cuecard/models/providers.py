@@ -1,0 +1,130 @@
+"""How providers differ."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Literal, TypeAlias
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cuecard.errors import UsageError, did_you_mean
+
+OPENAI, CLAUDE, GEMINI, MISTRAL, GROK, ZAI, OLLAMA = "openai", "claude", "gemini", "mistral", "grok", "zai", "ollama"
+
+Api: TypeAlias = Literal["chat", "responses", "messages"]
+
+
+class Provider(Struct, frozen=True):
+    """What a provider demands. The defaults suit any server that speaks Chat Completions."""
+
+    url: str = ""
+    key_variable: str = ""
+    api: Api = "chat"
+    suffix: str = ""
+    """The end of the base URL, which users may leave out."""
+    key_header: str = ""
+    """The header that takes the key, if that is not a bearer token."""
+    limit_field: str = "max_tokens"
+    call_id: str = "(?s).+"
+    """The call ids that it accepts."""
+    alternate: bool = False
+    """Whether user and assistant must take turns."""
+    stream_options: bool = True
+    schemas: bool = True
+    """Whether it takes a JSON Schema for the answer."""
+    echo: bool = True
+    """Whether reasoning goes back."""
+    placeholder: dict[str, Any] | None = None
+    """The reasoning to send with calls that have none of this provider's."""
+    embeddings: bool = True
+    caching: bool = True
+    origin: str = ""
+    """The address that serves it, to which its reasoning belongs."""
+
+
+_PLAIN_ID = "[A-Za-z0-9_-]{1,40}"
+_OPENAI: dict[str, Any] = {"limit_field": "max_completion_tokens", "call_id": _PLAIN_ID}
+_MISTRAL: dict[str, Any] = {"alternate": True, "call_id": "[A-Za-z0-9]{9}"}
+_NO_REASONING = {"message": {"reasoning_content": ""}}
+_NO_SIGNATURE = {"calls": [{"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}]}
+
+PROVIDERS = {
+    OPENAI: Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "responses", **_OPENAI),
+    "azure": Provider("", "AZURE_OPENAI_API_KEY", key_header="api-key", **_OPENAI),
+    CLAUDE: Provider(
+        "https://api.anthropic.com/v1",
+        "ANTHROPIC_API_KEY",
+        "messages",
+        suffix="/v1",
+        key_header="x-api-key",
+        call_id=_PLAIN_ID,
+        embeddings=False,
+    ),
+    GEMINI: Provider(
+        "https://generativelanguage.googleapis.com/v1beta",
+        "GEMINI_API_KEY",
+        suffix="/openai",
+        placeholder=_NO_SIGNATURE,
+    ),
+    MISTRAL: Provider("https://api.mistral.ai/v1", "MISTRAL_API_KEY", stream_options=False, **_MISTRAL),
+    GROK: Provider("https://api.x.ai/v1", "XAI_API_KEY", embeddings=False),
+    ZAI: Provider("https://api.z.ai/api/paas/v4", "ZAI_API_KEY", schemas=False),
+    "deepseek": Provider("https://api.deepseek.com", "DEEPSEEK_API_KEY", schemas=False, placeholder=_NO_REASONING),
+    "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    OLLAMA: Provider("https://ollama.com", "OLLAMA_API_KEY", suffix="/v1"),
+    "vllm": Provider("http://localhost:8000/v1"),
+    "llamacpp": Provider("http://localhost:8080/v1"),
+    "lmstudio": Provider("http://localhost:1234/v1"),
+}
+ALIASES = {"anthropic": CLAUDE, "google_ai": GEMINI, "microsoft_openai": "azure", "xai": GROK}
+
+# A gateway or a local server can have any model behind it, whose demands show only in its refusals.
+_LESSONS: list[tuple[str, dict[str, Any]]] = [
+    ("alternat|after role|consecutive|tool.call.id.*(length of 9|9 )", _MISTRAL),
+    ("stream_options", {"stream_options": False}),
+    ("max_completion_tokens.? instead", {"limit_field": "max_completion_tokens"}),
+    ("missing.*thought_signature", {"placeholder": _NO_SIGNATURE}),
+    ("missing.*reasoning_content|reasoning_content.*(missing|passed back)", {"placeholder": _NO_REASONING}),
+    ("reasoning_(content|details)", {"echo": False, "placeholder": None}),
+    ("response_format.*(unavailable|not supported)", {"schemas": False}),
+    ("/v1/responses", {"api": "responses"}),
+]
+
+
+def adapted(provider: Provider, refusal: str) -> Provider:
+    """The provider, changed to meet the demand that its refusal names, if there is one."""
+    changes = next((changes for pattern, changes in _LESSONS if re.search(pattern, refusal, re.I)), {})
+    return replace(provider, **changes)
+
+
+def owner(url: str) -> str:
+    """The name of the hosted provider whose own address this is, or nothing."""
+    scheme, host = urlsplit(url)[:2]
+    if scheme == "https" and host.endswith((".openai.azure.com", ".cognitiveservices.azure.com")):
+        return "azure"
+    hosted = (name for name, row in PROVIDERS.items() if row.key_variable and row.url)
+    return next((name for name in hosted if urlsplit(PROVIDERS[name].url)[:2] == (scheme, host.lower())), "")
+
+
+def locate(name: str, base_url: str) -> Provider:
+    """The provider at a base URL. `openai` stands for any compatible one, which is then known by its address."""
+    name = ALIASES.get(name, name)
+    if name not in PROVIDERS:
+        hint = did_you_mean(str(name), PROVIDERS) or f"; use one of {', '.join(PROVIDERS)}"
+        raise UsageError(f"unknown provider `{name}`{hint}")
+    try:
+        url = urlsplit(base_url := base_url.strip() or PROVIDERS[name].url)
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        example = PROVIDERS[name].url or "https://NAME.openai.azure.com/openai/v1"
+        raise UsageError(f"the base URL must be a full http or https address, such as {example}")
+    if name == OPENAI:
+        name = owner(base_url)
+    row, path = PROVIDERS.get(name, Provider()), url.path.rstrip("/")
+    path = path.removesuffix(row.suffix) + row.suffix
+    origin = f"{name or OPENAI}@{url.netloc.rpartition('@')[2]}"
+    return replace(row, url=url._replace(path=path).geturl(), origin=origin)

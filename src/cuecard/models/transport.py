@@ -1,0 +1,186 @@
+"""HTTP: a pool of connections for each event loop, and the reading of bodies and event streams."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import ssl
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+from urllib.request import getproxies, proxy_bypass
+from weakref import WeakSet
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from cuecard.errors import UsageError
+from cuecard.models.exchange import Exchange
+from cuecard.models.failures import Failure, refusal
+
+MAX_REPLY_BYTES = 128 << 20
+CONNECT_SECONDS = 20
+
+_sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[Any, None]]] = {}
+_reused = ContextVar("reused", default=False)
+_used = WeakSet[Any]()
+
+
+class _Connector(aiohttp.TCPConnector):
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        _reused.set(False)
+        connection = await super().connect(*args, **kwargs)
+        _reused.set(connection.protocol in _used)
+        _used.add(connection.protocol)
+        return connection
+
+
+async def _lifetime() -> AsyncGenerator[aiohttp.ClientSession, None]:
+    """Stays suspended until its loop shuts down its async generators, so that nobody has to close a client."""
+    timeout, cookies = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS), aiohttp.DummyCookieJar()
+    async with aiohttp.ClientSession(connector=_Connector(limit=0), timeout=timeout, cookie_jar=cookies) as session:
+        try:
+            yield session
+        finally:
+            _sessions.pop(asyncio.get_running_loop(), None)
+
+
+async def _session() -> aiohttp.ClientSession:
+    if (loop := asyncio.get_running_loop()) not in _sessions:
+        lifetime = _lifetime()
+        _sessions[loop] = await anext(lifetime), lifetime
+    return _sessions[loop][0]
+
+
+@cache
+def _trusting(bundle: str) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=bundle)
+    except OSError as error:
+        raise UsageError(f"cannot read the CA bundle {bundle}, which the environment names: {error}") from None
+
+
+class Endpoint:
+    """One URL of a provider, with the proxy and the certificates that the environment gives for it."""
+
+    def __init__(self, base_url: str, path: str, headers: Mapping[str, str]) -> None:
+        base = URL(base_url)
+        self._url = (base / path).with_query(base.query)
+        self._options: dict[str, Any] = {"headers": headers, "allow_redirects": False}  # a key must not travel on
+        loopback = re.fullmatch(r"localhost|127[.\d]+|::1", base.host or "")
+        proxies = {} if loopback or proxy_bypass(f"{base.host}:{base.port}") else getproxies()
+        if proxy := proxies.get(base.scheme) or proxies.get("all"):
+            self._options["proxy"] = proxy if "://" in proxy else f"http://{proxy}"
+        bundles = map(os.environ.get, ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+        if base.scheme == "https" and (bundle := next(filter(None, bundles), None)):
+            self._options["ssl"] = _trusting(bundle)
+
+    async def send(self, body: bytes | None, exchange: Exchange) -> None:
+        """Make a request and hand its reply to `exchange`, or raise `Failure`."""
+        try:
+            async with await self._open(body) as response:
+                if 300 <= response.status < 400:
+                    target = response.headers.get("location", "").partition("?")[0]
+                    raise Failure(
+                        f"redirects to {target}; if you trust that, make it the base URL", status=response.status
+                    )
+                if response.status >= 400:
+                    raise refusal(await _read(response), response.status, response.headers)
+                kind = response.headers.get("content-type", "")
+                if "event-stream" in kind or (exchange.streaming and not re.search("json|html", kind)):
+                    await _read_events(response, exchange)
+                else:
+                    exchange.read_body(await _read(response))
+        except aiohttp.ClientSSLError as error:
+            raise Failure(f"failed the TLS handshake ({error.__cause__}); to trust a CA, set SSL_CERT_FILE") from None
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            cause = (
+                os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else error.strerror or "timed out"
+            )
+            fix = "check the proxy variables" if "proxy" in self._options else "check the address, and that it is up"
+            raise Failure(f"cannot be reached ({cause}); {fix}", transient=True) from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise Failure(f"cannot be reached: the proxy answered {error.status}; check the proxy variables") from None
+        except aiohttp.ClientError as error:
+            raise Failure(f"broke the connection ({type(error).__name__})", transient=True) from None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise Failure(f"sent an unreadable reply ({error}); check the base URL", transient=True) from None
+
+    async def _open(self, body: bytes | None) -> aiohttp.ClientResponse:
+        session, method = await _session(), "GET" if body is None else "POST"
+        while True:
+            try:
+                return await session.request(method, self._url, data=body, **self._options)
+            except aiohttp.ClientConnectionError:
+                if not _reused.get():  # else the server had closed an idle connection, which is no failure
+                    raise
+
+
+def _bounded(size: int) -> int:
+    if size > MAX_REPLY_BYTES:
+        raise Failure(f"sent a reply of more than {MAX_REPLY_BYTES >> 20} MiB")
+    return size
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    pieces, size = [], 0
+    while piece := await response.content.readany():
+        size = _bounded(size + len(piece))
+        pieces.append(piece)
+    return b"".join(pieces)
+
+
+async def _read_events(response: aiohttp.ClientResponse, exchange: Exchange) -> None:
+    events, size = EventStream(), 0
+    try:
+        while not exchange.ended and (piece := await response.content.readany()):
+            size = _bounded(size + len(piece))
+            for data in events.feed(piece):
+                exchange.read_event(data)
+        for data in events.feed(b"\n\n"):
+            exchange.read_event(data)
+    except aiohttp.ClientError:
+        if not exchange.reason:  # after the finish reason, only the usage is lost
+            raise
+    if exchange.ended and not response.content.at_eof():
+        with suppress(
+            TimeoutError, aiohttp.ClientError
+        ):  # reaching the end saves the connection, but is not worth much
+            async with asyncio.timeout(0.1):
+                await response.content.readany()
+
+
+class EventStream:
+    """Server-sent events, from bytes that may be split anywhere."""
+
+    def __init__(self) -> None:
+        self._line: list[bytes] = []
+        self._data: list[bytes] = []
+        self._after_cr = False
+
+    def feed(self, piece: bytes) -> list[bytes]:
+        """The data of each event that this piece completes."""
+        if self._after_cr:
+            piece = piece.removeprefix(b"\n")
+        self._after_cr = piece.endswith(b"\r")
+        if b"\r" in piece:
+            piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        *lines, rest = piece.split(b"\n")
+        if lines:
+            lines[0] = b"".join([*self._line, lines[0]]).removeprefix(b"\xef\xbb\xbf")
+            self._line.clear()
+        self._line.append(rest)
+        events, data = [], self._data
+        for line in lines:
+            if line:
+                if line.startswith(b"data:"):
+                    data.append(line[5:])
+            elif data:
+                if event := b"\n".join(data).strip():
+                    events.append(event)
+                data.clear()
+        return events

@@ -1,0 +1,5 @@
+"""Test an agent or a bot without a provider."""
+
+from cuecard.models.scripted import ScriptedModel, call
+
+__all__ = ["ScriptedModel", "call"]
