@@ -1,0 +1,5 @@
+"""The MCP client."""
+
+from cuecard.mcp import Client
+
+__all__ = ["Client"]
