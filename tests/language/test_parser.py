@@ -137,6 +137,7 @@ def depth(item):
         ("f(if c do\na\nb\nend)", "f(if(c do a b))"),
         ("if a do b else if c do d end end", "if(a do b else if(c do d))"),
         ("repeat v in list do v end", "repeat((v in list) do v)"),
+        ("repeat v in a || b |> f do v end", "repeat((v in (a || f(b))) do v)"),
         ("mock find do 1 end; random do a; b end", "mock(find do 1) random(do a b)"),
         ("once do a after b end", "once(do a after b)"),
         ("branch x do\n1 -> a\nb\n2 ->\n3 ->\nc\nelse\nd\nend", "branch(x do (1 -> a b) (2 -> ) (3 -> c) else d)"),

@@ -343,6 +343,11 @@ class _Parser:
             arguments = self.arguments(")")
             block = self.block(token) if self.token.kind != ")" else None
             self.expect(")", "`)`")
+        elif name == "repeat" and self.token.kind == "name" and self.peek().kind == "in":
+            self.descend()  # This `in` binds last, so that the list may be `a || b` or `a |> sort()`.
+            item, sign = self.operand(blocks=False), self.take()
+            arguments = (n.Binary(sign.place, "in", item, self.expression(blocks=False)),), None
+            self.descend(-1)
         elif self.argument_follows(token):
             arguments = self.arguments("")
             block = self.block(token) if blocks else None

@@ -1,0 +1,87 @@
+"""Checks of a bot's forms against one another: heads, declarations, duplicates and cycles."""
+
+from __future__ import annotations
+
+from cuecard.errors import Place
+from cuecard.language import nodes as n
+from cuecard.language.checks.survey import Survey, Vertex, inverse, options_of, reach
+
+_HEADS = {
+    "dialog": ("trigger", "label", "event", "attachment", "location", "radius"),
+    "task": ("event", "before", "after"),
+}
+_DECLARED = {"dialog": ("description", "in"), "task": ("description", "in", "out", "idempotent")}
+_HOOKS = {"before": ("__user_message__", "__resolve__"), "after": ()}
+_SPECIAL = "main root unknown unknown_location unknown_attachment unknown_event returning timeout closed error"
+_SPECIAL_DIALOGS = [f"__{name}__" for name in _SPECIAL.split()]
+
+
+def check_definitions(bot: Survey) -> None:
+    forms = bot.source.forms
+    top = [form for form in forms if isinstance(form, n.Definition)]
+    if not bot.partial and not any(form.kind == "dialog" and form.name in ("main", "__main__") for form in top):
+        scripts = [file for file in bot.source.files if file.lower().endswith(".bubble")]
+        file = min(scripts, key=lambda file: (file != "main.bubble", file), default="main.bubble")
+        bot.report(Place(file, 1, 1), "no-main", "the bot has nowhere to start; add `dialog main do ... end`")
+    _shadows(bot, top)
+    for definition in bot.definitions:
+        _head(bot, definition)
+        _shadows(bot, list(definition.inner))
+    for form in forms:
+        if isinstance(form, n.Declaration):
+            bot.allow(form.options, _DECLARED[form.kind], f"`declare {form.kind}`")
+            _once(bot, form, bot.declarations[form.kind, form.name].place, f"the declaration of `{form.name}`")
+            if form.name not in bot.names[form.kind] and not bot.partial:
+                fix = bot.suggest(form.name, bot.names[form.kind], f"add `{form.kind} {form.name} do ... end`")
+                bot.report(form.place, "not-implemented", f"the {form.kind} `{form.name}` is only declared{fix}")
+        elif isinstance(form, n.ConstantDefinition):
+            _once(bot, form, bot.source.places.get(form.name, bot.constants[form.name].place), f"`@{form.name}`")
+    _cycles(bot)
+
+
+def _once(bot: Survey, form: n.Node, first: Place, subject: str) -> None:
+    if first != form.place:
+        bot.report(form.place, "duplicate", f"{subject} is already at {first}; rename or remove one")
+
+
+def _head(bot: Survey, form: n.Definition) -> None:
+    bot.allow(form.options, _HEADS.get(form.kind, ()), f"a {form.kind}")
+    options = options_of(form)
+    for hook, moments in _HOOKS.items():
+        if form.kind == "task" and (target := options.get(hook)):
+            if not isinstance(target, n.Name):
+                bot.report(target.place, "bad-argument", f"`{hook}:` takes the bare name of a dialog")
+            elif target.name not in moments:
+                bot.require(target.place, "dialog", target.name)
+    if form.kind == "dialog" and form.name.startswith("__") and form.name not in _SPECIAL_DIALOGS:
+        fix = bot.suggest(form.name, _SPECIAL_DIALOGS, "rename it")
+        bot.warn(form.place, "unknown-special-dialog", f"the runtime never starts `{form.name}`{fix}")
+    firsts = {parameter.name: parameter.place for parameter in reversed(form.parameters)}
+    for parameter in form.parameters:
+        _once(bot, parameter, firsts[parameter.name], f"the parameter `{parameter.name}`")
+
+
+def _shadows(bot: Survey, siblings: list[n.Definition]) -> None:
+    """A name leads to its first definition whose guard holds, so none after an unguarded one can run."""
+    firsts: dict[tuple[str, str], Place] = {}
+    for form in siblings:
+        key = form.kind, "main" if form.name == "__main__" else form.name
+        if key in firsts and form.kind == "function":
+            _once(bot, form, firsts[key], f"the function `{form.name}`")
+        elif key in firsts and not form.options:
+            message = f"this never runs, as `{form.name}` at {firsts[key]} has no guard; rename it, or put it first"
+            bot.warn(form.place, "shadowed", message)
+        elif form.name and form.kind != "test" and not form.guard:
+            firsts.setdefault(key, form.place)
+
+
+def _cycles(bot: Survey) -> None:
+    """Find the strongly connected components, by Kosaraju's method. Functions may recurse, but not via a constant."""
+    used_by, seen = inverse(bot.uses), set[Vertex]()
+    for root in reversed(list(reach(bot.uses, bot.uses, set()))):
+        component = list(reach(used_by, [root], seen))
+        names = sorted(vertex[1] for vertex in component if not isinstance(vertex, Place) and vertex[0] == "constant")
+        if len(component) > 1 and names:
+            via = f", through {', '.join(f'`@{name}`' for name in names[1:6])}" if names[1:] else ""
+            message = f"`@{names[0]}` depends on itself{via}; give it a value that does not"
+            bot.report(bot.constants[names[0]].place, "constant-cycle", message)

@@ -1,0 +1,81 @@
+"""Checks of the patterns and JSON Schemas that are written out in a bot's files."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cuecard.errors import Fault, Place
+from cuecard.language import nodes as n
+from cuecard.language.checks.survey import UNKNOWN, Survey, options_of
+from cuecard.language.patterns import compile_pattern
+
+
+def check_literals(bot: Survey) -> None:
+    _patterns(bot)
+    source = bot.source
+    for name, schema in source.data.get("schemas", {}).items():
+        check_schema(bot, source.places[f"schemas.{name}"], schema)
+    schemas = [options_of(form).get(key) for form in bot.declarations.values() for key in ("in", "out")]
+    for form in bot.definitions:
+        schemas += form.returns, *(parameter.schema for parameter in form.parameters)
+    for node in {node.place: node for node in map(bot.origin, filter(None, schemas))}.values():
+        match node:
+            case n.Index(target=n.Constant(name="schemas")):
+                pass
+            case n.Name() if node.name not in bot.writes[bot.reads.get(node)]:
+                bot.report(node.place, "bad-schema", 'a type is written as a JSON Schema, such as `%{type: "string"}`')
+            case _:
+                check_schema(bot, node.place, bot.value(node))
+
+
+def check_schema(bot: Survey, place: Place, schema: Any) -> None:
+    import jsonschema_rs
+
+    if schema is UNKNOWN:
+        return
+    try:
+        if not isinstance(schema, dict | bool):
+            raise ValueError('write a map, such as `%{type: "string"}`')
+        jsonschema_rs.validator_for(schema, offline=True)
+    except jsonschema_rs.ValidationError as error:
+        path, cause = error.instance_path, error.message[:300]
+        if path[-1:] == ["type"]:
+            types = ("string", "number", "integer", "boolean", "object", "array", "null")
+            cause = f"no type named `{error.instance}`" + bot.suggest(
+                str(error.instance), types, "use " + ", ".join(types)
+            )
+        where = f" at `{'.'.join(map(str, path))}`" if path else ""
+        bot.report(place, "bad-schema", f"this is not a JSON Schema{where}: {cause}")
+    except ValueError as error:
+        bot.report(place, "bad-schema", f"this is not a JSON Schema: {error}")
+
+
+def _patterns(bot: Survey) -> None:
+    for name, intent in bot.source.intents.items():
+        for text in intent["match"]:
+            _pattern(bot, bot.source.places[name], text)
+    matchers = [options_of(form).get("trigger") for form in bot.definitions]
+    matchers += [options_of(call).get("match") for word in ("intent", "entity") for call, _ in bot.calls[word]]
+    for call, _ in bot.calls["ask"]:  # The strings in a list are choices, which need not be patterns.
+        if (expecting := options_of(call).get("expecting")) and isinstance(bot.origin(expecting), n.Scalar):
+            matchers.append(expecting)
+    seen = set()
+    for node in map(bot.origin, filter(None, matchers)):
+        if node.place not in seen:
+            seen.add(node.place)
+            if isinstance(node, n.ListOf):
+                matchers += node.items
+            elif isinstance(node, n.Scalar) and isinstance(node.value, str):
+                _pattern(bot, node.place, node.value)
+
+
+def _pattern(bot: Survey, place: Place, text: str) -> None:
+    try:
+        pattern = compile_pattern(text)
+    except Fault as fault:
+        bot.report(place, "unsupported" if str(fault).endswith("unsupported") else "bad-pattern", str(fault))
+        return
+    for name in pattern.concepts:
+        bot.require(place, "constant", name)
+    for kind in pattern.unmatchable:
+        bot.warn(place, "unmatchable-entity", f"nothing recognises `[{kind}]`; capture words with `[1+={kind}]`")

@@ -1,0 +1,314 @@
+"""Checks of each statement and expression. This pass also notes the calls and variables that the other checks read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from cuecard.errors import Place
+from cuecard.language import nodes as n
+from cuecard.language.checks.survey import Survey, options_of
+from cuecard.language.signatures import Signature
+
+_ONE, _NONE = Signature(1, 1), Signature(0, 0)
+_SPEAKS = Signature(1, 1, converses=True)
+_FORMS = {
+    **dict.fromkeys(("if", "unless", "repeat", "mock", "unmock", "perform", "remember", "forget", "unset"), _ONE),
+    **dict.fromkeys(("invoke", "goto", "buttons"), _SPEAKS),
+    "branch": Signature(0, 1),
+    "once": _NONE,
+    "break": Signature(0, 0, statement=True),
+    "return": Signature(0, 1, statement=True),
+    "reset": Signature(0, 1, converses=True, statement=True),
+}
+"""The calls that the compiler gives meaning to, beside `random` with a block."""
+_BLOCKS = {
+    **dict.fromkeys(("if", "unless"), ("statements", "`else`")),
+    **dict.fromkeys(("repeat", "random", "mock"), ("statements",)),
+    "once": ("statements", "`after`"),
+    "branch": ("`->` clauses", "`else`"),
+    "buttons": ("`->` clauses",),
+}
+_TARGETS = {
+    "invoke": "dialog",
+    "goto": "dialog",
+    "reset": "dialog",
+    "perform": "task",
+    "mock": "task",
+    "unmock": "task",
+}
+_BUTTON_ACTIONS = ("open", "event", "postback", "call")
+_UNSUPPORTED = (
+    "reply react redirect submit talk template wait match elixir score dial dial_bridge dial_cancel refer hold unhold "
+    "switch_voice query oauth_link mail sms_notify"
+)
+_HABITS = {
+    **dict.fromkeys(("for", "while", "each"), "loop with `repeat item in list do`"),
+    **dict.fromkeys(("case", "cond", "switch"), "choose with `branch do`"),
+    **dict.fromkeys(("print", "puts", "IO.puts"), "write `say` for the user, or `log` for yourself"),
+    "len": "write `length`",
+    "null": "write `nil`",
+    "_": "the clause for all other cases is `true ->`, or an `else` block",
+}
+
+
+class Scope(NamedTuple):
+    form: Place
+    kind: str
+    """The kind of form, or `mock`, `guard` or `head`."""
+    looping: bool = False
+
+
+class Statements:
+    def __init__(self, bot: Survey, words: Mapping[str, Signature], test_words: Mapping[str, Signature]) -> None:
+        self.bot = bot
+        functions = {
+            form.name: Signature(len(form.parameters), len(form.parameters))
+            for form in reversed(bot.definitions)
+            if form.kind == "function"
+        }
+        self.words = {**words, **functions, **_FORMS}
+        self.test_words = {**self.words, **test_words}
+        del self.words["mock"], self.words["unmock"]
+
+    def check(self) -> None:
+        for form in self.bot.source.forms:
+            if not isinstance(form, n.Definition):
+                parts = form.value if isinstance(form, n.ConstantDefinition) else form.options
+                self.visit(parts, Scope(form.place, "constant" if isinstance(form, n.ConstantDefinition) else "head"))
+        for form in self.bot.definitions:
+            scope, head = Scope(form.place, form.kind), Scope(form.place, "head")
+            for key, value in options_of(form).items():
+                if form.kind != "task" or key not in ("before", "after"):
+                    self.visit(value, head)
+            for parameter in form.parameters:
+                self.write(n.Name(parameter.place, parameter.name), scope)
+                self.visit(parameter.schema, head)
+            self.visit(form.returns, head)
+            self.visit(form.guard, scope if form.kind == "function" else Scope(form.place, "guard"))
+            self.body(form.body, scope)
+        self.variables()
+
+    def body(self, statements: tuple[n.Expression, ...], scope: Scope, yields: bool = False) -> None:
+        """`yields` says that the last statement's value is used."""
+        words = self.test_words if scope.kind == "test" else self.words
+        for statement in statements:
+            used = yields and statement is statements[-1]
+            if isinstance(statement, n.Name) and not (used and not words.get(statement.name, _NONE).statement):
+                statement = n.Call(statement.place, statement.name)
+                if (signature := words.get(statement.name)) and not signature.statement and not signature.least:
+                    message = f"`{statement.name}` alone is not a statement; add its parentheses or its block"
+                    self.bot.report(statement.place, "not-a-statement", message)
+                    continue
+            if isinstance(statement, n.Call):
+                self.call(statement, scope, used)
+                continue
+            self.visit(statement, scope)
+            acts = isinstance(statement, n.Binary) and statement.operator in ("&&", "||")
+            if not (used or acts or isinstance(statement, n.Assign)):
+                message = "this value is never used; `say` it, `return` it, or assign it with `=`"
+                self.bot.warn(statement.place, "unused-value", message)
+
+    def visit(self, node: object, scope: Scope) -> None:
+        bot = self.bot
+        match node:
+            case n.Call():
+                self.call(node, scope, used=True)
+            case n.Name():
+                bot.reads[node] = self.owner(node.name, scope)
+            case n.Constant(name="knowledge") if "knowledge" not in bot.names["constant"]:
+                self.unsupported(node.place, "`@knowledge`")
+            case n.Constant():
+                bot.require(node.place, "constant", node.name)
+                bot.uses[scope.form].append(("constant", node.name))
+            case n.Assign():
+                self.write(node.target, scope, node.value)
+                self.visit(node.value, scope)
+            case n.Index(target=n.Constant(name="prompts" | "schemas" as group), key=n.Scalar(value=name)) if (
+                group in bot.source.data and name not in bot.source.data[group]
+            ):
+                fix = bot.suggest(str(name), bot.source.data[group], f"add it to `{group}.yaml`")
+                bot.report(node.key.place, f"unknown-{group[:-1]}", f"no {group[:-1]} named `{name}`{fix}")
+            case n.Index():
+                self.query(node.key)
+                self.visit((node.target, node.key), scope)
+            case n.MapOf():
+                seen: dict[object, n.Scalar] = {}
+                for key in node.keys:
+                    if isinstance(key, n.Scalar) and seen.setdefault(str(key.value), key) is not key:
+                        message = f"`{key.value}` is given twice, and only the last one counts; remove one"
+                        bot.warn(key.place, "duplicate-key", message)
+                self.visit(node.keys + node.values, scope)
+            case n.Binary():
+                self.visit((node.left, node.right), scope)
+            case n.Unary(operand=parts) | n.ListOf(items=parts) | n.Interpolation(parts=parts):
+                self.visit(parts, scope)
+            case tuple():
+                for part in node:
+                    self.visit(part, scope)
+
+    def call(self, call: n.Call, scope: Scope, used: bool) -> None:
+        bot, name, arguments = self.bot, call.name, call.arguments
+        words = self.test_words if scope.kind == "test" else self.words
+        signature = _NONE if name == "random" and call.block else words.get(name)
+        if name in bot.names["function"]:
+            bot.uses[scope.form].append(("function", name))
+        elif signature is None or (name == "template" and not used):
+            self.unknown(call, words, scope)
+            self.block(call, scope, used=True)
+            # The arguments of a misspelt `invoke` are not variables.
+            return self.visit((*(a for a in arguments if not isinstance(a, n.Name)), call.options), scope)
+        elif scope.kind != "test":
+            bot.calls[name].append((call, scope.form))
+        assert signature
+        if signature.converses and scope.kind not in ("dialog", "test"):
+            message = f"only a dialog can use `{name}`, not a {scope.kind}; move this to a dialog"
+            bot.report(call.place, "conversation-outside-dialog", message)
+        self.arity(call, signature)
+        self.parts(call)
+        options: object = call.options
+        match name, arguments:
+            case _, [target, *_] if name in _TARGETS:
+                arguments = self.target(name, target, scope)
+            case "prompt", _ if dialog := options_of(call).get("dialog"):
+                others = (value for value in options_of(call).values() if value is not dialog)
+                options = (*self.target(name, dialog, scope), *others)
+            case "remember" | "forget" | "unset", [path]:
+                while isinstance(path, n.Index):
+                    path = path.target
+                if not isinstance(path, n.Name):
+                    bot.report(path.place, "bad-argument", f"`{name}` takes a variable, as in `{name} user.city`")
+                elif name == "remember":  # It may come back from an earlier conversation.
+                    self.write(path, scope)
+            case "repeat", [n.Binary(operator="in", left=variable, right=items)]:
+                if not isinstance(variable, n.Name):
+                    bot.report(variable.place, "bad-argument", "name each item with a plain variable: `item in list`")
+                self.write(variable, scope)
+                arguments = (items,)
+            case "break", _ if not scope.looping:
+                bot.report(call.place, "break-outside-repeat", "`break` only ends a `repeat`; leave with `return`")
+            case "if" | "unless", [n.Assign(value=n.Scalar()) as condition]:
+                bot.warn(condition.place, "assignment-in-condition", "`=` assigns; compare with `==`")
+            case "filter", _ if name not in bot.names["function"]:
+                self.query((arguments[1:], call.options))
+            case "emit", _ if isinstance(to := options_of(call).get("to"), n.Symbol):
+                if to.name in ("master", "chat_bubble"):
+                    self.unsupported(to.place, f"`:{to.name}`")
+        self.visit((*arguments, options), scope)
+        return self.block(call, scope, used)
+
+    def arity(self, call: n.Call, signature: Signature) -> None:
+        takes_options = signature.any_options or bool(signature.options)
+        least, most = signature.least, signature.most
+        given = len(call.arguments) + bool(call.options and not takes_options)
+        if not signature.any_options and (takes_options or len(call.arguments) == most):
+            self.bot.allow(call.options, signature.options, f"`{call.name}`")
+            given = len(call.arguments)
+        if not least <= given <= most:
+            wanted = f"{least} to {most} arguments" if least < most else f"{most} argument{'s' * (most != 1)}"
+            fix = "add what is missing" if given < least else "remove the rest, or add parentheses to group them"
+            self.bot.report(call.place, "wrong-arity", f"`{call.name}` takes {wanted}, not {given}; {fix}")
+
+    def parts(self, call: n.Call) -> None:
+        """Check that a call's block holds only what that call takes."""
+        allowed, block = _BLOCKS.get(call.name, ()), call.block
+        message = ""
+        if block is None:
+            message = "needs a block; add `do ... end`" if allowed and call.name != "random" else ""
+        elif not allowed:
+            message = "takes no block; remove `do ... end`, or put parentheses around the call that it is meant for"
+        else:
+            held = {"statements": block.body or None, "`->` clauses": block.clauses or None}
+            held |= {"`else`": block.otherwise, "`after`": block.after}
+            if extra := [part for part, content in held.items() if content is not None and part not in allowed]:
+                message = f"takes no {extra[0]}; its block holds {' and '.join(allowed)}"
+        if message:
+            self.bot.report(call.place, "bad-block", f"`{call.name}` {message}")
+
+    def block(self, call: n.Call, scope: Scope, used: bool) -> None:
+        if not (block := call.block):
+            return
+        if call.name == "mock":
+            scope = Scope(call.place, "mock")
+        elif call.name == "repeat":
+            scope, used = scope._replace(looping=True), False
+        for clause in block.clauses:
+            self.visit(clause.head, scope)
+            self.body(clause.body, scope, used or call.name == "buttons")
+            if call.name == "buttons" and not (
+                len(clause.body) == 1 and isinstance(clause.body[0], n.Call) and clause.body[0].name in _BUTTON_ACTIONS
+            ):
+                message = "a button has one action: `open`, `event`, `postback` or `call`"
+                self.bot.report(clause.place, "bad-block", message)
+        # Any statement of these two may be the one that runs.
+        bodies = [(statement,) for statement in block.body] if call.name in ("random", "once") else [block.body]
+        for body in (*bodies, block.otherwise or (), block.after or ()):
+            self.body(body, scope, used)
+
+    def target(self, word: str, target: n.Expression, scope: Scope) -> tuple[n.Expression, ...]:
+        """Check the dialog or task that a statement names, and give the arguments that it passes."""
+        kind, bare = _TARGETS.get(word, "dialog"), word in ("mock", "unmock", "prompt")
+        if isinstance(target, n.Name) or (
+            isinstance(target, n.Call) and not (bare or target.arguments or target.block)
+        ):
+            self.bot.require(target.place, kind, target.name)
+            if word != "reset":  # It empties the stack, so its dialog does not run within this one.
+                self.bot.uses[scope.form].append((kind, target.name))
+            return (target.options,) if isinstance(target, n.Call) and target.options else ()
+        message = f"`{word}` takes the bare name of a {kind}{'' if bare else ', or `name(key: value)`'}"
+        self.bot.report(target.place, "bad-argument", message)
+        return ()
+
+    def unknown(self, call: n.Call, words: Mapping[str, Signature], scope: Scope) -> None:
+        bot, name = self.bot, call.name
+        if name in _UNSUPPORTED.split() or name.startswith("xml_"):
+            self.unsupported(call.place, f"`{name}`")
+        elif not bot.partial:
+            if name in self.test_words:
+                fix = "; it is only for `test` blocks"
+            elif name in bot.names["dialog"] or name in bot.names["task"]:
+                fix = f"; write `{'invoke' if name in bot.names['dialog'] else 'perform'} {name}`"
+            elif name in bot.writes[self.owner(name, scope)]:
+                fix = f"; it is a variable, as in `return {name}`, `{name} - 1` or `{name}[0]` (the spaces matter)"
+            else:
+                fix = bot.suggest(name, () if name in _HABITS else words, _HABITS.get(name, "correct or define it"))
+            bot.report(call.place, "unknown-function", f"no statement or function named `{name}`{fix}")
+
+    def unsupported(self, place: Place, feature: str) -> None:
+        self.bot.report(place, "unsupported", f"{feature} is unsupported; remove it, or do its job in a Python tool")
+
+    def query(self, query: object) -> None:
+        for node in n.walk(query) if isinstance(query, tuple | n.MapOf) else ():
+            for key in node.keys if isinstance(node, n.MapOf) else ():
+                if isinstance(key, n.Scalar) and key.value in ("_geo", "_geo_poly", "_time"):
+                    self.unsupported(key.place, f"`{key.value}`")
+
+    def owner(self, name: str, scope: Scope) -> Place | None:
+        local = scope.kind in ("function", "constant") or (name[0] == "_" and name != "_args")
+        return scope.form if local else None
+
+    def write(self, path: n.Expression, scope: Scope, value: n.Expression | None = None) -> None:
+        while isinstance(path, n.Index):
+            self.query(path.key)
+            self.visit(path.key, scope)
+            path, value = path.target, None
+        if isinstance(path, n.Name):
+            self.bot.writes[self.owner(path.name, scope)].setdefault(path.name, []).append(value)
+
+    def variables(self) -> None:
+        bot = self.bot
+        firsts = {(owner, read.name): read.place for read, owner in reversed(bot.reads.items())}
+        for (owner, name), place in firsts.items():
+            if name in bot.writes[owner] or (bot.partial and not owner):
+                continue
+            if name == "visitor":
+                self.unsupported(place, "`visitor`")
+                continue
+            advice = "assign it first"
+            if owner:
+                advice = "a name with `_` is local" if name[0] == "_" else "functions and constants see no globals"
+            if name in bot.names["constant"] or self.words.get(name, _ONE).least == 0:
+                fix = f"; did you mean `{f'@{name}' if name in bot.names['constant'] else f'{name}()'}`?"
+            else:
+                fix = bot.suggest(name, () if name in _HABITS else bot.writes[owner], _HABITS.get(name, advice))
+            bot.warn(place, "unset-variable", f"`{name}` is never set{' here' if owner else ''}, so it is nil{fix}")
