@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import cache
 from typing import Any, TypeAlias, TypeVar, cast, get_args, get_origin
 
 import msgspec
@@ -55,11 +56,13 @@ def place_at(file: str, before: str) -> Place:
     return Place(file, before.count("\n") + 1, len(before) - before.rfind("\n"))
 
 
-def number(text: str) -> int | float | None:
-    """The number that the text spells, if it does so plainly and no digit would be lost."""
+def number(text: str, name: str = "") -> int | float | None:
+    """The number that the text spells, if it does so plainly and loses nothing, as `1.10` would under `version`."""
     if not (match := _NUMBER.fullmatch(text)):
         return None
     value = int(text) if match[2] else float(text)
+    if name.lower().endswith(("version", "versions")) and repr(value) != text:
+        return None
     return value if Decimal(text) == Decimal(repr(value)) else None
 
 
@@ -71,7 +74,7 @@ def shaped(value: Any, kind: type[T], *keys: str | int) -> T:
     if origin is tuple and isinstance(value, list | tuple):
         return cast(T, tuple(shaped(item, inner[0], *keys, index) for index, item in enumerate(value)))
     if isinstance(kind, type) and issubclass(kind, Struct) and isinstance(value, Mapping):
-        fields = {field.name: field for field in msgspec.structs.fields(kind)}
+        fields = _fields(kind)
         for key in value:
             if key not in fields:
                 hint = did_you_mean(key, fields) or f"; the keys are {', '.join(fields)}"
@@ -87,6 +90,11 @@ def shaped(value: Any, kind: type[T], *keys: str | int) -> T:
         words |= {"int": "a whole number", "float": "a number"}
         problem = re.sub(r"`(\w+)[^`]*`", lambda name: words.get(name[1], name[0]), str(reason))
         raise Misfit(f"`{_shown(*keys)}`: " * bool(keys) + problem[0].lower() + problem[1:], *keys) from None
+
+
+@cache
+def _fields(kind: type[Struct]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.name: field for field in msgspec.structs.fields(kind)}
 
 
 def _shown(*keys: str | int) -> str:
@@ -126,8 +134,9 @@ def read_yaml(text: str, file: str, *, typed: bool = True) -> Document:
         if reason.context_mark and re.search("quoted scalar|simple key|flow", reason.context or ""):
             mark = reason.context_mark  # what was left open says more than where that was noticed
         assert mark
-        tab = text[mark.index : mark.index + 1] == "\t"
-        fix = "indent with spaces, not tabs" if tab else f"check the indentation, or {_QUOTE}"
+        fix = f"check the indentation, or {_QUOTE}"
+        if re.search(r"(?m)^ *[\t\xa0]|:\xa0", text):
+            fix = "use plain spaces, not tabs or no-break spaces, to indent and after a colon"
         place = Place(file, mark.line + 1, mark.column + 1)
         raise error(place, f"this is not YAML: {reason.problem}; {fix}", "syntax") from None
     except yaml.reader.ReaderError as reason:
@@ -169,7 +178,7 @@ class _Composer:
             raise error(self.place(event), f"YAML tags are unsupported; {_QUOTE}")
         self.size, self.deepest = size + 1, len(keys)
         if kind == "ScalarEvent":
-            value = self.scalar(event)
+            value = self.scalar(event, next((key for key in reversed(keys) if isinstance(key, str)), ""))
         elif kind == "MappingStartEvent":
             value = self.mapping(keys)
         else:
@@ -197,7 +206,7 @@ class _Composer:
             raise error(self.place(event), _TOO_DEEP)
         return value
 
-    def scalar(self, event: Any) -> Any:
+    def scalar(self, event: Any, name: str) -> Any:
         text = event.value
         self.size += len(text)
         if not event.implicit[0]:
@@ -205,13 +214,15 @@ class _Composer:
         word = _WORDS.get(text.lower(), text)
         if not self.typed:
             return None if word is None else text
-        return word if (value := number(text)) is None else value
+        return word if (value := number(text, name)) is None else value
 
     def mapping(self, keys: Keys) -> dict[str, Any]:
         own: dict[str, Any] = {}
         while type(key := next(self.events)).__name__ != "MappingEndEvent":
             if type(key).__name__ != "ScalarEvent":
                 raise error(self.place(key), f"a key must be text; {_QUOTE}")
+            if key.implicit[0] and key.value.startswith("\xa0"):
+                raise error(self.place(key), "this line is indented with no-break spaces; use plain ones", "syntax")
             if key.value in own:
                 raise error(self.place(key), f"the key `{_shown(key.value)}` appears twice; remove one")
             self.size += len(key.value)

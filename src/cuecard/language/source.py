@@ -78,7 +78,7 @@ def _read(source: Source, file: str) -> None:
         if path.stem.endswith("translations") or path.parts[0] == "translations":
             _translations(source, read_table(text, file))
         else:
-            _constant(source, name, Place(file, 1, 1), lambda: read_table(text, file).records())
+            _constant(source, name, Place(file, 1, 1), lambda: read_table(text, file).records(source.problems))
     elif file in FILES:
         document = read_json(text, file) if text.startswith('{"') else read_yaml(text, file, typed=False)
         settings = settings_from(document, {}, strict=False)
