@@ -35,6 +35,13 @@ def test_a_failing_tool_raises_its_text(shop):
         shop.call_tool("stock", {"product": "hats"})
 
 
+def test_a_tools_error_does_not_repeat_a_secret(old):
+    with pytest.raises(McpError, match=r"^MCP tool error: \*\*\* has expired$"):
+        old(env={"KEY": "sk-private"}).call_tool(
+            "reply", {"content": [text("sk-private has expired")], "isError": True}
+        )
+
+
 def test_skills_resources_and_prompts(shop):
     [skill] = shop.skills()
     assert skill.frontmatter == {"name": "product-copy", "description": "How to describe a product"}
@@ -77,11 +84,20 @@ def test_results_are_decoded(old):
         client.call_tool("reply", {"content": None})
 
 
+@pytest.mark.parametrize("value", ["\ud800", object()])
+def test_arguments_that_are_not_json_fail_alone(old, value):
+    client = old()
+    client.call_tool("first")
+    with pytest.raises(McpError, match=r"surrogate|serialize"):
+        client.call_tool("second", {"value": value})
+    assert client.call_tool("calls") == ["first"]
+
+
 def test_any_json_makes_the_round_trip(old):
     client = old()
     scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
 
-    @settings(derandomize=True, max_examples=50, deadline=None, database=None)
+    @settings(max_examples=50)
     @given(st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8))
     def check(value):
         assert client.call_tool("reply", {"content": [], "structuredContent": {"v": value}}) == {"v": value}

@@ -6,6 +6,7 @@ import sys
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import pytest
@@ -51,10 +52,13 @@ def handshake_only(app):
 
 
 def test_a_timeout_cancels_the_call_and_keeps_the_connection(old):
-    client = old(timeout=1)
-    with pytest.raises(McpTimeoutError, match=r"`old`.* timed out after 1 s; the tool may still have run"):
+    client, calls = old(timeout=0.2), None
+    with pytest.raises(McpTimeoutError, match=r"`old`.* timed out after 0\.2 s; the tool may still have run"):
         client.call_tool("hang")
-    assert client.call_tool("calls") == ["hang", "cancelled"]
+    while calls is None:
+        with suppress(McpTimeoutError):  # on a busy machine
+            calls = client.call_tool("calls")
+    assert calls[:2] == ["hang", "cancelled"]
 
 
 def test_cancelling_an_async_call_tells_the_server(old):

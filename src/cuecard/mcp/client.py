@@ -61,6 +61,7 @@ class Client:
         self.namespace, self.approval = namespace, approval
         self._prefix = f"{namespace}__" if namespace else ""
         self._connection = Connection(transport, namespace, timeout)
+        self._redact = transport.redact
         self._tools: list[Record] | None = None
         self._skills: dict[str, Skill] = {}
         weakref.finalize(self, self._connection.abandon)
@@ -122,8 +123,8 @@ class Client:
         result = _record(await self._connection.request(lambda client: client.call_tool(name, values), acts=True))
         if result.isError:
             text = "\n".join(block.text for block in result.content if block.text)
-            details = result.structuredContent
-            raise McpError(f"MCP tool error: {text or (msgspec.json.encode(details).decode() if details else name)}")
+            text = text or msgspec.json.encode(result.structuredContent or name).decode()
+            raise McpError(self._redact(f"MCP tool error: {text}"))
         return result
 
     def skills(self) -> list[Record]:

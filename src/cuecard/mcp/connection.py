@@ -18,6 +18,8 @@ from contextlib import nullcontext
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import msgspec
+
 from cuecard.errors import CuecardError, UsageError
 from cuecard.mcp.transports import Command, Endpoint
 
@@ -70,6 +72,16 @@ async def run_async(coroutine: Coroutine[Any, Any, T]) -> T:
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, _loop()))
 
 
+async def _mend(message: Any, call_next: Any) -> Any:
+    """Keep one bad value from costing a whole session, or a whole list of tools."""
+    msgspec.json.encode(message.params)  # a lone surrogate fails here, and not in the task that writes to the server
+    result = await call_next(message)
+    if message.method == "tools/list":
+        for tool in result.get("tools", ()):
+            tool["inputSchema"] = tool.get("inputSchema") or {"type": "object", "properties": {}}
+    return result
+
+
 class Session:
     """One life of an SDK client, which the same task has to enter and leave."""
 
@@ -98,6 +110,7 @@ class Session:
                     async with mcp.Client(
                         nullcontext(streams),
                         extensions=[SkillsClientExtension()],
+                        middleware=[_mend],
                         cache=None,
                         validate_tool_results=False,
                     ) as self._client:

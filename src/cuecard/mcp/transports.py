@@ -85,8 +85,9 @@ class Endpoint(Transport):
             raise UsageError("`target` needs a host after the `://`, and a port is a number")
         parts = urlsplit(url)
         self._url, self._headers = url, {"Authorization": f"Bearer {token}"} if token else {}
-        self.name = parts.netloc.rpartition("@")[2]  # hosted servers put keys in the path, too
+        self.name = parts.netloc.rpartition("@")[2]
         self.secrets = [token, parts.password or "", parts.query, *(value for _, value in parse_qsl(parts.query))]
+        self.secrets += re.findall("[^/]{16,}", parts.path)  # some hosts put the key in the path
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
