@@ -17,7 +17,7 @@ from cuecard.errors import Fault, did_you_mean
 from cuecard.runtime.builtins.arguments import as_map
 from cuecard.runtime.builtins.conversions import json_decode, json_encode
 from cuecard.runtime.builtins.dates import duration
-from cuecard.runtime.values import MAX_SIZE, Special, Value, text, truthy
+from cuecard.runtime.values import MAX_SIZE, Special, Value, plain, text, truthy
 
 if TYPE_CHECKING:
     from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
@@ -69,7 +69,7 @@ def prepare(method: str, url: Value, options_or_body: Value = None) -> HttpReque
 
 def _options(given: Value) -> dict[str, Value]:
     if not isinstance(given, dict) or isinstance(given, Special) or given.keys().isdisjoint(_OPTIONS):
-        return {} if given is None else {"body" if isinstance(given, str) else "json": given}
+        return {} if given is None else {"body" if isinstance(plain(given), str) else "json": given}
     for name in given:
         if name not in _OPTIONS:
             hint = did_you_mean(name, _OPTIONS) or "; to send these fields as the body, put them under `json:`"
@@ -116,6 +116,8 @@ async def perform(request: HttpRequest) -> dict[str, Value]:
         cause = str(fault)
     except aiohttp.ClientConnectorError as error:
         cause = gate.refusal or f"cannot connect to {error.host} ({error.os_error.strerror or 'no reason given'})"
+    except aiohttp.InvalidURL:
+        cause = "it needs a valid URL, with any IPv4 address written as four decimal numbers"
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
         cause = f"the request or its reply is malformed ({type(error).__name__})"  # their messages quote the URL
     raise Fault(f"{subject} failed: {cause}")
@@ -151,6 +153,7 @@ def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
 
 async def _exchange(request: HttpRequest, gate: _Gate) -> dict[str, Value]:
     import aiohttp
+    import webencodings
 
     async def once(outgoing: ClientRequest, send: ClientHandlerType) -> ClientResponse:
         try:
@@ -177,10 +180,7 @@ async def _exchange(request: HttpRequest, gate: _Gate) -> dict[str, Value]:
         headers: dict[str, list[str]] = {}
         for name, value in reply.raw_headers:
             headers.setdefault(name.decode(errors="replace").lower(), []).append(value.decode(errors="replace"))
-        try:
-            body = content.decode(reply.charset or "utf-8", "replace")
-        except LookupError:
-            body = content.decode(errors="replace")
+        body, _ = webencodings.decode(bytes(content), webencodings.lookup(reply.charset or "") or "utf-8")
         with suppress(Fault):  # an error page that claims to be JSON stays text
             body = json_decode(body) if reply.content_type.endswith(("/json", "+json")) else body
         joined = {name: ", ".join(values) for name, values in headers.items()}

@@ -14,7 +14,7 @@ from cuecard.runtime.values import Capture, Entity, Intent, Utterance, Value, te
 from cuecard.runtime.vocabulary import Context, word
 
 _PATTERN_SYNTAX = re.compile(r"[|\[]|^[/^]|^\.\*$|<.*>|(?:^|\s)(?:_|@\w)")
-_DENIED = re.compile(r"(?i)(?:\b(?:not|never|without|cannot|dont)\b|n['’]t\b)[^.,;:!?]*$|\bno $")
+_DENIED = re.compile(r"(?i)(?:\b(?:not|never|without|cannot|dont)\b|n['’]t\b)[^.,;:!?]*$|\bno $|(?<!\S)-$")
 
 
 def utterance(text: str, **fields: Value) -> Utterance:
@@ -62,6 +62,7 @@ def expected(context: Context, expecting: Value, message: Utterance) -> Utteranc
         [choice for choice in choices if choice.strip() == typed.strip()]
         or [choice for choice in choices if choice.strip().casefold() == typed.strip().casefold()]
         or [choice for choice in choices if sentence.words and _words(choice) == sentence.words]
+        or [choice for choice in choices if not (sentence.words or typed.strip().isascii()) and typed.strip() in choice]
     )
     others = [option for option in options if not _is_choice(option)]
     if not meant and not any(_is_label(option, sentence) for option in others):
@@ -157,16 +158,28 @@ def _words(choice: str) -> list[str]:
 
 
 def _mentioned(context: Context, choices: list[str], sentence: Sentence) -> list[str]:
-    """The choices that the sentence names, but not those inside a longer one. A sentence that denies one names none."""
-    found = {}
-    for choice in choices:
-        for source in (choice.rstrip("?"), " ".join(_words(choice))):
-            with suppress(Fault):  # the first spelling need not be a pattern
-                if (hit := _find(context, source, sentence)) and hit.end:
-                    found[choice] = hit
-                break
-    if any(_DENIED.search(sentence.text[max(0, hit.start - 100) : hit.start]) for hit in found.values()):
+    """The one choice that the sentence names, if it names no other outside it, and does not deny it."""
+    found = [(choice, hit) for choice in choices if (hit := _mention(context, choice, sentence))]
+    found.sort(key=lambda pair: pair[1].start - pair[1].end)
+    if not found:
         return []
-    spans = {(hit.start, hit.end) for hit in found.values()}
-    whole = min((start for start, _ in spans), default=0), max((end for _, end in spans), default=0)
-    return [choice for choice, hit in found.items() if whole not in spans or (hit.start, hit.end) == whole]
+    (longest, (start, end, *_)), *rivals = found
+    if _DENIED.search(sentence.text[max(0, start - 100) : start]):
+        return []
+    rest = rivals and Sentence(f"{sentence.text[:start]} {sentence.text[end:]}", sentence.locale)
+    for rival, hit in rivals:
+        if (
+            not start <= hit.start <= hit.end <= end
+            or hit[:2] == (start, end)
+            or (rest and _mention(context, rival, rest))
+        ):
+            return []
+    return [longest]
+
+
+def _mention(context: Context, choice: str, sentence: Sentence) -> Match | None:
+    for source in dict.fromkeys([choice.rstrip("?"), " ".join(_words(choice))]):
+        with suppress(Fault):  # a choice need not be a valid pattern
+            if (hit := _find(context, source, sentence)) and hit.end:
+                return hit
+    return None

@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import NamedTuple, TypeAlias
 
+import regex
+
 from cuecard.language.patterns.locales import conventions, language
 from cuecard.language.patterns.times import find_times
+from cuecard.language.patterns.tokens import UNSPACED
 
 Spotted: TypeAlias = Iterator[tuple[tuple[int, int], str | float | None]]
 """Where each candidate stands, and its value if it turned out to have one."""
@@ -67,8 +70,13 @@ def _numbers(text: str, locale: str, _: datetime) -> Spotted:
         yield found.span(), sum(parts)
 
 
+def _spaced(text: str) -> str:
+    """Blank out the scripts that run straight into an address or a number."""
+    return regex.sub(UNSPACED, " ", text)
+
+
 def _emails(text: str, *_: object) -> Spotted:
-    for found in re.finditer(r"(?<![\w+%-])\w[\w.+%'-]{0,63}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,63}", text):
+    for found in re.finditer(r"(?<![\w+%-])\w[\w.+%'-]{0,63}@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,63}", _spaced(text)):
         yield found.span(), found[0]
 
 
@@ -80,7 +88,7 @@ def _urls(text: str, *_: object) -> Spotted:
 
 
 def _phone_numbers(text: str, *_: object) -> Spotted:
-    for found in re.finditer(r"(?<![\w+])\+?(?:\(\+?\d+\)|\d)(?:[ .-]?(?:\(\d+\)|\d))*+", text):
+    for found in re.finditer(r"(?<![\w+])\+?(?:\(\+?\d+\)|\d)(?:[ .-]?(?:\(\d+\)|\d))*+", _spaced(text)):
         digits = re.sub(r"\D", "", found[0].replace("(0)", "") if "+" in found[0] else found[0])
         other = re.match(r"\d{4}-\d\d-\d\d\b|\d\d?[.-]\d\d?[.-]\d{4}\b|\d+\.\d\d?$", found[0])  # a date or an amount
         yield found.span(), "+" * ("+" in found[0]) + digits if 7 <= len(digits) <= 15 and not other else None

@@ -35,7 +35,7 @@ def _read(found: re.Match[str], locale: str, now: datetime) -> datetime | None:
     if found["moment"]:
         return _parse(found["moment"], locale, now)
     named, day = found["day"], now.replace(hour=0, minute=0, second=0, microsecond=0)
-    if named:
+    if named and named.lower() != "tonight":
         has_year = re.search(r"\d{4}|\d[-/.]\d+[-/.]\d", named)
         # The search starts from the eve, so that today's own date is not put off for a year.
         base = day - timedelta(seconds=1) if re.search(r"\d", named) else day
@@ -45,10 +45,12 @@ def _read(found: re.Match[str], locale: str, now: datetime) -> datetime | None:
     if not (clock := (found["before"] or found["after"] or found["hour"] or found["alone"] or "").lower()):
         return day
     hour, minute, second, *_ = [*map(int, re.findall(r"\d+", clock) or [12 * (clock == "noon")]), 0, 0]
-    if "p" in clock or (found["hour"] and 1 <= hour <= 6):
-        hour = hour % 12 + 12
-    elif "a" in clock:
+    if "a" in clock:
         hour %= 12
+    elif re.search(r"(?i)\d ?p|afternoon|evening|tonight", found[0]) or (
+        found["hour"] and not found["part"] and hour < 7
+    ):
+        hour += 12 * (0 < hour < 12)
     time = day.replace(hour=hour, minute=minute, second=second)
     return time if named or time >= now else time + timedelta(days=1)
 
@@ -66,6 +68,8 @@ def _parse(text: str, locale: str, now: datetime, **settings: object) -> datetim
         time: datetime | None = dateparser.parse(text, languages=_languages(locale), settings=settings)
     except (ValueError, OverflowError):
         return None
+    if time and (numeric := re.match(r"\d{4}[-/](\d+)", text)) and int(numeric[1][:3]) != time.month:
+        return None  # the library swaps an impossible month with the day
     return time and time.replace(tzinfo=time.tzinfo or now.tzinfo)
 
 
@@ -91,12 +95,13 @@ def _rule(locale: str) -> re.Pattern[str]:
     return re.compile(
         rf"""(?<![\w:])(?:
             (?P<moment>{_ISO}|in\ (?:\d{{1,3}}|an?)\ (?:minute|hour|day|week|month)s?)
-          | (?:(?P<before>{_CLOCK})\ (?:on\ )?)?
+          | (?:(?P<before>{_CLOCK})[.,]?\ (?:on\ )?)?
             (?P<day>\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d
               | (?:(?:{day}),?\ )?
                 (?:\d\d?(?:st|nd|rd|th|\.)?\ (?:of\ |de\ )?(?:{month})|(?:{month})\ \d\d?(?:st|nd|rd|th)?)
                 (?:,?\ (?:de\ )?\d{{4}})?
-              | (?:next\ |last\ |(?:the\ )?day\ after\ )?(?:{day}))
+              | (?:next\ |last\ |(?:the\ )?day\ after\ )?(?:{day})|tonight)
+            (?:\ (?P<part>morning|afternoon|evening))?
             (?:,?\ (?:[^\W\d]{{1,3}}\ ){{0,2}}(?P<after>{_CLOCK})|\ at\ (?P<hour>[01]?\d|2[0-3]))?
           | (?P<alone>{_CLOCK})
         )(?!\w|:\d)""",

@@ -15,8 +15,10 @@ from cuecard.language.patterns.locales import language
 MAX_TEXT = 100_000
 
 # In scripts that put no space between words, each character is a token. "Can't" stays whole, lest it match `can`.
-_LETTER = r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=SA}]]"
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=SA}]"
+_LETTER = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
 _TOKEN = regex.compile(rf"(?V1)\d+(?:[.,]\d+)++|(?:{_LETTER}\p{{M}}*)+(?:(?<=[nN])['’][tT]\b)?|(?![\s\p{{Cf}}])\X")
+_WORD = regex.compile(r"[\p{L}\p{N}\p{Sc}]|(?<!\S)-\d")
 _ACCENTS = regex.compile(r"[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652\ufe0f\p{Emoji_Modifier}\p{Cf}]|(?<=n)'")
 _PLAIN = str.maketrans("øłđı’‘“”", "oldi''\"\"")
 # What the library's English dictionary lacks or has wrong.
@@ -44,9 +46,14 @@ class Sentence:
         self.text, self.locale = text, locale
         self.spans = [token.span() for token in _TOKEN.finditer(text)]
         self.keys = [fold(text[start:end]) for start, end in self.spans]
-        self.words = [key for key in self.keys if key[:1].isalnum()]
         self.by_key = _positions(self.keys)
         self.entities: dict[object, Any] = {}
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The keys less punctuation and emoji. A currency or minus sign stays, as it changes what a number means."""
+        pairs = zip(self.keys, self.spans, strict=True)
+        return [key for key, (start, _) in pairs if _WORD.match(self.text, start)]
 
     @cached_property
     def lemmas(self) -> list[str]:

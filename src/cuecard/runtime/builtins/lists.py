@@ -61,7 +61,8 @@ def contains(whole: Value, part: Value) -> bool:
 
 @word()
 def flatten(items: Value) -> list[Value]:
-    flat, waiting, seen = [], [as_list("flatten", items)], 0
+    flat: list[Value] = []
+    waiting, seen = [as_list("flatten", items)], 0
     while waiting:
         if isinstance(one := waiting.pop(), list):
             bounded(seen := seen + len(one))
