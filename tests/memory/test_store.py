@@ -4,7 +4,7 @@ from uuid import UUID
 import pytest
 
 from cuecard.errors import UsageError
-from cuecard.memory import Memory
+from cuecard.memory import Memory, ranking
 from cuecard.storage.database import Database
 from scriptling.ai import memory
 
@@ -92,3 +92,21 @@ def test_recall_keeps_a_memory_from_fading(mem, wait):
     mem.recall("rowing")
     wait(days=15)
     assert mem.compact().removed == 0
+
+
+def test_no_call_reads_a_whole_scope(monkeypatch):
+    monkeypatch.setattr(ranking, "DEPTH", 10)
+    mem, steps = Memory(database := Database()), []
+    with database.transaction() as connection:
+        connection.set_progress_handler(lambda: steps.append(1), 1)
+
+    def steps_with(numbers):
+        for number in numbers:
+            mem.remember(f"Locker {number} is free")
+        steps.clear()
+        for query in ("", "free locker", "locker 7"):
+            mem.recall(query)
+        mem.forget(mem.remember("Lena rows across town most days").id)
+        return len(steps)
+
+    assert 1.1 * steps_with(range(50)) > steps_with(range(50, 400))

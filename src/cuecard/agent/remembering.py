@@ -57,4 +57,4 @@ def memory_prompt(memory: Any) -> str:
     """How to use the tools, then the preferences. Each is one line of a list, and cannot pass for anything else."""
     texts = (" ".join(entry["content"].split()) for entry in memory.recall("", limit=-1, type="preference"))
     lines = "".join("\n- " + "\\" * text.startswith("#") + text for text in texts)
-    return f"{_GUIDANCE}\n\n## Remembered Preferences\n{lines}" if lines else _GUIDANCE
+    return f"{_GUIDANCE}\n\n## Remembered Preferences{lines}" if lines else _GUIDANCE

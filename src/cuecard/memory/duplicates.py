@@ -75,7 +75,7 @@ def restated(shelf: Shelf, new: Row) -> Row | None:
         ):
             break
         fingerprints.append(_digest(essence))
-    return _closest(shelf.find("fingerprint", fingerprints), new, BY_RULE)
+    return _closest(shelf.find("fingerprint", *fingerprints), new, BY_RULE)
 
 
 def resembled(shelf: Shelf, new: Row) -> Row | None:
@@ -86,7 +86,7 @@ def resembled(shelf: Shelf, new: Row) -> Row | None:
     rarest = sorted(stems, key=lambda term: frequencies.get(term, 0))[: spare + 2]
     shared = Counter(slot for term in rarest for slot in shelf.postings(term, new.type, DEPTH))
     slots = [slot for slot, count in shared.most_common(DEPTH) if count >= len(rarest) - spare]
-    return _closest(shelf.find("slot", slots), new, BY_MODEL)
+    return _closest(shelf.at(slots), new, BY_MODEL)
 
 
 def ask_model(client: Any, model: str, old: Row, new: Row) -> Merge | None:

@@ -29,7 +29,7 @@ def best_matches(shelf: Shelf, query: str, type: str, limit: int, now: float) ->
     frequencies = shelf.frequencies(terms) or shelf.frequencies(ideographs(query) if len(terms) > 1 else ())
     scores = _bm25(shelf, frequencies, type, limit) if frequencies else {}
     bar = _bar(scores, limit)
-    rows = shelf.find("slot", [slot for slot, score in scores.items() if score >= bar])
+    rows = shelf.at([slot for slot, score in scores.items() if score >= bar])
     return nlargest(
         limit, rows, key=lambda row: (scores[row.slot] * (1 + TIE_BREAK * prominence(row, now)), row.serial)
     )

@@ -61,7 +61,7 @@ class Memory:
     def forget(self, id: str) -> bool:
         """Remove a memory, and tell whether this scope had it."""
         with self._shelf() as shelf:
-            for row in (rows := shelf.find("id", [_text("id", id)])):
+            for row in (rows := shelf.find("id", _text("id", id))):
                 shelf.remove(row)
         return bool(rows)
 
@@ -83,7 +83,7 @@ class Memory:
     def _compact(self, id: str) -> bool:
         """Prune one memory, or merge it into an older one. Other writers get their turn in between."""
         with self._shelf() as shelf:
-            if not (rows := shelf.find("id", [id])):
+            if not (rows := shelf.find("id", id)):
                 return False
             if _faded(row := rows[0]):
                 shelf.remove(row)
@@ -103,7 +103,7 @@ class Memory:
         if not (old and merge and 0 < len(merge.new_content.strip()) <= MAX_CHARACTERS):
             return None
         with self._shelf() as shelf:
-            current = {(row.id, row.content): row for row in shelf.find("id", [old.id, new.id])}
+            current = {(row.id, row.content): row for row in shelf.find("id", old.id, new.id)}
             if (old := current.get((old.id, old.content))) and (same := current.get((new.id, new.content))):
                 return _merge(shelf, old, same, merge.new_content.strip(), merge.importance or 0)
         return None

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 SERIALS = 1 << 40
 """A slot is `length * SERIALS - serial`: in slot order, short memories come first, and of those the new ones."""
@@ -87,10 +87,13 @@ class Shelf:
         )
         return rows
 
-    def find(self, column: str, values: Collection[object]) -> list[Row]:
-        """The memories whose `id`, `slot` or `fingerprint` is among the values."""
-        rows = self._among(f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND {column}", values)
-        return list(map(Row._make, rows))
+    def find(self, column: Literal["id", "fingerprint"], *values: object) -> list[Row]:
+        # Slots first: asked for whole rows, SQLite would rather read the entire scope than use the index.
+        query = f"SELECT slot FROM memories WHERE scope = ? AND {column} = ?"
+        return self.at([slot for value in values for (slot,) in self._execute(query, value)])
+
+    def at(self, slots: Collection[int]) -> list[Row]:
+        return list(map(Row._make, self._among(f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND slot", slots)))
 
     def ids(self) -> list[str]:
         """Every id, that of the oldest text first."""
