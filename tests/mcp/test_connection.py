@@ -85,6 +85,13 @@ def test_a_dead_server_is_explained_and_restarted_without_repeating_the_call(old
     assert client.call_tool("calls") == []
 
 
+def test_the_whole_of_stderr_is_read_before_a_death_is_reported(old, monkeypatch):
+    redact = transports.Transport.redact
+    monkeypatch.setattr(transports.Transport, "redact", lambda *given: time.sleep(0.05) or redact(*given))
+    with pytest.raises(McpError, match=r"last words$"):
+        old().call_tool("die", {"words": "x" * 100_000 + "last words"})
+
+
 def test_a_server_that_died_while_idle_is_restarted_once_for_all_callers(old):
     client = old()
     os.kill(first := client.call_tool("pid"), signal.SIGKILL)

@@ -21,7 +21,7 @@ def shop():
         instructions="Write two sentences, in the voice of [the tone guide](refs/tone.md).",
         files={"refs/tone.md": "Warm and plain.", "refs/prices.json": '{"mug": 1.10}'},
     )
-    server, left = MCPServer("shop", extensions=[Skills(copy)], log_level="CRITICAL"), dict(STOCK)
+    server, left = MCPServer("shop", extensions=[Skills(copy)], log_level=None), dict(STOCK)
 
     @server.tool(structured_output=False)
     def search(query: str) -> str:

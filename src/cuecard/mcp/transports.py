@@ -55,6 +55,7 @@ class Command(Transport):
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
+        import anyio
         from mcp.client.stdio import StdioServerParameters, stdio_client
 
         parameters = StdioServerParameters(command=self._command, args=self._args, env=self._env)
@@ -65,8 +66,8 @@ class Command(Transport):
                 async with stdio_client(parameters, stderr) as streams:
                     yield streams
         finally:
-            await asyncio.wait([draining], timeout=1)  # a grandchild may hold the pipe open
-            draining.cancel()
+            with anyio.move_on_after(1, shield=True):  # a grandchild may hold the pipe open
+                await draining
 
     def _drain(self, descriptor: int) -> None:
         """Keep the end of the child's stderr, with enough before it that a secret is redacted whole."""
