@@ -1,0 +1,3 @@
+- {number: 1042, item: kettle, price: 35, status: was delivered on Monday}
+- {number: 1043, item: desk lamp, price: 48, status: has shipped and arrives on Thursday}
+- {number: 1044, item: wool blanket, price: 60, status: is being packed and ships tomorrow}

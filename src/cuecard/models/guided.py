@@ -1,0 +1,175 @@
+"""Tool calls for a small model that cannot make them itself, as three questions that it can answer.
+
+Which intent does the user's message have? What are that tool's arguments? Given its result, what is the answer?
+Each question's prompt keeps its start from turn to turn, so that a server's prompt cache serves it.
+"""
+
+import json
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+
+from cuecard.events import Emit
+from cuecard.messages import CUE, Message, Reasoning, ToolCall, ToolSpec, Usage, new_call_id
+from cuecard.models.protocol import Reply, Request
+
+Send: TypeAlias = Callable[[Request, Emit | None], Awaitable[Reply]]
+
+ORIGIN = "guided"
+"""Marks an answer that asks for a tool's missing arguments, with the tool's name as its data."""
+RECALLED_MESSAGES = 3
+BRIEF_WORDS = 3
+FAREWELL = "The user says goodbye, is leaving or needs nothing more"
+SMALLTALK = "A greeting, thanks or chat about something else"
+NUMBERS = {word: str(n) for n, word in enumerate(re.findall(r"\w+", "zero one two three four five six seven eight nine ten"))}
+# Asked which tool suits a goodbye, a small model picks one even if none does, so this is read from the descriptions.
+ENDING = re.compile(
+    r"good-?bye|farewell|needs? nothing (else|more)"
+    r"|\b(end|close|finish|stop)\w* (of )?(the |this )?(conversation|chat)"
+    r"|(conversation|chat) (is|has) (over|ended|finished|done|complete)",
+    re.IGNORECASE,
+)
+
+
+async def guided_reply(send: Send, request: Request, emit: Emit | None = None) -> Reply:
+    """Answer as a model with tool calling would, with at most one call for each message of the user."""
+    guide = _Guide(send, request)
+    last = request.messages[-1]
+    if request.tools and last.role == "user" and last.text != CUE.text:
+        reply = await guide.respond(emit)
+    else:
+        reply = await guide.answer(emit)
+    return replace(reply, usage=guide.usage)
+
+
+class _Guide:
+    def __init__(self, send: Send, request: Request) -> None:
+        self._send = send
+        self._request = replace(request, tools=(), temperature=request.temperature or 0)
+        self._tools = {tool.name: tool for tool in request.tools}
+        self._said = [message.text for message in request.messages if message.role == "user" and message.text != CUE.text]
+        self.usage: Usage | None = None
+
+    async def respond(self, emit: Emit | None) -> Reply:
+        intents = _intents(list(self._tools.values()))
+        intent = await self._classify(intents)
+        awaited = self._tools.get(_awaited(self._request.messages))
+        terse = len(self._said[-1].split()) <= BRIEF_WORDS
+        tool = awaited if awaited and intent != "farewell" and (terse or not intents[intent]) else intents[intent]
+        if not tool:
+            return await self.answer(emit)
+        arguments = await self._extract(tool, self._said[-1])
+        if _missing(tool, arguments) and len(self._said) > 1:
+            arguments = await self._extract(tool, "\n".join(self._said[-RECALLED_MESSAGES:])) | arguments
+        if missing := _missing(tool, arguments):
+            return await self._ask_for(tool, missing, emit)
+        call = ToolCall(new_call_id(), tool.name, json.dumps(arguments, ensure_ascii=False))
+        return Reply(Message("assistant", calls=(call,)), "tool_calls", model=self._request.model)
+
+    async def answer(self, emit: Emit | None, note: str = "") -> Reply:
+        messages = _as_plain_text(self._request.messages)
+        if note:
+            messages[-1] = _noted(messages[-1], note)
+        return await self._sent(replace(self._request, messages=messages), emit)
+
+    async def _classify(self, intents: dict[str, ToolSpec | None]) -> str:
+        general = {"farewell": FAREWELL, "smalltalk": SMALLTALK}
+        listed = "".join(
+            f"- {name}: {tool.description if tool and tool.name == name else general[name]}\n"
+            for name, tool in intents.items()
+        )
+        instruction = f"Classify the user's message as one of these intents:\n{listed}Answer in JSON."
+        schema = {"type": "object", "properties": {"intent": {"enum": list(intents)}}, "required": ["intent"]}
+        intent = str((await self._fill(schema, instruction, self._said[-1])).get("intent"))
+        return intent if intent in intents else "smalltalk"
+
+    async def _extract(self, tool: ToolSpec, text: str) -> dict[str, Any]:
+        """The arguments that `text` gives, without any that the model made up."""
+        properties = tool.parameters.get("properties")
+        if not properties:
+            return {}
+        listed = "".join(f"- {name}: {_described(tool, name)}\n" for name in properties)
+        instruction = f"{tool.name}: {tool.description}\nExtract its arguments from the user's message:\n{listed}"
+        found = await self._fill(tool.parameters, f"{instruction}Answer in JSON.", text)
+        words = _words(text)
+        return {name: value for name, value in found.items() if _is_given(value, properties.get(name, {}), words)}
+
+    async def _ask_for(self, tool: ToolSpec, missing: list[str], emit: Emit | None) -> Reply:
+        wanted = "; ".join(_described(tool, name) for name in missing)
+        reply = await self.answer(emit, f"You cannot help yet. Ask me, in one short question, for: {wanted}")
+        return replace(reply, message=replace(reply.message, reasoning=Reasoning(ORIGIN, tool.name)))
+
+    async def _fill(self, schema: dict[str, Any], instruction: str, text: str) -> dict[str, Any]:
+        messages = [Message("system", instruction), Message("user", text)]
+        question = replace(self._request, messages=messages, output_schema=schema, temperature=0, max_tokens=None)
+        return ToolCall("", "", (await self._sent(question, None)).message.text).parsed() or {}
+
+    async def _sent(self, request: Request, emit: Emit | None) -> Reply:
+        reply = await self._send(request, emit)
+        if reply.usage:
+            self.usage = (self.usage or Usage()) + reply.usage
+        return reply
+
+
+def _intents(tools: list[ToolSpec]) -> dict[str, ToolSpec | None]:
+    """What a message can be classified as, each with the tool that it calls."""
+    endings = [tool for tool in tools if ENDING.search(f"{tool.name} {tool.description}")]
+    intents: dict[str, ToolSpec | None] = {tool.name: tool for tool in tools}
+    intents.setdefault("farewell", endings[0] if len(endings) == 1 else None)
+    intents.setdefault("smalltalk", None)
+    return intents
+
+
+def _awaited(messages: Sequence[Message]) -> str:
+    """The name of the tool whose arguments the latest answer asked for, if it did."""
+    mark = next((message.reasoning for message in reversed(messages) if message.role == "assistant"), None)
+    return str(mark.data) if mark and mark.origin == ORIGIN else ""
+
+
+def _described(tool: ToolSpec, parameter: str) -> str:
+    return str(tool.parameters.get("properties", {}).get(parameter, {}).get("description") or parameter)
+
+
+def _missing(tool: ToolSpec, arguments: dict[str, Any]) -> list[str]:
+    return [name for name in tool.parameters.get("required", ()) if name not in arguments]
+
+
+def _words(text: str) -> set[str]:
+    words = set(re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=\d),(?=\d{3})", "", text.casefold())))
+    return words | {NUMBERS[word] for word in words & NUMBERS.keys()}
+
+
+def _is_given(value: Any, schema: dict[str, Any], said: set[str]) -> bool:
+    """Whether the user said all the numbers of a free value, and most of its words."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or "enum" in schema:
+        return True
+    words = _words(str(value).removesuffix(".0"))
+    return 2 * len(words & said) > len(words) and not any(map(str.isdigit, words - said))
+
+
+def _as_plain_text(history: Sequence[Message]) -> list[Message]:
+    """The history for a chat template that knows no tools: each result is a note in the user's turn."""
+    calls = {call.id: call for message in history for call in message.calls}
+    plain: list[Message] = []
+    for message in history:
+        if message.role == "tool":
+            if not plain or plain[-1].role != "user":
+                plain.append(Message("user"))
+            plain[-1] = _noted(plain[-1], _outcome(calls[message.call_id], message))
+        elif message.content:
+            plain.append(Message(message.role, message.content))
+    return plain
+
+
+def _outcome(call: ToolCall, result: Message) -> str:
+    if result.text.startswith(("Bot: ", "User: ")):
+        return f"This is now dealt with, as follows:\n{result.text}\nDo not repeat it. Only ask whether I need anything else."
+    if result.failed:
+        return f"{call.name} failed: {result.text}\nTell me briefly that it did not work."
+    return f"Result of {call.name} {call.arguments}: {result.text}\nAnswer briefly, using only this result."
+
+
+def _noted(message: Message, note: str) -> Message:
+    return Message("user", f"{message.text}\n\n[{note}]".lstrip())
