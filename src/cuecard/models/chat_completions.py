@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.messages import Message, ToolSpec, Usage
-from cuecard.models.exchange import Exchange, Listener, PartialCall, dump, sendable_arguments
+from cuecard.models.exchange import Exchange, Listener, PartialCall, dump
 from cuecard.models.failures import refusal
 from cuecard.models.history import alternate, arrange, json_instruction, lift_images, parts
 from cuecard.models.protocol import Request
@@ -26,7 +26,7 @@ class _Function(Struct):
     arguments: Any = None
 
 
-class _Call(Struct):
+class _Call(_Function):
     index: int | None = None
     id: str | int | None = None
     function: _Function | None = None
@@ -115,12 +115,12 @@ class ChatCompletions(Exchange):
         if message.calls:
             fields["tool_calls"] = [
                 {
-                    "id": self.call_id(call.id),
+                    "id": call.id,
                     "type": "function",
-                    "function": {"name": call.name, "arguments": sendable_arguments(call)},
+                    "function": {"name": call.name, "arguments": call.arguments},
                     **(extra or {}),
                 }
-                for call, extra in zip_longest(message.calls, carried.get("calls", ()))
+                for call, extra in zip_longest(self.sendable(message), carried.get("calls", ()))
                 if call
             ]
         return dump(carried.get("message", {}) | fields)
@@ -193,7 +193,7 @@ class ChatCompletions(Exchange):
 
     def _read_call(self, fields: dict[str, Any], *, whole: bool, first: bool) -> None:
         delta = msgspec.convert(fields, _Call)
-        function, given_id = delta.function or _Function(), str(delta.id or "")
+        function, given_id = delta.function or delta, str(delta.id or "")
         piece = function.arguments
         piece = piece if isinstance(piece, str) else "" if piece is None else dump(piece).decode()
         slot = None if whole else self._slot(delta.index, given_id, function.name, piece, first)
@@ -203,7 +203,9 @@ class ChatCompletions(Exchange):
         self._slots[delta.index] = self._slots[None] = slot
         call = self.calls[slot]
         call.id, call.name = call.id or given_id, call.name or function.name or ""
-        call.extra |= {key: value for key, value in fields.items() if value and key not in _CALL_KEYS}
+        call.extra |= {
+            key: value for key, value in fields.items() if value and key not in ("type", *_Call.__struct_fields__)
+        }
         self.add_arguments(slot, piece)
 
     def _slot(self, index: int | None, given_id: str, name: str | None, piece: str, first: bool) -> int | None:
@@ -231,9 +233,6 @@ class ChatCompletions(Exchange):
         if any(call.extra for call in self.calls):
             carried["calls"] = [call.extra for call in self.calls]
         return carried
-
-
-_CALL_KEYS = {"index", "id", "type", "function"}
 
 
 def _tool(tool: ToolSpec) -> bytes:

@@ -1,43 +1,53 @@
-"""The client of a provider: one path for every request, with its retries, deadline and fallback."""
+"""The client of a provider."""
 
 from __future__ import annotations
 
-import asyncio
-import random
+import os
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
-from urllib.parse import urlsplit
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any, Literal, TypedDict, Unpack, get_args
 
 from msgspec.structs import replace
 
-from cuecard.errors import AuthenticationError, ProviderError, ProviderTimeoutError, RateLimitError, UsageError
+from cuecard import blocking
+from cuecard.errors import AuthenticationError, ContextOverflowError, ProviderError, RateLimitError, UsageError
 from cuecard.events import Emit
-from cuecard.models.chat_completions import ChatCompletions
-from cuecard.models.exchange import Exchange, Listener
+from cuecard.messages import Message, ToolSpec
+from cuecard.models.completions import text
+from cuecard.models.exchange import Exchange, Listener, Lookup
 from cuecard.models.failures import Failure
 from cuecard.models.protocol import EmptyReplyError, Reply, Request
-from cuecard.models.providers import OPENAI, Api, Provider, adapted, locate
+from cuecard.models.providers import ALIASES, OLLAMA, OPENAI, PROVIDERS, Api, locate, owner
+from cuecard.models.recorder import Recorder, Stream
+from cuecard.models.sender import Sender
 from cuecard.models.thinking import ThinkingFilter
+from cuecard.records import Record
 
-if TYPE_CHECKING:
-    from cuecard.models.transport import Endpoint
+Messages = str | Iterable[Mapping[str, Any]]
 
-DEFAULT_TIMEOUT = 600
-LONGEST_BACKOFF = 30
-LONGEST_RETRY_AFTER = 120
-FORMATS: dict[str, type[Exchange]] = {"chat": ChatCompletions}
+
+class Options(TypedDict, total=False):
+    """The settings of one request. `timeout` is in seconds and covers its retries."""
+
+    system_prompt: str | None
+    tools: Iterable[Mapping[str, Any]] | None
+    temperature: float | None
+    top_p: float | None
+    max_tokens: int | None
+    extra_body: Mapping[str, Any] | None
+    timeout: float | None
 
 
 class Client:
-    """A provider of models. Making one does no I/O, and it never needs closing."""
+    """A provider of models. Making one does no I/O, and it never needs closing. `docs/providers.md` has the options."""
 
     def __init__(
         self,
         base_url: str = "",
         *,
         provider: str = OPENAI,
-        api_key: str = "",
+        api_key: str | None = "",
         max_tokens: int | None = None,
         temperature: float | None = None,
         top_p: float | None = None,
@@ -46,33 +56,168 @@ class Client:
         retry_backoff: float = 1.0,
         retry_on_rate_limit: bool = True,
         retry_on_server_error: bool = True,
+        prompt_caching: bool = True,
+        api: Api | None = None,
         tool_calls: Literal["native", "guided"] = "native",
+        think_tag_in_prompt: bool = False,
         fallback: Client | tuple[Client, str] | None = None,
     ) -> None:
-        self._provider = locate(provider, base_url)
-        self._guided = tool_calls == "guided"
-        self._headers = {"content-type": "application/json"} | (
-            {"authorization": f"Bearer {api_key}"} if api_key else {}
+        if tool_calls not in ("native", "guided"):
+            raise UsageError(f'`tool_calls` is "native" or "guided", not {tool_calls!r}')
+        if api and api not in get_args(Api):
+            raise UsageError(f'`api` is "chat", "responses" or "messages", not {api!r}')
+        row = locate(provider, base_url or "")
+        row = replace(row, api=api or row.api, caching=prompt_caching)
+        sent, secrets = _headers(row.api, row.key_header, (api_key or "").strip(), headers or {})
+        self._sender = Sender(
+            row, sent, secrets, max_retries, retry_backoff, retry_on_rate_limit, retry_on_server_error
         )
+        defaults = {"max_tokens": max_tokens or None, "temperature": temperature, "top_p": top_p}
+        self._defaults = {name: value for name, value in defaults.items() if value is not None}
+        self._guided, self._opened = tool_calls == "guided", think_tag_in_prompt
+        self._fallback = (fallback, None) if isinstance(fallback, Client) else fallback
+
+    @property
+    def base_url(self) -> str:
+        return self._sender.address
+
+    def __repr__(self) -> str:
+        return f"Client({self.base_url!r})"
+
+    def completion(self, model: str, messages: Messages, **options: Unpack[Options]) -> Record:
+        """The model's reply as a Chat Completions record, whichever format the provider speaks."""
+        return blocking.run(self._complete(_request(model, messages, options), Recorder()))
+
+    def completion_stream(self, model: str, messages: Messages, **options: Unpack[Options]) -> Stream:
+        """The model's reply as it arrives, in Chat Completions chunks."""
+        return Stream(partial(self._complete, _request(model, messages, options)))
+
+    def ask(self, model: str, messages: Messages, **options: Unpack[Options]) -> str:
+        """The text of the model's reply, without thinking."""
+        return text(self.completion(model, messages, **options))
+
+    def models(self) -> Record:
+        """The provider's models, under `data`."""
+        return Record({"object": "list", **self._look_up("models", Request("", ()))})
+
+    def embedding(self, model: str, input: str | list[str]) -> Record:
+        """A vector for each text, under `data`."""
+        if not self._sender.provider.embeddings:
+            raise UsageError(f"{self.base_url} has no embeddings; use another provider for them")
+        return self._look_up("embeddings", Request(model, (), extra_body={"input": input}))
 
     async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
-        if self._guided:
+        try:
+            if not self._guided:
+                return await self._native_reply(request, emit)
             from cuecard.models.guided import guided_reply
 
             return await guided_reply(self._native_reply, request, emit)
-        return await self._native_reply(request, emit)
+        except ProviderError as error:
+            if not (second := self._second_try(error, request)):
+                raise
+            return await second[0].reply(second[1], emit)
 
     async def _native_reply(self, request: Request, emit: Emit | None = None) -> Reply:
-        from cuecard.models.transport import Endpoint
+        listener = ThinkingFilter(emit, opened=self._opened)
 
-        exchange = ChatCompletions(self._provider, listener := ThinkingFilter(emit))
+        def accept(exchange: Exchange) -> Reply:
+            reply = listener.finish(exchange.reply())
+            if reply.finish == "stop" and not reply.message.content:
+                raise Failure(f"sent an empty reply (finish reason: {exchange.reason or 'none'})", EmptyReplyError)
+            return reply
+
         try:
-            async with asyncio.timeout(request.timeout or DEFAULT_TIMEOUT):
-                await Endpoint(self._provider.url, exchange.path, self._headers).send(
-                    exchange.encode(request), exchange
-                )
-            return listener.finish(exchange.reply())
-        except Failure as failure:
-            raise failure.kind(f"{self._provider.url} {failure.text}", status=failure.status) from None
-        except TimeoutError:
-            raise ProviderTimeoutError(f"{self._provider.url} timed out") from None
+            return await self._sender.send(self._with_defaults(request), listener, accept)
+        except ProviderError:
+            listener.retract()  # whoever answers next starts on a clean slate
+            raise
+
+    async def _complete(self, request: Request, recorder: Recorder) -> Record:
+        if self._guided and request.tools:
+            return recorder.record(request, await self.reply(request))
+        try:
+            return await self._sender.send(
+                self._with_defaults(request), recorder, lambda exchange: recorder.record(request, exchange.reply())
+            )
+        except ProviderError as error:
+            if not (second := self._second_try(error, request)) or not recorder.retract():
+                raise
+            return await second[0]._complete(second[1], recorder)
+
+    def _look_up(self, path: str, request: Request) -> Record:
+        return blocking.run(
+            self._sender.send(request, Listener(), lambda lookup: Record(lookup.head), partial(Lookup, path))
+        )
+
+    def _with_defaults(self, request: Request) -> Request:
+        unset = {name: value for name, value in self._defaults.items() if getattr(request, name) is None}
+        return replace(request, **unset) if unset else request
+
+    def _second_try(self, error: ProviderError, request: Request) -> tuple[Client, Request] | None:
+        """The fallback and its request, if the fault is the provider's and not the request's."""
+        down = isinstance(error, RateLimitError) or error.status in (None, 408, 409) or (error.status or 0) >= 500
+        if not (down and self._fallback) or isinstance(error, AuthenticationError | ContextOverflowError):
+            return None
+        client, model = self._fallback
+        return client, request if model is None else replace(request, model=model)
+
+
+def connect(
+    model: str, base_url: str = "", api_key: str = "", environ: Mapping[str, str] = os.environ
+) -> tuple[Client, str]:
+    """The client and the model's name for `name` or `provider:name`.
+
+    Without `api_key`, CUECARD_API_KEY goes to a given base URL, and a provider's own variable to its own host.
+    """
+    prefix, colon, name = model.partition(":")
+    provider = ALIASES.get(prefix.lower(), prefix.lower())
+    tagged = base_url and re.match(r"latest$|instruct$|[\d.]+b\b", name)  # such as Ollama's model `mistral:7b`
+    if not colon or provider not in PROVIDERS or tagged:
+        provider, name = OPENAI, model
+    key = api_key or (environ.get("CUECARD_API_KEY", "") if base_url else "")
+    if not base_url and provider == "azure":
+        base_url = environ.get("AZURE_OPENAI_ENDPOINT", "")
+    if not base_url and provider == OLLAMA and not (key or environ.get(PROVIDERS[OLLAMA].key_variable)):
+        base_url = "http://localhost:11434"
+    if not key and (host := owner(locate(provider, base_url).url)):
+        key = environ.get(PROVIDERS[host].key_variable, "")
+    return Client(base_url, provider=provider, api_key=key), name
+
+
+def _headers(api: Api, key_header: str, key: str, extra: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The headers of every request, and the secrets in them."""
+    headers = {"content-type": "application/json"} | ({"anthropic-version": "2023-06-01"} if api == "messages" else {})
+    if key:
+        headers |= {key_header: key} if key_header else {"authorization": f"Bearer {key}"}
+    headers |= {name.lower(): value for name, value in extra.items()}
+    secrets = []
+    for name, value in headers.items():
+        if not isinstance(value, str) or not value.isprintable():
+            raise UsageError(f"the `{name}` header or the key in it is not one line of text; check how it was pasted")
+        if re.search("auth|key|token|secret", name):
+            secrets += [word for word in value.split()[-1:] if len(word) > 3]
+    return headers, secrets
+
+
+def _request(model: str, messages: Messages, options: Options) -> Request:
+    if unknown := options.keys() - Options.__annotations__:
+        raise TypeError(f"unexpected keyword argument `{min(unknown)}`; a provider's own fields go in `extra_body`")
+    settings: dict[str, Any] = dict(options)
+    system, tools = settings.pop("system_prompt", None), settings.pop("tools", None) or ()
+    if isinstance(messages, str):
+        history = [Message("system", system or ""), Message("user", messages)][not system :]
+    elif system:
+        raise UsageError("`system_prompt` goes with one string; in a list of messages, put a system message first")
+    else:
+        history = list(map(Message.from_record, messages))
+    if not history:
+        raise UsageError("there are no messages to send")
+    functions = [tool.get("function", tool) for tool in tools]
+    if not all(function.get("name") for function in functions):
+        raise UsageError("every tool needs a name; pass what `ToolRegistry.build()` gives")
+    no_input = {"type": "object", "properties": {}}
+    specs = [
+        ToolSpec(tool["name"], tool.get("description") or "", tool.get("parameters") or no_input) for tool in functions
+    ]
+    return Request(model, history, specs, **settings)

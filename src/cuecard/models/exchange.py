@@ -7,16 +7,18 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from hashlib import sha256
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
+from zlib import crc32
 
 import msgspec
 from msgspec import Struct
 
 from cuecard.errors import ContextOverflowError
 from cuecard.messages import Message, Reasoning, Sendable, ToolCall, Usage, with_unique_ids
-from cuecard.models.failures import Failure
+from cuecard.models.failures import Failure, refusal
 from cuecard.models.protocol import Finish, Reply, Request
 from cuecard.models.providers import Provider
+from cuecard.records import recorded
 
 S = TypeVar("S", bound=Sendable)
 
@@ -26,6 +28,7 @@ _CUT_SHORT: dict[str, Finish] = {
     "model_context_window_exceeded": "length",
     "refusal": "refusal",
 }
+KNOWN_REASONS = {"", "stop", "end_turn", "stop_sequence", "tool_calls", "tool_use", *_CUT_SHORT}
 _BROKEN_OFF = {"error", "network_error", "insufficient_system_resource", "abort", "schema_enforcement_failed"}
 
 
@@ -36,11 +39,6 @@ def dump(value: Any) -> bytes:
         import json
 
         return json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")
-
-
-def sendable_arguments(call: ToolCall) -> str:
-    """Servers parse the arguments in the history, so one broken call would block every later request."""
-    return "{}" if call.parsed() is None else call.arguments
 
 
 class PartialCall(Struct):
@@ -62,6 +60,7 @@ class Listener:
     def text(self, piece: str) -> None: ...
     def thinking(self, piece: str) -> None: ...
     def call(self, index: int, call: PartialCall, piece: str) -> None: ...
+    def retrying(self, wait: float, failure: Failure) -> None: ...
 
     def retract(self) -> bool:
         """Take back what was heard, before another attempt, and say whether that was possible."""
@@ -71,8 +70,7 @@ class Listener:
 class Exchange:
     """One attempt at a request. Each wire format adds `encode`, `read_event` and `read_body`."""
 
-    path: ClassVar[str]
-    headers: ClassVar[dict[str, str]] = {}
+    path: str
 
     def __init__(self, provider: Provider, listener: Listener) -> None:
         self.provider, self.listener, self.streaming = provider, listener, listener.streaming
@@ -87,7 +85,7 @@ class Exchange:
         self.refused = self.ended = False
         listener.begin(self)
 
-    def encode(self, request: Request) -> bytes:
+    def encode(self, request: Request) -> bytes | None:
         raise NotImplementedError
 
     def read_event(self, data: bytes) -> None:
@@ -117,8 +115,19 @@ class Exchange:
             message.encoded["stale"] = True
         return bool(stale)
 
-    def cached(self, items: Iterable[S], encode: Callable[[S], bytes]) -> list[bytes]:
-        key = self._cache_key
+    def recording(self, items: list[dict[str, Any]]) -> dict[str, Any]:
+        """The reply's own items, for a format that wants them back in their order."""
+        return {"items": items, "of": _fingerprint("".join(self.texts), len(self.calls))}
+
+    def replay(self, message: Message, call_type: str, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The recorded items with `calls` in their places, or none if the message has been edited since."""
+        data, rest = self.reasoning(message), iter(calls)
+        if not data or data["of"] != _fingerprint(message.text, len(calls)):
+            return []
+        return [item | next(rest, {}) if item.get("type") == call_type else item for item in data["items"]]
+
+    def cached(self, items: Iterable[S], encode: Callable[[S], bytes], variant: str = "") -> list[bytes]:
+        key = self._cache_key + variant
         return [item.encoded.get(key) or item.encoded.setdefault(key, encode(item)) for item in items]
 
     @cached_property
@@ -127,6 +136,16 @@ class Exchange:
 
     def call_id(self, given: str) -> str:
         return given if re.fullmatch(self.provider.call_id, given) else sha256(given.encode()).hexdigest()[:9]
+
+    def sendable(self, message: Message) -> list[ToolCall]:
+        """A message's calls, mended. Servers check the history, so one bad call would block every later request."""
+        calls = []
+        for call in message.calls:
+            name = re.sub("[^A-Za-z0-9_-]", "_", call.name)[:64] if self.provider.plain_names else call.name
+            calls.append(
+                ToolCall(self.call_id(call.id), name or "_", "{}" if call.parsed() is None else call.arguments)
+            )
+        return calls
 
     def body(self, request: Request, **fields: Any) -> bytes:
         """A request body without its unset fields. A list of bytes stands for an array of what they encode."""
@@ -165,3 +184,23 @@ class Exchange:
         message = with_unique_ids(Message("assistant", "".join(self.texts), calls, reasoning=reasoning))
         finish = cut or ("tool_calls" if calls else "stop")
         return Reply(message, finish, self.usage, "".join(self.thoughts), self.head.get("model") or "")
+
+
+class Lookup(Exchange):
+    """A request for a list, such as that of the models, which ends up in `head`. It posts `extra_body`, if any."""
+
+    def __init__(self, path: str, provider: Provider, listener: Listener) -> None:
+        super().__init__(provider, listener)
+        self.path = path
+
+    def encode(self, request: Request) -> bytes | None:
+        return self.body(request) if request.extra_body else None
+
+    def read_body(self, body: bytes) -> None:
+        self.head = recorded(msgspec.json.decode(body, type=dict[str, Any]))
+        if "data" not in self.head:
+            raise refusal(body)
+
+
+def _fingerprint(text: str, calls: int) -> int:
+    return crc32(text.strip().encode(errors="replace"), calls)

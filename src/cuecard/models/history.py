@@ -5,13 +5,11 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from cuecard.messages import Message
+from cuecard.messages import CUE, Message
 from cuecard.models.exchange import dump
 
 _BEGIN = Message("user", "(The conversation begins.)")
-_GO_ON = Message("user", "(Continue.)")
 _NOTED = Message("assistant", "Noted.")
-_TURNS = frozenset(["user", "assistant", "tool"])
 
 
 def parts(message: Message) -> list[dict[str, Any]]:
@@ -33,20 +31,20 @@ def json_instruction(schema: dict[str, Any]) -> str:
 def arrange(messages: Sequence[Message], instruction: str = "") -> tuple[Message | None, list[Message]]:
     """The one system message, and the turns: the first is the user's, and the last is not the assistant's."""
     system: list[Message] = []
-    turns = [
-        message
-        for message in messages
-        if (message.role in _TURNS and (message.content or message.calls or message.role != "assistant"))
-        or system.append(message)  # type: ignore[func-returns-value]
-    ]
+    turns: list[Message] = []
+    for message in messages:
+        if message.role in ("system", "developer"):
+            system.append(message)
+        elif message.content or message.calls or message.role != "assistant":
+            turns.append(message)
     if not turns or turns[0].role != "user":
         turns.insert(0, _BEGIN)
     if turns[-1].role == "assistant":
-        turns.append(_GO_ON)
-    if len(system) == 1 and system[0].role == "system" and system[0].content and not instruction:
+        turns.append(CUE)
+    if len(system) == 1 and system[0].role == "system" and system[0].text.strip() and not instruction:
         return system[0], turns
     text = "\n\n".join(filter(None, [*(message.text for message in system), instruction]))
-    return _system(text) if text else None, turns
+    return _system(text) if text.strip() else None, turns
 
 
 @lru_cache(maxsize=16)
@@ -56,7 +54,7 @@ def _system(text: str) -> Message:
 
 def lift_images(turns: list[Message]) -> list[Message]:
     """Tool messages hold only text, so their images follow the round in a user message."""
-    if not any([type(turn.content) is list and turn.role == "tool" for turn in turns]):  # noqa: C419 (twice as fast)
+    if not [turn for turn in turns if type(turn.content) is list and turn.role == "tool"]:
         return turns
     lifted = []
     for role, run in groupby(turns, lambda turn: turn.role):
@@ -64,6 +62,24 @@ def lift_images(turns: list[Message]) -> list[Message]:
         if role == "tool" and (images := [part for turn in group for part in parts(turn) if "text" not in part]):
             lifted.append(Message("user", [{"type": "text", "text": "Images from the tool results above:"}, *images]))
     return lifted
+
+
+def without_calls(turns: list[Message]) -> list[Message]:
+    """Calls and results as text. The user tells of both, since a model copies what it seems to have written itself."""
+    told = []
+    for turn in turns:
+        if turn.calls or turn.role == "tool":
+            told += turn.encoded.get("told") or turn.encoded.setdefault("told", _told(turn))
+        else:
+            told.append(turn)
+    return told
+
+
+def _told(turn: Message) -> list[Message]:
+    if turn.role == "tool":
+        return [Message("user", [{"type": "text", "text": f"Result of tool call {turn.call_id}:"}, *parts(turn)])]
+    calls = "\n".join(f"Your tool call {call.id}: {call.name} {call.arguments}" for call in turn.calls)
+    return [Message("assistant", turn.content), Message("user", calls)][not turn.text.strip() :]
 
 
 def alternate(turns: list[Message]) -> list[Message]:

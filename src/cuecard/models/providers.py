@@ -24,11 +24,15 @@ class Provider(Struct, frozen=True):
     api: Api = "chat"
     suffix: str = ""
     """The end of the base URL, which users may leave out."""
+    root: str = ""
+    """The path of the API, for a base URL that has none."""
     key_header: str = ""
     """The header that takes the key, if that is not a bearer token."""
     limit_field: str = "max_tokens"
     call_id: str = "(?s).+"
     """The call ids that it accepts."""
+    plain_names: bool = False
+    """Whether it checks the names in past calls, which a model may have made up."""
     alternate: bool = False
     """Whether user and assistant must take turns."""
     stream_options: bool = True
@@ -40,27 +44,28 @@ class Provider(Struct, frozen=True):
     """The reasoning to send with calls that have none of this provider's."""
     embeddings: bool = True
     caching: bool = True
+    """Whether to ask for prompt caching, where it must be asked for."""
     origin: str = ""
     """The address that serves it, to which its reasoning belongs."""
 
 
-_PLAIN_ID = "[A-Za-z0-9_-]{1,40}"
-_OPENAI: dict[str, Any] = {"limit_field": "max_completion_tokens", "call_id": _PLAIN_ID}
-_MISTRAL: dict[str, Any] = {"alternate": True, "call_id": "[A-Za-z0-9]{9}"}
+_PLAIN: dict[str, Any] = {"call_id": "[A-Za-z0-9_-]{1,40}", "plain_names": True}
+_OPENAI: dict[str, Any] = {"limit_field": "max_completion_tokens", **_PLAIN}
+_MISTRAL: dict[str, Any] = {"alternate": True, "call_id": "[A-Za-z0-9]{9}", "plain_names": True}
 _NO_REASONING = {"message": {"reasoning_content": ""}}
 _NO_SIGNATURE = {"calls": [{"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}]}
 
 PROVIDERS = {
     OPENAI: Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "responses", **_OPENAI),
-    "azure": Provider("", "AZURE_OPENAI_API_KEY", key_header="api-key", **_OPENAI),
+    "azure": Provider("", "AZURE_OPENAI_API_KEY", root="/openai/v1", key_header="api-key", **_OPENAI),
     CLAUDE: Provider(
         "https://api.anthropic.com/v1",
         "ANTHROPIC_API_KEY",
         "messages",
-        suffix="/v1",
+        root="/v1",
         key_header="x-api-key",
-        call_id=_PLAIN_ID,
         embeddings=False,
+        **_PLAIN,
     ),
     GEMINI: Provider(
         "https://generativelanguage.googleapis.com/v1beta",
@@ -82,13 +87,16 @@ ALIASES = {"anthropic": CLAUDE, "google_ai": GEMINI, "microsoft_openai": "azure"
 
 # A gateway or a local server can have any model behind it, whose demands show only in its refusals.
 _LESSONS: list[tuple[str, dict[str, Any]]] = [
-    ("alternat|after role|consecutive|tool.call.id.*(length of 9|9 )", _MISTRAL),
+    (r"alternat(e|ing|ion)\b|after role|consecutive|(call.id|\bids?\b).*\b9\b", _MISTRAL),
     ("stream_options", {"stream_options": False}),
     ("max_completion_tokens.? instead", {"limit_field": "max_completion_tokens"}),
     ("missing.*thought_signature", {"placeholder": _NO_SIGNATURE}),
     ("missing.*reasoning_content|reasoning_content.*(missing|passed back)", {"placeholder": _NO_REASONING}),
     ("reasoning_(content|details)", {"echo": False, "placeholder": None}),
-    ("response_format.*(unavailable|not supported)", {"schemas": False}),
+    (
+        "response_format.*(unavailable|not supported)|output_(config|format)|invalid schema for response_format",
+        {"schemas": False},
+    ),
     ("/v1/responses", {"api": "responses"}),
 ]
 
@@ -125,6 +133,6 @@ def locate(name: str, base_url: str) -> Provider:
     if name == OPENAI:
         name = owner(base_url)
     row, path = PROVIDERS.get(name, Provider()), url.path.rstrip("/")
-    path = path.removesuffix(row.suffix) + row.suffix
+    path = (path or row.root).removesuffix(row.suffix) + row.suffix
     origin = f"{name or OPENAI}@{url.netloc.rpartition('@')[2]}"
     return replace(row, url=url._replace(path=path).geturl(), origin=origin)

@@ -1,0 +1,142 @@
+"""Writing replies as the Python API shows them: records and chunks in the shape of Chat Completions."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+import weakref
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from cuecard import blocking
+from cuecard.errors import ProviderError, RateLimitError
+from cuecard.messages import Message, Usage, new_call_id
+from cuecard.models.exchange import KNOWN_REASONS, Exchange, Listener, PartialCall
+from cuecard.models.failures import Failure
+from cuecard.models.protocol import Reply, Request
+from cuecard.records import Record
+
+
+class Recorder(Listener):
+    """Makes the record of a reply. With `put`, it also hands out chunks, which cannot be taken back."""
+
+    def __init__(self, put: Callable[[Record], None] | None = None) -> None:
+        self._put, self.streaming = put, put is not None
+        self.retry: Record | None = None
+        self._exchange: Exchange | None = None
+        self._head: dict[str, Any] = {}
+        self._announced: set[tuple[int, str]] = set()
+
+    def begin(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+
+    def retract(self) -> bool:
+        return not self._head
+
+    def retrying(self, wait: float, failure: Failure) -> None:
+        retry = self.retry = self.retry or Record(attempts=1, rate_limit_hit=False, total_backoff=0.0)
+        retry["attempts"] += 1
+        retry["rate_limit_hit"] |= failure.kind is RateLimitError
+        retry["total_backoff"] += wait
+
+    def text(self, piece: str) -> None:
+        self._chunk(Record(content=piece))
+
+    def thinking(self, piece: str) -> None:
+        self._chunk(Record(reasoning_content=piece))
+
+    def call(self, index: int, call: PartialCall, piece: str) -> None:
+        delta = Record(index=index, function=Record(arguments=piece))
+        if call.name and (index, call.name) not in self._announced:
+            self._announced.add((index, call.name))
+            delta.update(id=call.id or new_call_id(), type="function", function=Record(name=call.name, arguments=piece))
+        self._chunk(Record(tool_calls=[delta]))
+
+    def _heading(self, kind: str, model: str = "") -> dict[str, Any]:
+        given = {name: value for name, value in self._exchange.head.items() if value} if self._exchange else {}
+        return {"id": f"chatcmpl-{new_call_id()}", "object": kind, "created": int(time.time()), "model": model} | given
+
+    def _chunk(self, delta: Record, finish: str | None = None) -> None:
+        if self._put:
+            if not self._head:
+                self._head, delta["role"] = self._heading("chat.completion.chunk"), "assistant"
+            self._put(Record(self._head, choices=[Record(index=0, delta=delta, finish_reason=finish)]))
+
+    def record(self, request: Request, reply: Reply) -> Record:
+        reason = self._exchange.reason if self._exchange else ""
+        finish = reply.finish if reason in KNOWN_REASONS else reason
+        usage = (reply.usage or estimate_usage(request.messages, reply.message)).to_record()
+        if cached := usage.pop("cached_tokens"):
+            usage["prompt_tokens_details"] = Record(cached_tokens=cached)
+        if self._put:
+            if not self._exchange:  # the reply was made in one piece
+                self.text(reply.message.text)
+                for index, call in enumerate(reply.message.calls):
+                    self.call(index, PartialCall(call.id, call.name), call.arguments)
+            self._chunk(Record(), finish)
+            self._put(Record(self._head, choices=[], usage=usage))
+        message = reply.message.to_record()
+        if reply.finish == "refusal":
+            message.update(content="", refusal=reply.message.text)
+        if reply.thinking:
+            message["reasoning_content"] = reply.thinking
+        choice = Record(index=0, finish_reason=finish, message=message)
+        retry = {"retry": self.retry} if self.retry else {}
+        return Record(self._heading("chat.completion", request.model), choices=[choice], usage=usage, **retry)
+
+
+class Stream:
+    """A reply in chunks. Dropping or closing it cancels the request."""
+
+    def __init__(self, complete: Callable[[Recorder], Coroutine[Any, Any, Record]]) -> None:
+        self._chunks = chunks = SimpleQueue[Record | None]()
+        self._recorder, self._over = Recorder(chunks.put), False
+        self._future = asyncio.run_coroutine_threadsafe(complete(self._recorder), blocking.background_loop())
+        self._future.add_done_callback(lambda _: chunks.put(None))
+        weakref.finalize(self, self._future.cancel)
+
+    def next(self) -> Record | None:
+        """The next chunk, or `None` at the end, which is also how a failure shows: see `err`."""
+        return self.next_timeout(0)
+
+    def next_timeout(self, seconds: float) -> Record | None:
+        """Like `next`, but after so long a silence it closes the stream and gives `{"timed_out": True}`."""
+        try:
+            chunk = None if self._over else self._chunks.get(timeout=seconds if seconds > 0 else None)
+        except Empty:
+            self.close()
+            return Record(timed_out=True)
+        self._over = chunk is None
+        return chunk
+
+    def __iter__(self) -> Iterator[Record]:
+        """The chunks. Unlike `next`, this raises if the request fails."""
+        yield from iter(self.next, None)
+        raise_failure(self)
+
+    @property
+    def error(self) -> BaseException | None:
+        return self._future.exception() if self._future.done() and not self._future.cancelled() else None
+
+    def err(self) -> str | None:
+        return str(self.error) if self.error else None
+
+    def retry(self) -> Record | None:
+        return self._recorder.retry
+
+    def close(self) -> None:
+        self._over = True
+        self._future.cancel()
+
+
+def raise_failure(stream: Any) -> None:
+    """Raise what ended a stream, ours or a stand-in's, if anything did."""
+    if isinstance(stream, Stream) and stream.error:
+        raise stream.error
+    if hasattr(stream, "err") and isinstance(error := stream.err(), str | Exception) and error:
+        raise ProviderError(str(error))
+
+
+def estimate_usage(messages: Iterable[Message], answer: Message) -> Usage:
+    return Usage(4 + sum(message.tokens for message in messages), answer.tokens - Message(answer.role).tokens)
