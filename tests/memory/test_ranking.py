@@ -94,6 +94,14 @@ def test_recall_ranks_as_plain_bm25_does(mem, seed):
         assert [score(text.split(), query) for text in texts(mem.recall(" ".join(query), 5))] == pytest.approx(best)
 
 
+def test_a_common_word_does_not_hide_the_memory_that_repeats_it(mem, monkeypatch):
+    monkeypatch.setattr(ranking, "DEPTH", 5)
+    wanted = mem.remember("tea, tea, more tea").content
+    for number in range(20):
+        mem.remember(f"tea {number}")
+    assert texts(mem.recall("tea", 1)) == [wanted]
+
+
 def test_common_words_do_not_hide_the_memory_that_has_them_all(mem, monkeypatch):
     monkeypatch.setattr(ranking, "DEPTH", 5)
     wanted = mem.remember("Lena birthday cake order").content

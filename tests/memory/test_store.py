@@ -45,8 +45,9 @@ def test_misuse_is_explained(mem, call, message):
     assert mem.count() == 0
 
 
-def test_the_longest_text_can_be_stored_found_and_forgotten(mem):
-    text = "".join(map(chr, random.Random(1).choices(range(0x4E00, 0x9FA0), k=40_000)))
+@pytest.mark.parametrize("characters", ["x", "...x", "A ", [chr(code) for code in range(0x4E00, 0x4EC0)]])
+def test_the_longest_text_can_be_stored_found_and_forgotten(mem, characters):
+    text = "".join(random.Random(1).choices(characters, k=100_000))
     made = mem.remember(text)
     assert [found.id for found in mem.recall(text)] == [made.id]
     assert mem.forget(made.id)

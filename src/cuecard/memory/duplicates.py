@@ -9,13 +9,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
+from itertools import takewhile
 from typing import Any, Literal
 
 import msgspec
 import regex
 
 from cuecard import blocking
-from cuecard.memory.ranking import DEPTH
 from cuecard.memory.words import stem, words
 from cuecard.messages import Message
 from cuecard.models.protocol import Request
@@ -23,8 +23,10 @@ from cuecard.storage.memories import Row, Shelf
 
 BY_RULE, BY_MODEL = 0.85, 0.5
 ADDED_WORDS = 3
+DEPTH = 200
+"""How many memories one word can put forward as look-alikes."""
 
-_PUNCTUATION = regex.compile(r"""[.,;:!]+(?=["”]?(?:\s|$))|["“”。，、！]|(?<=\p{L})-(?=\p{L})""")
+_PUNCTUATION = regex.compile(r"""[.,;:!]{1,3}(?=["”]?(?:\s|$))|["“”。，、！]|(?<=\p{L})-(?=\p{L})""")
 _TOKEN = regex.compile(r"\w+|\S")
 _ARTICLE = regex.compile("an?|the")
 _EMPHASIS = regex.compile("an?|the|actually|also|always|definitely|indeed|please|really|strongly|very")
@@ -58,23 +60,11 @@ def fingerprint(text: str) -> bytes:
 
 
 def restated(shelf: Shelf, new: Row) -> Row | None:
-    """An older memory that the new one repeats, perhaps with a few plain words after it."""
+    """An older memory that the new one repeats, perhaps with a few plain, lower-case words after it."""
     essence = _essence(new.content)
-    fingerprints = [_digest(essence)]
-    while (
-        len(fingerprints) <= ADDED_WORDS and essence and new.content.isascii()
-    ):  # the word lists know only this script
-        word = essence.pop()
-        capitalised = not regex.search(rf"\b{regex.escape(word)}\b", new.content)  # it may be the rest of a name
-        if (
-            len(word) < 2
-            or not word.isalpha()
-            or capitalised
-            or _NEGATION.fullmatch(word)
-            or _QUALIFIER.fullmatch(word)
-        ):
-            break
-        fingerprints.append(_digest(essence))
+    typed = set(_TOKEN.findall(new.content)) if new.content.isascii() else set()  # the word lists know no other script
+    added = list(takewhile(lambda word: word in typed and _is_plain(word), essence[::-1][:ADDED_WORDS]))
+    fingerprints = [_digest(essence[: len(essence) - count]) for count in range(len(added) + 1)]
     return _closest(shelf.find("fingerprint", *fingerprints), new, BY_RULE)
 
 
@@ -117,15 +107,19 @@ def _closest(rows: Iterable[Row], new: Row, threshold: float) -> Row | None:
     return max(older)[-1] if older and max(older)[0] >= threshold else None
 
 
+def _is_plain(word: str) -> bool:
+    return len(word) > 1 and word.isalpha() and not (_NEGATION.fullmatch(word) or _QUALIFIER.fullmatch(word))
+
+
 def _essence(text: str) -> list[str]:
     """The words and symbols that carry the fact, in order. Case counts only within a word, as in a code or a unit."""
     tokens = _TOKEN.findall(_PUNCTUATION.sub(" ", unicodedata.normalize("NFC", text).replace("’", "'")))
     negated = any(_NEGATION.fullmatch(token.lower()) for token in tokens)  # "not always" is far from "not"
-    ignored = _ARTICLE if negated else _EMPHASIS
+    ignored, shouted = _ARTICLE if negated else _EMPHASIS, text.isupper()
     return [
         token.lower() if token.isupper() or token.istitle() else token
         for index, token in enumerate(tokens)
-        if not ignored.fullmatch(token.lower()) or (index and token == "A" and not text.isupper())
+        if not ignored.fullmatch(token.lower()) or (index and token == "A" and not shouted)  # "plan A"
     ]
 
 

@@ -41,9 +41,11 @@ def _bm25(shelf: Shelf, frequencies: dict[str, int], type: str, limit: int) -> d
     terms = sorted(frequencies, key=lambda term: (frequencies[term], term))[:QUERY_TERMS]
     weights = [log(1 + (count - frequencies[term] + 0.5) / (frequencies[term] + 0.5)) for term in terms]
     depth, per_term = max(DEPTH, limit), K1 * B * count / max(length, 1)
-    scores: dict[int, float] = {}
-    if len(terms) > 1 and frequencies[terms[0]] > depth:  # a memory with every term must not be lost below the depth
-        scores = dict.fromkeys(shelf.postings(terms[0], type, limit, also=terms[1:]), 0)
+    # Below the depth, a memory can still win by repeating a term or by having them all.
+    common = [term for term in terms if frequencies[term] > depth]
+    scores = {slot: 0.0 for term in common for slot in shelf.densest(term, type, 3 * limit)}
+    if len(common) == len(terms) > 1:
+        scores |= dict.fromkeys(shelf.postings(terms[0], type, 2 * limit, also=terms[1:]), 0)
     for index, (term, weight) in enumerate(zip(terms, weights, strict=True)):
         needed = _bar(scores, limit) - sum(weights[index:])  # a term adds less than its weight
         if needed > 0:

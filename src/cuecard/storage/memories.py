@@ -122,6 +122,11 @@ class Shelf:
         query = f"SELECT slot, repeats FROM memory_postings p WHERE scope = ? AND term = ? AND {_of(type)}"
         return dict(self._execute(f"{query}{has * len(also)} ORDER BY slot LIMIT ?", term, _name(type), *also, limit))
 
+    def densest(self, term: str, type: str, limit: int) -> list[int]:
+        """The slots that repeat a term most, for their length."""
+        query = f"SELECT slot FROM memory_postings WHERE scope = ? AND term = ? AND {_of(type)} AND repeats > 1"
+        return [slot for (slot,) in self._execute(f"{query} ORDER BY slot / repeats LIMIT ?", term, _name(type), limit)]
+
     def postings_at(self, term: str, slots: Collection[int]) -> dict[int, int]:
         query = "SELECT slot, repeats FROM memory_postings WHERE scope = ? AND term = ? AND slot"
         return dict(self._among(query, slots, term))

@@ -108,3 +108,6 @@ CREATE TABLE memory_postings (
     type TEXT NOT NULL,
     PRIMARY KEY (scope, term, slot)
 ) WITHOUT ROWID;
+
+CREATE INDEX memory_postings_by_density ON memory_postings (scope, term, (slot / repeats), type, repeats)
+WHERE repeats > 1;
