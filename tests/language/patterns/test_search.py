@@ -130,8 +130,8 @@ def test_a_pattern_lists_what_check_needs():
 
 
 def test_nested_repeats_stay_within_the_step_limit():
-    assert not find("((a | a a | _)[1+])[1+] z", "a " * 500)
-    assert not find(r"/a\s/[1+] z", "a " * 2000)
+    assert not find("((a | a a | _)[1+])[1+] z z", "z " + "a " * 500)
+    assert not find(r"/a\s/[1+] z", "z " + "a " * 2000)
 
 
 def test_limits(monkeypatch):
@@ -144,7 +144,7 @@ def test_limits(monkeypatch):
         find("/(a|aa)+$/", "a" * 200 + "!")
     monkeypatch.setattr(sys.modules[search.__module__], "MAX_STEPS", 1000)
     with pytest.raises(Fault, match="1,000 steps"):
-        find("[1-50] z", "a " * 100)
+        find("[1-50] z", "z " + "a " * 100)
 
 
 def _both(bml, re_):

@@ -37,28 +37,10 @@ def compile_pattern(text: str) -> Pattern:
     tests = parser.tests
     return Pattern(
         start,
-        _openers(start),
         any(isinstance(test, Word) for test in tests),
         frozenset(test.name for test in tests if isinstance(test, Concept)),
         UNMATCHABLE.intersection(test.name for test in tests if isinstance(test, Kind)),
     )
-
-
-def _openers(start: State) -> frozenset[str] | None:
-    words, seen, waiting = set(), set(), [start]
-    while waiting:
-        if (state := waiting.pop()) not in seen:
-            seen.add(state)
-            match state:
-                case Fork(options):
-                    waiting += options
-                case Mark(_, then):
-                    waiting.append(then)
-                case Step(Word(key) | Quoted([key, *_])):
-                    words.add(key)
-                case _:
-                    return None
-    return frozenset(words)
 
 
 def _chain(rules: list[Rule]) -> Rule:

@@ -13,10 +13,10 @@ import regex
 from cuecard.errors import Fault
 from cuecard.language.patterns.entities import RECOGNISERS, Found
 from cuecard.language.patterns.regexes import find
-from cuecard.language.patterns.states import Concept, Fork, Kind, Mark, Pattern, Quoted, Regex, State, Test, Word
+from cuecard.language.patterns.states import Concept, Fork, Kind, Mark, Pattern, Quoted, Regex, State, Step, Test, Word
 from cuecard.language.patterns.tokens import Sentence
 
-MAX_STEPS = 2_000_000
+MAX_STEPS = 1_000_000
 MAX_CONCEPT_DEPTH = 20
 _SEPARATORS = frozenset(".,;:!?。、¿¡")
 
@@ -40,12 +40,8 @@ def search(
     """The leftmost match by spelling alone, or else with lemmas. `concept` gives the patterns behind an `@name`."""
     run = _Search(sentence, now, concept)
     for run.lemmas in (False, True) if pattern.has_words or pattern.concepts else (False,):
-        starts: Iterable[int] = range(len(sentence.keys) + 1)
-        if pattern.openers is not None:
-            indexes = (sentence.by_key, sentence.by_lemma) if run.lemmas else (sentence.by_key,)
-            starts = sorted(at for index in indexes for word in pattern.openers for at in index.get(word, ()))
-        if starts:
-            for _, match in run.matches(pattern, starts, 0):
+        if run.is_possible(pattern):
+            for _, match in run.matches(pattern, range(len(sentence.keys) + 1), 0):
                 return match
     return None
 
@@ -60,6 +56,27 @@ class _Search:
         self.steps += 1
         if self.steps > MAX_STEPS:
             raise Fault(f"matching took over {MAX_STEPS:,} steps; simplify the pattern, or shorten the text")
+
+    def is_possible(self, pattern: Pattern) -> bool:
+        """Whether the sentence has what some path needs, in any order. Most patterns fail here, in a few look-ups."""
+        sentence, seen, waiting = self.sentence, set[State](), [pattern.start]
+        present = sentence.keys_and_lemmas if self.lemmas else sentence.key_set
+        while waiting:
+            if (state := waiting.pop()) in seen:
+                continue
+            seen.add(state)
+            match state:
+                case None:
+                    return True
+                case Fork(options):
+                    waiting += options
+                case Step(Word(key) | Quoted([key, *_])) if key not in present:
+                    pass
+                case Step(Kind(name)) if not self.entities(name):
+                    pass
+                case _:
+                    waiting.append(state.then)
+        return False
 
     def matches(self, pattern: Pattern, starts: Iterable[int], depth: int) -> Iterator[tuple[int, Match]]:
         """For each token at which a match can end, the best such match, the best of them first."""
@@ -103,7 +120,7 @@ class _Search:
                 return [(at + len(quoted), Match(spans[at][0], spans[at + len(quoted) - 1][1], {}))]
             case Regex() if piece := self.regex(test, at):
                 return [(max(at + 1, bisect_left(spans, (piece.end,))), piece)]
-            case Kind(name) if name in RECOGNISERS and (piece := self.entities(name).get(at)):
+            case Kind(name) if piece := self.entities(name).get(at):
                 return [(bisect_left(spans, (piece.end,)), piece)]
             case Concept(name):
                 if depth == MAX_CONCEPT_DEPTH:
@@ -132,6 +149,8 @@ class _Search:
 
     def entities(self, kind: str) -> dict[int, Match]:
         """The entities of a kind, by their first token."""
+        if kind not in RECOGNISERS:
+            return {}
         sentence, key = self.sentence, (kind, self.now.isoformat() if kind == "time" else None)
         if key not in sentence.entities:
             sentence.entities[key] = {

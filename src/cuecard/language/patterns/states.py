@@ -64,8 +64,6 @@ State: TypeAlias = Step | Fork | Mark | None
 
 class Pattern(Struct, frozen=True, eq=False):
     start: State
-    openers: frozenset[str] | None
-    """The words of which every match begins with one, if there are such."""
     has_words: bool
     concepts: frozenset[str]
     """The constants that it names."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -17,7 +16,8 @@ MAX_TEXT = 100_000
 # In scripts that put no space between words, each character is a token. "Can't" stays whole, lest it match `can`.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=SA}]"
 _LETTER = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
-_TOKEN = regex.compile(rf"(?V1)\d+(?:[.,]\d+)++|(?:{_LETTER}\p{{M}}*)+(?:(?<=[nN])['’][tT]\b)?|(?![\s\p{{Cf}}])\X")
+SIGN = r"(?:\p{Regional_Indicator}{1,2}|\X)"  # \X alone takes quadratic time over a row of flags
+_TOKEN = regex.compile(rf"(?V1)\d+(?:[.,]\d+)++|(?:{_LETTER}\p{{M}}*)+(?:(?<=[nN])['’][tT]\b)?|(?![\s\p{{Cf}}]){SIGN}")
 _WORD = regex.compile(r"[\p{L}\p{N}\p{Sc}]|(?<!\S)-\d")
 _ACCENTS = regex.compile(r"[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652\ufe0f\p{Emoji_Modifier}\p{Cf}]|(?<=n)'")
 _PLAIN = str.maketrans("øłđı’‘“”", "oldi''\"\"")
@@ -46,7 +46,7 @@ class Sentence:
         self.text, self.locale = text, locale
         self.spans = [token.span() for token in _TOKEN.finditer(text)]
         self.keys = [fold(text[start:end]) for start, end in self.spans]
-        self.by_key = _positions(self.keys)
+        self.key_set = set(self.keys)
         self.entities: dict[object, Any] = {}
 
     @cached_property
@@ -73,15 +73,8 @@ class Sentence:
         return [lemma(key, *span) for key, span in zip(self.keys, self.spans, strict=True)]
 
     @cached_property
-    def by_lemma(self) -> dict[str, list[int]]:
-        return _positions(self.lemmas)
+    def keys_and_lemmas(self) -> set[str]:
+        return self.key_set.union(self.lemmas)
 
 
 tokenise = lru_cache(maxsize=8)(Sentence)
-
-
-def _positions(keys: Iterable[str]) -> dict[str, list[int]]:
-    positions: dict[str, list[int]] = {}
-    for position, key in enumerate(keys):
-        positions.setdefault(key, []).append(position)
-    return positions

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
-
 import regex
 
 from cuecard.errors import Fault
-from cuecard.language.patterns.tokens import MAX_TEXT
+from cuecard.language.patterns.tokens import MAX_TEXT, SIGN
 from cuecard.runtime.builtins.arguments import as_integer, as_list
 from cuecard.runtime.values import Value, bounded, text, truthy
 from cuecard.runtime.vocabulary import word
 
-_EMOJI = r"(?V1) ?(?:(?=[\p{Extended_Pictographic}\p{Emoji_Presentation}--[©®™]]|.\ufe0f|.\u20e3)\X)+"
+_EMOJI = r"(?V1) ?(?:(?=[\p{Extended_Pictographic}\p{Emoji_Presentation}--[©®™]]|.\ufe0f|.\u20e3)" + SIGN + ")+"
 
 
 @word()
@@ -44,10 +42,11 @@ def split(value: Value, separator: Value = None, *, parts: Value = None, trim: V
         return list(filter(None, [*whole[:cuts], whole[cuts:]]))
     if not truthy(trim):
         return whole.split(gap, cuts)
-    # Empty pieces must not use up `parts`, so a run of separators is one cut.
-    gaps = re.compile(f"(?:{re.escape(gap)})++")
-    whole = whole[leading.end() :] if (leading := gaps.match(whole)) else whole
-    return list(filter(None, gaps.split(whole, maxsplit=cuts) if cuts else [whole]))
+    pieces = whole.split(gap)
+    filled = [index for index, piece in enumerate(pieces) if piece]
+    if len(filled) <= most:
+        return [pieces[index] for index in filled]
+    return [*(pieces[index] for index in filled[:cuts]), gap.join(pieces[filled[cuts] :])]
 
 
 @word()
