@@ -21,9 +21,18 @@ ORIGIN = "guided"
 """Marks an answer that asks for a tool's missing arguments, with the tool's name as its data."""
 RECALLED_MESSAGES = 3
 BRIEF_WORDS = 3
-FAREWELL = "The user says goodbye, is leaving or needs nothing more"
-SMALLTALK = "A greeting, thanks or chat about something else"
-NUMBERS = {word: str(n) for n, word in enumerate(re.findall(r"\w+", "zero one two three four five six seven eight nine ten"))}
+
+GENERAL_INTENTS = {
+    "farewell": "The user says goodbye, is leaving or needs nothing more",
+    "smalltalk": "A greeting, thanks or chat about something else",
+}
+AFTER_RESULT = "Result of {call}: {result}\nAnswer briefly, using only this result."
+AFTER_FAILURE = "{call} failed: {result}\nTell me briefly that it did not work."
+AFTER_HANDOFF = "That is finished. Ask the user whether there is anything else that you can help with."
+ON_MISSING = "You cannot help yet. Ask me, in one short question, for: {wanted}"
+
+NUMBERS = dict(zip(re.findall(r"\w+", "one two three four five six seven eight nine"), "123456789", strict=True))
+SPEAKER = re.compile(r"^(Bot|User): ", re.MULTILINE)
 # Asked which tool suits a goodbye, a small model picks one even if none does, so this is read from the descriptions.
 ENDING = re.compile(
     r"good-?bye|farewell|needs? nothing (else|more)"
@@ -49,7 +58,9 @@ class _Guide:
         self._send = send
         self._request = replace(request, tools=(), temperature=request.temperature or 0)
         self._tools = {tool.name: tool for tool in request.tools}
-        self._said = [message.text for message in request.messages if message.role == "user" and message.text != CUE.text]
+        self._said = [
+            message.text for message in request.messages if message.role == "user" and message.text != CUE.text
+        ]
         self.usage: Usage | None = None
 
     async def respond(self, emit: Emit | None) -> Reply:
@@ -71,14 +82,13 @@ class _Guide:
     async def answer(self, emit: Emit | None, note: str = "") -> Reply:
         messages = _as_plain_text(self._request.messages)
         if note:
-            messages[-1] = _noted(messages[-1], note)
+            _add_note(messages, note)
         return await self._sent(replace(self._request, messages=messages), emit)
 
     async def _classify(self, intents: dict[str, ToolSpec | None]) -> str:
-        general = {"farewell": FAREWELL, "smalltalk": SMALLTALK}
         listed = "".join(
-            f"- {name}: {tool.description if tool and tool.name == name else general[name]}\n"
-            for name, tool in intents.items()
+            f"- {name}: {(self._tools[name].description if name in self._tools else GENERAL_INTENTS[name])}\n"
+            for name in intents
         )
         instruction = f"Classify the user's message as one of these intents:\n{listed}Answer in JSON."
         schema = {"type": "object", "properties": {"intent": {"enum": list(intents)}}, "required": ["intent"]}
@@ -98,7 +108,7 @@ class _Guide:
 
     async def _ask_for(self, tool: ToolSpec, missing: list[str], emit: Emit | None) -> Reply:
         wanted = "; ".join(_described(tool, name) for name in missing)
-        reply = await self.answer(emit, f"You cannot help yet. Ask me, in one short question, for: {wanted}")
+        reply = await self.answer(emit, ON_MISSING.format(wanted=wanted))
         return replace(reply, message=replace(reply.message, reasoning=Reasoning(ORIGIN, tool.name)))
 
     async def _fill(self, schema: dict[str, Any], instruction: str, text: str) -> dict[str, Any]:
@@ -150,26 +160,26 @@ def _is_given(value: Any, schema: dict[str, Any], said: set[str]) -> bool:
 
 
 def _as_plain_text(history: Sequence[Message]) -> list[Message]:
-    """The history for a chat template that knows no tools: each result is a note in the user's turn."""
+    """The history for a chat template that knows no tools: a result is a note in the user's turn.
+
+    The transcript of a handoff becomes turns, since a small model that reads one as a note misreports how it ended.
+    """
     calls = {call.id: call for message in history for call in message.calls}
     plain: list[Message] = []
     for message in history:
-        if message.role == "tool":
-            if not plain or plain[-1].role != "user":
-                plain.append(Message("user"))
-            plain[-1] = _noted(plain[-1], _outcome(calls[message.call_id], message))
-        elif message.content:
-            plain.append(Message(message.role, message.content))
+        if message.role != "tool":
+            plain += [Message(message.role, message.content)] if message.content else []
+        elif SPEAKER.match(message.text):
+            _, *parts = SPEAKER.split(message.text)
+            lines = zip(parts[::2], parts[1::2], strict=True)
+            plain += [Message("user" if who == "User" else "assistant", text.strip()) for who, text in lines]
+            _add_note(plain, AFTER_HANDOFF)
+        else:
+            call, note = calls[message.call_id], AFTER_FAILURE if message.failed else AFTER_RESULT
+            _add_note(plain, note.format(call=f"{call.name} {call.arguments}", result=message.text))
     return plain
 
 
-def _outcome(call: ToolCall, result: Message) -> str:
-    if result.text.startswith(("Bot: ", "User: ")):
-        return f"This is now dealt with, as follows:\n{result.text}\nDo not repeat it. Only ask whether I need anything else."
-    if result.failed:
-        return f"{call.name} failed: {result.text}\nTell me briefly that it did not work."
-    return f"Result of {call.name} {call.arguments}: {result.text}\nAnswer briefly, using only this result."
-
-
-def _noted(message: Message, note: str) -> Message:
-    return Message("user", f"{message.text}\n\n[{note}]".lstrip())
+def _add_note(messages: list[Message], note: str) -> None:
+    said = messages.pop().text if messages and messages[-1].role == "user" else ""
+    messages.append(Message("user", f"{said}\n\n[{note}]".lstrip()))

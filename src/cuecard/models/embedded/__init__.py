@@ -37,7 +37,9 @@ def serve(name: str = "", notify: Callable[[str], None] = _print_to_stderr) -> I
 
     file = model_file(name, notify)
     if not name:
-        notify(f"{file.stem} is a small model for trying things out; choose a stronger one with --model and --base-url.")
+        notify(
+            f"{file.stem} is a small model for trying things out; choose a stronger one with --model and --base-url."
+        )
     key = secrets.token_urlsafe()
     with _server(file, key) as address:
         yield Client(f"{address}/v1", api_key=key, tool_calls="native" if name else "guided"), file.stem

@@ -7,7 +7,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 from gguf.utility import LocalTensor, SafetensorsLocal
-from huggingface_hub.utils.tqdm import tqdm
+from tqdm import tqdm
 from numpy.typing import NDArray
 
 SOURCES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
@@ -58,7 +58,9 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, source: Path) -> None:
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
     writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
-    gguf.SpecialVocab(source, load_merges=True).add_to_gguf(writer, quiet=True)
+    vocabulary = gguf.SpecialVocab(source, load_merges=True)
+    vocabulary.chat_template = Path(__file__).with_name("chat.jinja").read_text()
+    vocabulary.add_to_gguf(writer, quiet=True)
 
 
 def _stored_as(tensor: LocalTensor) -> gguf.GGMLQuantizationType:

@@ -25,7 +25,7 @@ def model_file(name: str, notify: Callable[[str], None]) -> Path:
     if (path := Path(name).expanduser()).is_file():
         return path
     parts = name.split("/")
-    if len(parts) < 3 or path.anchor or {".", ".."} & {*parts, *path.parts} or path.suffix != ".gguf":
+    if len(parts) < 3 or path.anchor or {".", "..", "~"} & {*parts, *path.parts} or path.suffix != ".gguf":
         raise UsageError(f"there is no model file {name}: give the path of a GGUF file, or OWNER/REPO/FILE.gguf")
     file = "/".join(parts[2:])
     return _cached("/".join(parts[:2]), file, [file], notify)
