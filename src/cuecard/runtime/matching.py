@@ -44,7 +44,7 @@ def extract_entity(context: Context, source: Value, matcher: Value) -> Capture |
 
 def match(context: Context, matcher: Value, message: Utterance) -> Utterance | None:
     """The message with what the first fitting matcher found in it, or `None` if none fits."""
-    sentence = tokenise(text(message), context.locale)
+    sentence = tokenise(text(message.get("text")), context.locale)
     for one in _each(matcher):
         if found := _find(context, one, sentence):
             return _enriched(context, message, one, found)

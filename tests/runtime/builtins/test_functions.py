@@ -216,7 +216,7 @@ def test_any_values_give_a_storable_value_or_a_fault(values, with_options):
         signature = WORDS[name].signature
         options = dict(zip(sorted(signature.options), values[1:], strict=False)) if with_options else {}
         for count in range(signature.least, signature.most + 1):
-            json.dumps(pack(attempt(call, name, *values[:count], **options)), allow_nan=False)
+            json.dumps(pack(attempt(call, name, *values[:count], **options), {}), allow_nan=False)
     for function in (duration, moment, labels):
         attempt(function, one)
     for function in (match, expected):

@@ -11,10 +11,8 @@ import msgspec
 from cuecard.errors import Fault
 from cuecard.runtime.builtins.arguments import finite
 from cuecard.runtime.builtins.strings import sized
-from cuecard.runtime.values import Atom, Value, plain, text
+from cuecard.runtime.values import MAX_DEPTH, Atom, Value, plain, text
 from cuecard.runtime.vocabulary import Context, word
-
-MAX_NESTING = 100
 
 
 @word()
@@ -39,13 +37,13 @@ def json_decode(source: Value) -> Value:
     except (msgspec.MsgspecError, RecursionError) as error:
         raise Fault(f"`json_decode` cannot read this text: {error}") from error
     level = [value]
-    for _ in range(MAX_NESTING + 1):
+    for _ in range(MAX_DEPTH):
         finite(max((abs(one) for one in level if type(one) is int), default=0))
         nested = [one.values() if type(one) is dict else one for one in level if type(one) in (dict, list)]
         if not nested:
             return value
         level = [inner for one in nested for inner in one]
-    raise Fault(f"this JSON nests more than {MAX_NESTING} deep")
+    raise Fault(f"this JSON nests {MAX_DEPTH} or more levels deep")
 
 
 @word()
