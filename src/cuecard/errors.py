@@ -96,6 +96,8 @@ class ScriptError(CuecardError):
 class Fault(CuecardError):
     """A runtime error in a script, which its `__error__` dialog can handle. The interpreter adds the place."""
 
+    place: Place | None = None
+
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the closest known one, or nothing."""

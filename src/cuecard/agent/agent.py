@@ -25,7 +25,7 @@ from cuecard.messages import Message, ToolCall
 from cuecard.models.protocol import Request
 from cuecard.models.standin import as_model
 from cuecard.records import Record, recorded
-from cuecard.storage.conversations import Journal, find, writing
+from cuecard.storage.conversations import Journal, checked_id, find, find_or_create, writing
 from cuecard.storage.database import Database, open_database
 
 KIND = "agent"
@@ -70,7 +70,9 @@ class Agent:
         self.client, self.model, self.memory, self.mcp_servers = client, model, memory, list(mcp_servers or ())
         self.max_tokens, self.compaction_threshold = max_tokens, compaction_threshold
         self.request_timeout, self.extra_body = request_timeout, extra_body
-        self.store, self.conversation_id = store, conversation_id or (os.urandom(16).hex() if store else None)
+        self.store, self.conversation_id = store, os.urandom(16).hex() if store else None
+        if conversation_id is not None:
+            self.conversation_id = checked_id("conversation_id", conversation_id)
         self.stop_reason = ""
         self._database = open_database(store) if store else None
         self._added, blocks = _additions(tools, memory, self.mcp_servers)
@@ -207,11 +209,13 @@ class Agent:
                 self._break_off(loop, message, cancelled=isinstance(error, asyncio.CancelledError))
                 await loop.commit()
                 raise
+        self.stop_reason = outcome.stop_reason if isinstance(outcome, Answer) else "approval"
+        messages = loop.history.messages
         if not isinstance(outcome, Answer):
-            self.stop_reason = "approval"
-            return loop.history.messages[round_start(loop.history.messages, len(loop.history.messages))].to_record()
-        self.stop_reason = outcome.stop_reason
+            return messages[round_start(messages, len(messages))].to_record()
         answer = Record(role="assistant", content=outcome.message.text)
+        if not answer.content and outcome.stop_reason == "max_iterations":
+            answer.content = " ".join(result.text for result in messages[round_start(messages, len(messages)) + 1 :])
         return answer if output is None else Record(answer, output=outcome.output)
 
     def _begin(self, loop: Loop, message: Message, max_rounds: int) -> None:
@@ -258,7 +262,8 @@ class Agent:
     @asynccontextmanager
     async def _writing(self) -> AsyncIterator[Loop]:
         """Become the conversation's one writer, with its latest state. A block that ends well is committed."""
-        stored = self._database and writing(self._database, str(self.conversation_id), KIND)
+        id = str(self.conversation_id)
+        stored = self._database and writing(self._database, id, partial(find_or_create, id=id, kind=KIND))
         async with stored or exclusive(self) as journal:
             self._busy = True
             try:
@@ -297,7 +302,7 @@ class Agent:
             self._state.prompted &= self._history.messages[:1] == first
 
     async def _load(self, journal: Journal) -> None:
-        state = journal.decode(journal.row.state or b"{}", State)
+        state = journal.decode(journal.row.state, State)
         self._journal, self._state, self._history = journal, state, await History.load(journal, state.progress.spans)
 
     def _refresh(self) -> None:

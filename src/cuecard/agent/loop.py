@@ -17,7 +17,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cuecard.agent import compaction, tools
-from cuecard.agent.history import History, round_start
+from cuecard.agent.history import History
 from cuecard.agent.tools import UNKNOWN_OUTCOME, Tool
 from cuecard.agent.typed import Output
 from cuecard.errors import ContextOverflowError, OutputError
@@ -30,6 +30,7 @@ from cuecard.storage.conversations import Spans
 log = logging.getLogger(__name__)
 
 OUTPUT_RETRIES = 2
+DEFAULT_BUDGET = 32000 * 80 // 100
 
 
 class Turn(Struct, omit_defaults=True):
@@ -89,6 +90,8 @@ class Loop:
     progress: Progress
     commit: Callable[[], Awaitable[None]]
     emit: Emit | None = None
+    streaming: bool = True
+    """Whether `emit` also gets the model's text as it arrives."""
     budget: int = 0
     """The number of tokens at which the history is compacted; 0 for never."""
     output: Output | None = None
@@ -100,12 +103,16 @@ class Loop:
 
     async def run(self) -> Answer | Prepared:
         """Go on until the turn ends, or a call needs approval or a later result. The caller commits that outcome."""
-        while True:
-            outcome = await (self._run_calls() if self.history.unanswered() else self._ask_model())
-            if isinstance(outcome, Answer):
-                self.progress.turn = None
-            if outcome:
-                return outcome
+        while (outcome := await self.step()) is None:
+            pass
+        return outcome
+
+    async def step(self) -> Answer | Prepared | None:
+        """Run the open calls, or else ask the model."""
+        outcome = await (self._run_calls() if self.history.unanswered() else self._ask_model())
+        if isinstance(outcome, Answer):
+            self.progress.turn = None
+        return outcome
 
     def deliver(self, result: Message) -> None:
         """Take the result of one of the open calls."""
@@ -157,7 +164,7 @@ class Loop:
             if not offered and self.output.schema.get("type", "object") == "object":
                 request.output_schema = self.output.schema
         estimate = self.history.tokens + sum([spec.tokens for spec in offered]) + 4
-        reply = await self.model.reply(request, self.emit)
+        reply = await self.model.reply(request, self.emit if self.streaming else None)
         usage = self._spend(reply, estimate)
         self.progress.underestimate = max(0, usage.prompt_tokens - estimate)
         return reply
@@ -169,11 +176,8 @@ class Loop:
         return usage
 
     def _conclude(self, reply: Reply, message: Message) -> Answer | None:
-        turn, messages = self.turn, self.history.messages
+        turn = self.turn
         reason = "max_iterations" if turn.rounds and turn.rounds >= turn.max_rounds else "done"
-        if not message.content and reason == "max_iterations":
-            results = messages[round_start(messages, len(messages)) + 1 :]
-            message = Message("assistant", " ".join(result.text for result in results))
         if message.content:
             self.history.append(message)
         elif reason == "done":
@@ -187,7 +191,7 @@ class Loop:
                 raise OutputError(f"the model's answer was not valid after {turn.retries + 1} tries: {error}") from None
             turn.retries += 1
             self.history.append(Message("user", f"That answer is not valid: {error}\nGive the corrected JSON only."))
-            if self.emit:
+            if self.emit and self.streaming:
                 self.emit(Reset())
             return None
         return answer

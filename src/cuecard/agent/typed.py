@@ -72,6 +72,11 @@ def to_text(result: Any) -> str:
     return str(result)
 
 
+def to_data(result: Any) -> Any:
+    """A function's result as JSON data."""
+    return msgspec.json.decode(msgspec.json.encode(result, enc_hook=_dump))
+
+
 def _dump(value: Any) -> Any:
     return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
 

@@ -5,6 +5,7 @@ No list or map is ever changed in place, which is how two variables never share 
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, TypeAlias
 
 import msgspec
@@ -14,12 +15,24 @@ from cuecard.errors import Fault
 Value: TypeAlias = Any
 
 MAX_SIZE = 10_000_000
+MAX_DEPTH = 100
 
 
 class Atom(str):
     """`:name`. It equals the string of its name, but an option can tell the two apart."""
 
     __slots__ = ()
+
+
+class Template(str):
+    """Text built for a prompt. Its `pieces` are in turn what the author wrote and what was put in."""
+
+    pieces: list[str]
+
+    def __new__(cls, pieces: list[str]) -> Template:
+        template = super().__new__(cls, "".join(pieces))
+        template.pieces = pieces
+        return template
 
 
 class Special(dict[str, Value]):
@@ -65,6 +78,8 @@ class Content(Special):
     kind = "content"
 
 
+_NESTED = (dict, list)
+_SCALARS = frozenset([str, int, float, bool, type(None)])
 _KINDS = {special.kind: special for special in Special.__subclasses__()}
 
 
@@ -78,19 +93,39 @@ def truthy(value: Value) -> bool:
     return value is not None and value is not False
 
 
+def measure(value: Value, depth: int = MAX_DEPTH) -> None:
+    """Refuse a value that is too large or too deep to walk. A part that it holds twice counts twice."""
+    level, size = [value], 0
+    for _ in range(depth):
+        containers = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, _NESTED)]
+        size += sum(map(len, containers)) + sum([len(item) for item in level if isinstance(item, str)])
+        bounded(size)
+        if not containers:
+            return
+        level = [item for container in containers for item in container]
+    raise Fault(f"this value is nested more than {depth} levels deep")
+
+
 def plain(value: Value) -> Value:
     """The value as JSON data, for whatever is outside the script."""
+    if type(value) in _SCALARS:
+        return value
+    measure(value)
+    return _plain(value)
+
+
+def _plain(value: Value) -> Value:
     match value:
-        case Atom():
+        case str():
             return str.__str__(value)
         case Utterance():
-            return plain(value.get("text"))
+            return _plain(value.get("text"))
         case Capture():
-            return plain(value.get("value"))
+            return _plain(value.get("value"))
         case dict():
-            return {key: plain(item) for key, item in value.items()}
+            return {key: _plain(item) for key, item in value.items()}
         case list():
-            return [plain(item) for item in value]
+            return [_plain(item) for item in value]
     return value
 
 
@@ -104,23 +139,41 @@ def text(value: Value) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def pack(value: Value) -> Value:
-    """The stored form: JSON in which `{"$": [kind, data]}` marks what JSON lacks, or a map with a `$` of its own."""
+def pack(value: Value, secrets: Mapping[str, str]) -> Value:
+    """The stored form: JSON in which `{"$": [kind, data]}` marks what JSON lacks, or a map with a `$` of its own.
+
+    Each of the `secrets` is stored as its name.
+    """
     if isinstance(value, dict):
-        fields = {key: pack(item) for key, item in value.items()}
+        fields = {key: pack(item, secrets) for key, item in value.items()}
         if isinstance(value, Special):
             return {"$": [value.kind, fields]}
         return {"$": ["map", fields]} if "$" in fields else fields
     if isinstance(value, list):
-        return [pack(item) for item in value]
-    return {"$": ["atom", plain(value)]} if isinstance(value, Atom) else value
+        return [pack(item, secrets) for item in value]
+    if isinstance(value, Template):
+        return {"$": ["template", pack(value.pieces, secrets)]}
+    if isinstance(value, Atom):
+        return {"$": ["atom", plain(value)]}
+    if isinstance(value, str):
+        for name, secret in secrets.items():
+            if secret and secret in value:
+                return {"$": ["secret", [name, *pack(value.split(secret), secrets)]]}
+    return value
 
 
-def unpack(stored: Value) -> Value:
-    if isinstance(stored, dict):
-        kind, data = stored.get("$", ("map", stored))
-        if kind == "atom":
-            return Atom(data)
-        fields = {key: unpack(item) for key, item in data.items()}
-        return fields if kind == "map" else _KINDS[kind](fields)
-    return [unpack(item) for item in stored] if isinstance(stored, list) else stored
+def unpack(stored: Value, secrets: Mapping[str, str]) -> Value:
+    if isinstance(stored, list):
+        return [unpack(item, secrets) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    match stored.get("$", ("map", stored)):
+        case "atom", name:
+            return Atom(name)
+        case "template", pieces:
+            return Template(unpack(pieces, secrets))
+        case "secret", [name, *around]:
+            return secrets.get(name, "").join(unpack(around, secrets))
+        case kind, data:
+            fields = {key: unpack(item, secrets) for key, item in data.items()}
+            return fields if kind == "map" else _KINDS[kind](fields)

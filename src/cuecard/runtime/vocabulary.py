@@ -43,9 +43,13 @@ class Word(Struct, frozen=True):
 
 
 WORDS: dict[str, Word] = {}
+TEST_WORDS: dict[str, Word] = {}
+"""Laid over `WORDS` inside a `test`."""
 
 
-def word(name: str = "", *, converses: bool = False, statement: bool = False) -> Callable[[F], F]:
+def word(
+    name: str = "", *, converses: bool = False, statement: bool = False, table: dict[str, Word] = WORDS
+) -> Callable[[F], F]:
     """Let scripts call a function, by default under its own name less any trailing underscore.
 
     Its keyword-only parameters are its options. A first parameter named `context` or `machine` gets the interpreter.
@@ -59,7 +63,7 @@ def word(name: str = "", *, converses: bool = False, statement: bool = False) ->
         signature = Signature(
             most - len(code.defaults or ()), most, frozenset(options), code.varkw is not None, converses, statement
         )
-        WORDS[name or function.__name__.rstrip("_")] = Word(function, signature, contextual, options)
+        table[name or function.__name__.rstrip("_")] = Word(function, signature, contextual, options)
         return function
 
     return register

@@ -23,8 +23,9 @@ Spans: TypeAlias = list[list[int]]
 """Ranges of sequence numbers, each as `[start, stop]`."""
 
 CACHED_CONVERSATIONS = 512
+MAX_ID_LENGTH = 500
 
-_COLUMNS = "key, id, kind, user_id, version, wake_at, message_count, action_count, inputs_handled, state"
+_COLUMNS = "key, id, kind, user_id, version, wake_at, message_count, action_count, input_count, inputs_handled, state"
 
 
 class Row(Struct):
@@ -35,11 +36,12 @@ class Row(Struct):
     user_id: str | None
     version: int
     wake_at: float | None
-    """When its earliest timer is due."""
+    """When it next has work without further input: 0 while a turn or its inbox is unfinished, else its first timer."""
     message_count: int
     action_count: int
+    input_count: int
     inputs_handled: int
-    state: bytes | None
+    state: bytes
 
 
 def find(connection: Connection, id: str) -> Row | None:
@@ -47,14 +49,21 @@ def find(connection: Connection, id: str) -> Row | None:
     return Row(*found) if found else None
 
 
-def find_or_create(connection: Connection, id: str, kind: str, user_id: str | None) -> Row:
+def checked_id(subject: str, id: object) -> str:
+    if type(id) not in (str, int) or not 0 < len(text := str(id)) <= MAX_ID_LENGTH or not text.isprintable():
+        raise UsageError(f"{subject} is printable text of 1 to {MAX_ID_LENGTH} characters, not {id!r:.60}")
+    return text
+
+
+def find_or_create(connection: Connection, id: str, kind: str, user_id: str | None = None, state: bytes = b"{}") -> Row:
     while not (row := find(connection, id)):
         connection.execute(
-            "INSERT INTO conversations (id, kind, user_id, updated_at) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            (id, kind, user_id, time.time()),
+            "INSERT INTO conversations (id, kind, user_id, updated_at, state) VALUES (?, ?, ?, ?, ?)"
+            " ON CONFLICT DO NOTHING",
+            (id, kind, user_id, time.time(), state),
         )
     if row.kind != kind:
-        raise UsageError(f"conversation `{id}` belongs to another {row.kind.partition(':')[0]}; choose another id")
+        raise UsageError(f"conversation `{id}` is not one that this {kind} can go on with; choose another id")
     if user_id is not None and row.user_id != user_id:
         raise UsageError(f"conversation `{id}` belongs to another user; choose another id")
     return row
@@ -117,7 +126,7 @@ class Journal:
             return {
                 seq: self.decode(body, Message)
                 for start, stop in spans
-                for seq, body in enumerate(self._read(connection, "messages", start, min(stop, stored)), start)
+                for seq, body in enumerate(self.read(connection, "messages", start, min(stop, stored)), start)
             }
 
         _known_messages(self.database, self.row.key).update(await self.database.run(read, write=False))
@@ -131,7 +140,7 @@ class Journal:
 
     async def actions(self, start: int) -> list[dict[str, Any]]:
         stored = self.row.action_count - len(self._actions)
-        bodies = await self.database.run(lambda c: self._read(c, "actions", start, stored), write=False)
+        bodies = await self.database.run(lambda c: self.read(c, "actions", start, stored), write=False)
         bodies += [body for seq, body in self._actions.items() if seq >= start]
         return [self.decode(body, dict[str, Any]) for body in bodies]
 
@@ -156,9 +165,10 @@ class Journal:
         def write(connection: Connection) -> None:
             counts = row.message_count, row.action_count, row.inputs_handled
             if not connection.execute(
-                "UPDATE conversations SET version = version + 1, state = ?, updated_at = ?, wake_at = ?,"
-                " message_count = ?, action_count = ?, inputs_handled = ? WHERE key = ? AND version = ?",
-                (state, time.time(), row.wake_at, *counts, row.key, row.version),
+                "UPDATE conversations SET version = version + 1, state = ?, updated_at = ?,"
+                " message_count = ?, action_count = ?, inputs_handled = ?,"
+                " wake_at = CASE WHEN input_count > ? THEN 0 ELSE ? END WHERE key = ? AND version = ?",
+                (state, time.time(), *counts, row.inputs_handled, row.wake_at, row.key, row.version),
             ).rowcount:
                 raise ConflictError(f"conversation `{row.id}` was advanced or deleted elsewhere during this turn")
             for log, bodies in logs.items():
@@ -175,7 +185,7 @@ class Journal:
             self.row.version, self.row.state = row.version + 1, state
             _known_messages(self.database, row.key).update(messages)
 
-    def _read(self, connection: Connection, log: str, start: int, stop: int) -> list[bytes]:
+    def read(self, connection: Connection, log: str, start: int, stop: int) -> list[bytes]:
         bodies = read_log(connection, log, self.row.key, start, stop)
         if len(bodies) < stop - start:
             raise self.database.damaged(f"conversation `{self.row.id}` has lost {log}")
@@ -183,7 +193,7 @@ class Journal:
 
 
 @asynccontextmanager
-async def writing(database: Database, id: str, kind: str, user_id: str | None = None) -> AsyncIterator[Journal]:
-    """Become a conversation's one writer, creating it if it is new."""
+async def writing(database: Database, id: str, row: Callable[[Connection], Row]) -> AsyncIterator[Journal]:
+    """Become a conversation's one writer. `row` then finds or creates it."""
     async with exclusive((database, id)), database.claim(id):
-        yield Journal(database, await database.run(lambda c: find_or_create(c, id, kind, user_id)))
+        yield Journal(database, await database.run(row))

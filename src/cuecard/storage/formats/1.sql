@@ -10,11 +10,14 @@ CREATE TABLE conversations (
     wake_at REAL,
     message_count INTEGER NOT NULL DEFAULT 0,
     action_count INTEGER NOT NULL DEFAULT 0,
+    input_count INTEGER NOT NULL DEFAULT 0,
     inputs_handled INTEGER NOT NULL DEFAULT 0,
-    state BLOB
+    state BLOB NOT NULL
 );
 
 CREATE INDEX conversations_by_wake ON conversations (wake_at) WHERE wake_at IS NOT NULL;
+
+CREATE INDEX conversations_by_user ON conversations (user_id) WHERE user_id IS NOT NULL;
 
 CREATE TABLE messages (
     conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
@@ -33,12 +36,12 @@ CREATE TABLE actions (
 CREATE TABLE inbox (
     conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
     seq INTEGER NOT NULL,
-    id TEXT,
+    id TEXT NOT NULL,
     body BLOB NOT NULL,
     PRIMARY KEY (conversation, seq)
 ) WITHOUT ROWID;
 
-CREATE UNIQUE INDEX inbox_by_id ON inbox (conversation, id) WHERE id IS NOT NULL;
+CREATE UNIQUE INDEX inbox_by_id ON inbox (conversation, id);
 
 CREATE TABLE programs (
     digest TEXT PRIMARY KEY,

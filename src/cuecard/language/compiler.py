@@ -1,0 +1,341 @@
+"""From checked syntax trees to steps."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from cuecard.errors import Place
+from cuecard.language import nodes
+from cuecard.language.nodes import Binary, Block, Call, Definition, Expression, Index, ListOf, MapOf, Name, Scalar
+from cuecard.language.steps import (
+    Apply,
+    Held,
+    Hold,
+    Jump,
+    Next,
+    Operand,
+    Program,
+    Release,
+    Return,
+    Routine,
+    Store,
+)
+
+_NAMING = ("invoke", "goto", "reset", "perform", "unmock")
+_PATHS = ("remember", "forget", "unset")
+
+
+def compile_program(forms: Iterable[nodes.TopLevel], statements: Collection[str]) -> Program:
+    """`statements` are the words that make a call when they stand alone."""
+    program = Program()
+    for form in forms:
+        if isinstance(form, Definition):
+            digest = hashlib.blake2b(form.source.encode(), digest_size=8).hexdigest()
+            unit = _Unit(program, statements, f"{form.kind} {form.name} {digest}", form.place)
+            routine = unit.definition(form)
+            program.named.setdefault((form.kind, routine.name), []).append(routine)
+            for option, value in form.options.pairs().items() if form.options else ():
+                hook = isinstance(value, Name) and option in ("before", "after") and _dialog_name(value.name)
+                head = f"{option} {hook}" if hook else option
+                program.headed.setdefault((form.kind, head), []).append(routine)
+            if form.kind == "function":
+                program.declarations["function", routine.key] = unit.value(_annotations(form))
+        elif isinstance(form, nodes.Declaration):
+            unit = _Unit(program, statements, f"declare {form.kind} {form.name}", form.place)
+            program.declarations[form.kind, form.name] = unit.value(form.options or MapOf(form.place, (), ()))
+        else:
+            program.constants[form.name] = _Unit(program, statements, f"@{form.name}", form.place).value(form.value)
+    return program
+
+
+def _dialog_name(name: str) -> str:
+    return "main" if name == "__main__" else name
+
+
+def _map(place: Place, pairs: dict[str, Any]) -> MapOf:
+    return MapOf(place, tuple(Scalar(place, key) for key in pairs), tuple(pairs.values()))
+
+
+def _annotations(function: Definition) -> MapOf:
+    """A function's schemas, in the form of a declaration."""
+    place = function.place
+    properties = _map(place._replace(column=0), {p.name: p.schema for p in function.parameters if p.schema})
+    schemas = {"in": _map(place._replace(column=-1), {"properties": properties})}
+    return _map(place, schemas | ({"out": function.returns} if function.returns else {}))
+
+
+class _Unit:
+    """One top-level form, from whose start slots are counted."""
+
+    def __init__(self, program: Program, statements: Collection[str], key: str, start: Place) -> None:
+        self.program, self.statements, self._key, self._start = program, statements, key, start
+
+    def slot(self, node: nodes.Node) -> str:
+        line = node.place.line - self._start.line
+        return f"{line}:{node.place.column - (0 if line else self._start.column)}"
+
+    def definition(self, form: Definition) -> Routine:
+        routine = self.routine(form, form.kind, _dialog_name(form.name), form.body)
+        routine.guard = self.value(form.guard) if form.guard else None
+        routine.heads = {k: self.value(v) for k, v in form.options.pairs().items()} if form.options else {}
+        routine.parameters = tuple(parameter.name for parameter in form.parameters)
+        routine.inner = [self.definition(inner) for inner in form.inner]
+        return routine
+
+    def value(self, expression: Expression) -> Routine:
+        return self.routine(expression, "value", "", [Call(expression.place, "return", (expression,))])
+
+    def routine(self, node: nodes.Node, kind: str, name: str, body: Sequence[Expression]) -> Routine:
+        key = self._key if node.place == self._start and kind != "value" else f"{self._key}/{self.slot(node)}"
+        routine = self.program.routines[key] = Routine(key, kind, name, node.place)
+        _Body(self, routine, body).compile()
+        return routine
+
+
+class _Body:
+    """The statements of one routine."""
+
+    def __init__(self, unit: _Unit, routine: Routine, body: Sequence[Expression]) -> None:
+        self._unit, self._routine, self._body, self._steps = unit, routine, body, routine.steps
+        self._slot = unit.slot
+        self._breaks: list[list[Jump]] = []
+        self._templates = {name.name for name in nodes.walk(_prompt_texts(body)) if isinstance(name, Name)}
+        self._forms: dict[str, Callable[[Call, Block, str | None], None]] = {
+            "if": self._if,
+            "unless": self._if,
+            "branch": self._branch,
+            "random": self._pick,
+            "once": self._pick,
+            "repeat": self._repeat,
+        }
+
+    def compile(self) -> None:
+        self._block(self._body, None)
+        self._steps.append(Return(self._routine.place, Scalar(self._routine.place, None)))
+
+    # Statements. Given a slot as `into`, a block holds its last value there.
+
+    def _block(self, body: Sequence[Expression] | None, into: str | None) -> None:
+        for index, statement in enumerate(body or (), 1 - len(body or ())):
+            self._statement(statement, None if index else into)
+
+    def _statement(self, node: Expression, into: str | None) -> None:
+        if isinstance(node, Name) and node.name in ("return", "break", *self._unit.statements):
+            node = Call(node.place, node.name)
+        if into:
+            self._steps.append(Hold(node.place, into, self._operand(node)))
+        elif isinstance(node, nodes.Assign):
+            self._assign(node, wanted=False)
+        elif isinstance(node, Call) and node.name.startswith("http_"):
+            self._steps.append(Store(node.place, "http", (), self._operand(node)))
+        elif isinstance(node, Call):
+            self._call(node, wanted=False)
+        else:
+            self._steps += [Hold(node.place, "", self._operand(node)), Release(node.place, "")]
+
+    def _assign(self, node: nodes.Assign, *, wanted: bool) -> Operand:
+        name, keys = _path(node.target)
+        *operands, value = self._operands([*keys, _template(node.value) if name in self._templates else node.value])
+        if wanted:
+            value = self._hold(node, value, kept=True)
+        self._steps.append(Store(node.place, name, tuple(operands), value))
+        return Held(node.place, self._slot(node))
+
+    def _if(self, call: Call, block: Block, into: str | None) -> None:
+        clauses = [(call.arguments[0], block.body)]
+        self._choose(clauses, block.otherwise, into, negated=call.name == "unless")
+
+    def _branch(self, call: Call, block: Block, into: str | None) -> None:
+        clauses = [(clause.head, clause.body) for clause in block.clauses]
+        if call.arguments:
+            self._switch(call.arguments[0], clauses, block.otherwise, into)
+        else:
+            self._choose(clauses, block.otherwise, into)
+
+    def _pick(self, call: Call, block: Block, into: str | None) -> None:
+        index = Call(block.place, f"%{call.name}", (Scalar(call.place, len(block.body)),))
+        clauses = [(Scalar(statement.place, at), (statement,)) for at, statement in enumerate(block.body)]
+        self._switch(index, clauses, block.after, into)
+
+    def _switch(
+        self, subject: Expression, clauses: Any, otherwise: Sequence[Expression] | None, into: str | None
+    ) -> None:
+        held: Any = self._hold(subject, self._operand(subject), kept=True)
+        tests = [
+            (head if isinstance(head, Scalar) and head.value is True else Binary(head.place, "==", held, head), body)
+            for head, body in clauses
+        ]
+        self._choose(tests, otherwise, into)
+        self._steps.append(Release(subject.place, held.slot))
+
+    def _choose(
+        self, clauses: Any, otherwise: Sequence[Expression] | None, into: str | None, *, negated: bool = False
+    ) -> None:
+        exits = []
+        for test, body in clauses:
+            skip = self._jump(test.place, self._operand(test), when=negated)
+            self._block(body, into)
+            exits.append(self._jump(test.place))
+            self._land(skip)
+        self._block(otherwise, into)
+        self._land(*exits)
+
+    def _repeat(self, call: Call, block: Block, into: str | None) -> None:
+        match call.arguments[0]:
+            case Binary(_, "in", Name(_, name), items):
+                source = Call(block.place, "%items", (items,))
+            case count:
+                name, source = "", Call(block.place, "%times", (count,))
+        self._call(source, wanted=True)
+        start, step = len(self._steps), Next(call.place, self._slot(source), name)
+        self._steps.append(step)
+        self._breaks.append([])
+        self._block(block.body, None)
+        self._steps.append(Jump(call.place, to=start))
+        self._land(step, *self._breaks.pop())
+        self._steps.append(Release(call.place, step.slot))
+
+    def _jump(self, place: Place, test: Operand | None = None, *, when: bool = False) -> Jump:
+        self._steps.append(jump := Jump(place, test, when))
+        return jump
+
+    def _land(self, *jumps: Jump | Next) -> None:
+        for jump in jumps:
+            jump.to = len(self._steps)
+
+    # Expressions. Each gives what is left to evaluate once its calls have become steps.
+
+    def _call(self, call: Call, *, wanted: bool) -> Operand:
+        slot = self._slot(call)
+        if call.name == "return":
+            value = [*call.arguments, call.options or Scalar(call.place, None)][0]
+            self._steps.append(Return(call.place, self._operand(value)))
+        elif call.name == "break":
+            self._breaks[-1].append(self._jump(call.place))
+        elif call.block and call.name in self._forms:
+            if wanted:
+                self._hold(call, Scalar(call.place, None))
+            self._forms[call.name](call, call.block, slot if wanted else None)
+        else:
+            call = self._spelled_out(call)
+            *arguments, options = self._operands([*call.arguments, call.options])
+            self._routine.calls[slot] = len(self._steps)
+            self._unit.program.words.add(call.name)
+            self._steps.append(Apply(call.place, slot, call.name, tuple(arguments), options, wanted))
+        return Held(call.place, slot)
+
+    def _spelled_out(self, call: Call) -> Call:
+        """A call in which names, paths and blocks have become ordinary arguments."""
+        place, pairs = call.place, call.options.pairs() if call.options else {}
+        match call.name, call.arguments, call.block:
+            case "mock", [Name(_, name)], Block() as block:
+                key = self._unit.routine(block, "task", name, block.body).key
+                return Call(place, "mock", (Scalar(place, name), Scalar(place, key)))
+            case word, [Name(_, name)], _ if word in _NAMING:
+                return Call(place, word, (Scalar(place, _dialog_name(name)),), call.options)
+            case word, [Call() as named], _ if word in _NAMING:
+                return Call(place, word, (Scalar(place, _dialog_name(named.name)), *named.arguments), named.options)
+            case word, [Name() | Index() as target], _ if word in _PATHS:
+                name, keys = _path(target)
+                return Call(place, word, (ListOf(place._replace(column=0), (Scalar(place, name), *keys)),))
+            case "buttons", arguments, Block() as block:
+                pairs_of = tuple(ListOf(clause.place, (clause.head, *clause.body)) for clause in block.clauses)
+                return Call(place, "%buttons", (*arguments, ListOf(block.place, pairs_of)), call.options)
+            case "_", [nodes.Interpolation(at, parts, template)], _:
+                values = ListOf(at, tuple(part for part in parts if not isinstance(part, str)))
+                return Call(place, "%translate", (Scalar(place, template), values))
+        if call.options and call.name == "prompt" and isinstance(dialog := pairs.get("dialog"), Name):
+            return replace(call, options=_map(call.options.place, pairs | {"dialog": Scalar(place, dialog.name)}))
+        if call.options and call.name == "LLM.prompt" and "text" in pairs:
+            return replace(call, options=_map(call.options.place, pairs | {"text": _template(pairs["text"])}))
+        return call
+
+    def _operand(self, node: Any) -> Any:
+        match node:
+            case Call():
+                return self._call(node, wanted=True)
+            case nodes.Assign():
+                return self._assign(node, wanted=True)
+            case Binary(_, "&&" | "||") if _has_steps(node.right):
+                done = self._jump(node.place, self._hold(node, self._operand(node.left), kept=True))
+                done.when = node.operator == "||"
+                result = self._hold(node, self._operand(node.right))
+                self._land(done)
+                return result
+            case Binary():
+                return Binary(node.place, node.operator, *self._operands([node.left, node.right]))
+            case Index():
+                return Index(node.place, *self._operands([node.target, node.key]))
+            case nodes.Unary():
+                return replace(node, operand=self._operand(node.operand))
+            case ListOf():
+                return ListOf(node.place, tuple(self._operands(node.items)))
+            case nodes.Interpolation():
+                return replace(node, parts=tuple(self._operands(node.parts)))
+            case MapOf():
+                both = self._operands([part for pair in zip(node.keys, node.values, strict=True) for part in pair])
+                return MapOf(node.place, tuple(both[::2]), tuple(both[1::2]))
+        return node
+
+    def _operands(self, items: Sequence[Any]) -> list[Any]:
+        """Left to right: whatever stands before a call is held first, since the call may change its variables."""
+        last = next((at for at in range(len(items) - 1, 0, -1) if _has_steps(items[at])), 0)
+        operands = []
+        for at, item in enumerate(items):
+            operand = self._operand(item)
+            settled = at >= last or isinstance(operand, str | Scalar | nodes.Symbol | nodes.Constant | Held)
+            operands.append(operand if settled else self._hold(item, operand))
+        return operands
+
+    def _hold(self, node: nodes.Node, value: Operand, *, kept: bool = False) -> Held:
+        self._steps.append(Hold(node.place, self._slot(node), value))
+        return Held(node.place, self._slot(node), kept)
+
+
+def _has_steps(node: object) -> bool:
+    return any(isinstance(part, Call | nodes.Assign) for part in nodes.walk(node))
+
+
+def _path(target: Expression) -> tuple[str, list[Expression]]:
+    if isinstance(target, Index):
+        name, keys = _path(target.target)
+        return name, [*keys, target.key]
+    assert isinstance(target, Name)
+    return target.name, []
+
+
+def _prompt_texts(body: Sequence[Expression]) -> tuple[Expression | None, ...]:
+    calls = (node for node in nodes.walk(tuple(body)) if isinstance(node, Call) and node.name == "LLM.prompt")
+    return tuple(call.options.pairs().get("text") for call in calls if call.options)
+
+
+def _template(node: Expression) -> Expression:
+    """A string that is built for a prompt, made to remember which parts its author wrote and which were put in."""
+    parts = _parts(node)
+    if not any(map(_is_string, parts)):
+        return node
+    roots = (_root(part) for part in parts)
+    origins = "".join("w" if _is_string(root) or isinstance(root, nodes.Constant) else "v" for root in roots)
+    return Call(node.place, "%template", (Scalar(node.place, origins), ListOf(node.place, tuple(parts))))
+
+
+def _parts(node: Expression) -> list[Expression]:
+    """What a string is joined from."""
+    if isinstance(node, nodes.Interpolation):
+        return [Scalar(node.place, part) if isinstance(part, str) else part for part in node.parts]
+    if isinstance(node, Binary) and node.operator in ("+", "<>"):
+        parts = _parts(node.left) + _parts(node.right)
+        return parts if any(map(_is_string, parts)) else [node]
+    return [node]
+
+
+def _is_string(node: Expression) -> bool:
+    return isinstance(node, Scalar) and isinstance(node.value, str)
+
+
+def _root(node: Expression) -> Expression:
+    return _root(node.target) if isinstance(node, Index) else node

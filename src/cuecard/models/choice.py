@@ -1,0 +1,72 @@
+"""Which model answers, from what the caller, the settings and a prompt each have to say."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from cuecard import blocking
+from cuecard.errors import UsageError
+from cuecard.models.client import connect
+from cuecard.models.protocol import Model
+from cuecard.models.standin import as_model
+
+LOCAL = "local"
+
+
+class Models:
+    """`override` wins over a prompt's own provider and model, which win over `default`.
+
+    A `client` or a `base_url` takes every request, whatever provider a prompt names.
+    """
+
+    def __init__(
+        self,
+        client: Any = None,
+        override: str | None = None,
+        default: str | None = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+    ) -> None:
+        self.client, self.override, self.default = client, override, default
+        self.base_url, self._api_key = base_url or "", api_key or ""
+        self._opened: dict[str, tuple[Any, str]] = {}
+        self._opening, self._resources = threading.Lock(), ExitStack()
+        weakref.finalize(self, self._resources.close)
+
+    def name(self, provider: str | None = None, model: str | None = None) -> str:
+        if self.override or not model:
+            return self.override or self.default or ""
+        return f"{provider}:{model}" if provider and not (self.client or self.base_url) else model
+
+    def open(self, name: str) -> tuple[Any, str]:
+        """The client for a name, and the model to ask it for. This starts the embedded model if it is the one."""
+        if self.client:
+            return self.client, name
+        if not (name or self.base_url):
+            raise UsageError('no model is configured: give `client=` or `model=` ("local" runs a small one here)')
+        with self._opening:
+            if name not in self._opened:
+                self._opened[name] = self._connect(name)
+            return self._opened[name]
+
+    async def choose(self, provider: str | None, model: str | None) -> tuple[Model, str]:
+        name = self.name(provider, model)
+        ready = self.client or name in self._opened
+        client, name = self.open(name) if ready else await blocking.call(partial(self.open, name))
+        return as_model(client), name
+
+    def close(self) -> None:
+        self._opened.clear()
+        self._resources.close()
+
+    def _connect(self, name: str) -> tuple[Any, str]:
+        scheme, _, file = name.partition(":")
+        if scheme == LOCAL and not self.base_url:
+            from cuecard.models.embedded import serve
+
+            return self._resources.enter_context(serve(file))
+        return connect(name, self.base_url, self._api_key)

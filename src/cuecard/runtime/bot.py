@@ -1,0 +1,113 @@
+"""The Bubblescript front door."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec.structs import asdict
+
+from cuecard.agent.registry import ToolRegistry
+from cuecard.agent.tools import Tool
+from cuecard.errors import Fault, Problem, ScriptError, did_you_mean
+from cuecard.language.folder import read_folder
+from cuecard.language.settings import read_settings
+from cuecard.models.choice import Models
+from cuecard.runtime.conversation import Conversation
+from cuecard.runtime.driver import Driver
+from cuecard.runtime.python_tools import python_tools
+from cuecard.runtime.version import Version
+from cuecard.runtime.versions import Versions, build
+from cuecard.storage.conversations import checked_id
+from cuecard.storage.database import Database, open_database
+
+PathLike = str | os.PathLike[str]
+
+
+def read_bot(
+    path: PathLike, tools: ToolRegistry | None = None, *, strict: bool = True
+) -> tuple[Version | None, list[Problem]]:
+    """A bot's program unless it has an error, and all its problems. Unless `strict`, it needs none of its secrets."""
+    try:
+        files, settings = read_folder(Path(path)), read_settings(Path(path), os.environ, strict=strict)
+    except ScriptError as error:
+        return None, list(error.problems)
+    return build(files, settings, python_tools(Path(path), settings.tools) | (tools.own if tools else {}))
+
+
+def check_bot(path: PathLike, tools: ToolRegistry | None = None) -> list[Problem]:
+    return read_bot(path, tools, strict=False)[1]
+
+
+class Bot:
+    """A loaded bot. Conversations can be held with it from any number of threads, tasks and processes at once."""
+
+    def __init__(self, version: Version, database: Database, models: Models, name: str = "") -> None:
+        self.database, self.models, self.versions, self.name = database, models, Versions(version, database), name
+        self.settings = version.settings
+        self.clock: Callable[[], float] = time.time
+        self.seed: str | None = None
+        self._servers: dict[str, Any] = {}
+        self._connecting = threading.Lock()
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        client: Any = None,
+        model: str | None = None,
+        base_url: str | None = None,
+        tools: ToolRegistry | None = None,
+        store: PathLike | Database | None = None,
+    ) -> Self:
+        """Load a folder or one `.bubble` file, or raise `ScriptError`. What is not given comes from `app.yaml`.
+
+        Without a store, conversations are kept in memory.
+        """
+        version, problems = read_bot(path, tools)
+        if version is None:
+            raise ScriptError(*(problem for problem in problems if problem.severity == "error"))
+        settings = version.settings
+        models = Models(client, model, settings.model, base_url or settings.base_url, settings.api_key)
+        return cls(version, open_database(store or settings.db or ":memory:"), models, settings.id or "")
+
+    def conversation(
+        self, id: str | None = None, *, user_id: str | None = None, frontend: str = "web", locale: str | None = None
+    ) -> Conversation:
+        """The conversation with this id, which is created when it is first used."""
+        id = os.urandom(16).hex() if id is None else checked_id("a conversation's id", id)
+        return Conversation(self, id, None if user_id is None else checked_id("user_id", user_id), frontend, locale)
+
+    def server_tools(self, names: Sequence[str]) -> tuple[list[Tool], str]:
+        """The tools and the skills of MCP servers named in `app.yaml`, which are connected on first use."""
+        from cuecard.agent.servers import server_tools
+        from cuecard.mcp import Client
+
+        with self._connecting:
+            for name in names:
+                if name not in self.settings.mcp:
+                    raise Fault(f"app.yaml names no MCP server `{name}`{did_you_mean(name, self.settings.mcp)}")
+                if name not in self._servers:
+                    given = {key: value for key, value in asdict(self.settings.mcp[name]).items() if value}
+                    self._servers[name] = Client(given.pop("url", None) or given.pop("command"), name, **given)
+        return server_tools([self._servers[name] for name in names])
+
+    async def between_steps(self, driver: Driver) -> None:
+        """Called wherever a conversation could be put down and taken up again. A bot under test does just that."""
+
+    def close(self) -> None:
+        """Stop the MCP servers and the embedded model, if any were started."""
+        while self._servers:
+            self._servers.popitem()[1].close()
+        self.models.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

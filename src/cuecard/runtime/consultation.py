@@ -1,0 +1,234 @@
+"""The driver's side of an agent: a prompt's tools and messages, and the agent loop run over them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from cuecard import blocking
+from cuecard.agent import compaction
+from cuecard.agent.history import History
+from cuecard.agent.loop import DEFAULT_BUDGET, Answer, Loop, Prepared, Progress
+from cuecard.agent.tools import Tool
+from cuecard.agent.typed import Output
+from cuecard.errors import CuecardError, Fault, did_you_mean
+from cuecard.language.prompts import Marker, Prompt, render
+from cuecard.messages import CUE, Message, ToolCall, ToolSpec
+from cuecard.models.protocol import Request
+from cuecard.runtime import handoff, transcript
+from cuecard.runtime.machine import ACTION_STEPS, Machine
+from cuecard.runtime.state import Consulting
+from cuecard.runtime.statements.models import read_prompt
+from cuecard.runtime.statements.output import send
+from cuecard.runtime.values import Value, plain
+from cuecard.runtime.version import Schema
+
+if TYPE_CHECKING:
+    from cuecard.runtime.driver import Driver
+
+MAX_ROUNDS = 25
+RECENT_ACTIONS = 500
+KEPT_TURNS = 2
+
+
+class Consultation:
+    """One `Consulting` entry at work."""
+
+    def __init__(self, driver: Driver, entry: Consulting) -> None:
+        self.entry, self._driver, self._machine = entry, driver, driver.machine
+        self._prompt = read_prompt(entry.prompt)
+        self._kinds = {reference.name: reference.type for reference in self._prompt.tools}
+        self._blocks: list[str] = []
+        self._memory: Any = None
+        self._loop: Loop | None = None
+
+    async def step(self) -> None:
+        """Take one step of the loop, and tell the interpreter what came of it."""
+        entry, machine = self.entry, self._machine
+        loop = self._loop = self._loop or await self._open()
+        for message in entry.inbound:
+            if message.role == "tool":
+                loop.deliver(message)
+            else:
+                loop.history.append(message)
+                loop.progress.begin(MAX_ROUNDS)
+        entry.inbound.clear()
+        calls = loop.history.unanswered()
+        if calls and entry.purpose == "legacy" and entry.announced != loop.turn.key:
+            entry.announced = loop.turn.key
+            with machine.advancing():
+                handoff.announce(machine, _described(calls))
+            return
+        outcome = await loop.step()
+        with self._driver.advancing():
+            if isinstance(outcome, Prepared):
+                self._call(loop, outcome)
+            elif entry.purpose == "complete":
+                if outcome:
+                    machine.finish(_completion(loop, outcome))
+            elif outcome or not calls:
+                self._speak(outcome.message if outcome else loop.history.messages[-1])
+            machine.spend(ACTION_STEPS)
+
+    def _speak(self, message: Message) -> None:
+        if message.role == "assistant" and message.text.strip():
+            send(self._machine, "text", {"message": message.text}, {}, streamed=self._driver.streaming)
+        elif not message.calls and message.role == "assistant":
+            self._machine.log(logging.WARNING, "the model gave no answer")
+
+    def _call(self, loop: Loop, prepared: Prepared) -> None:
+        kind = self._kinds[prepared.tool.spec.name]
+        if kind == "dialog" and self.entry.purpose == "complete":
+            asking = next(message for message in reversed(loop.history.messages) if message.calls)
+            self._machine.finish(_completion(loop, Answer(asking, "tool_calls")))
+        else:
+            handoff.call_tool(self._machine, kind, prepared)
+
+    async def _open(self) -> Loop:
+        entry, prompt, driver = self.entry, self._prompt, self._driver
+        model, name = await driver.bot.models.choose(prompt.provider, prompt.model)
+        tools = await self._tools(model, name)
+        progress = entry.progress or Progress()
+        history = await History.load(driver.journal, progress.spans)
+        if entry.progress is None:
+            history.replace(await self._opening())
+            progress.begin(MAX_ROUNDS)
+            entry.progress = progress
+        elif entry.outdated:
+            compacted = any(map(compaction.is_summary, history.messages[:2]))
+            stale = int(history.messages[0].role == "system") if compacted else entry.lead
+            fresh = [m for m in (await self._opening())[: entry.lead] if m.role == "system" or not compacted]
+            history.replace([*fresh, *history.messages[stale:]])
+        entry.outdated = False
+        request = Request(name, (), temperature=prompt.temperature, max_tokens=prompt.max_tokens)
+        request.extra_body, request.timeout = prompt.endpoint_params, prompt.timeout
+        loop = Loop(model, request, tools, history, progress, driver.commit, driver.report, budget=DEFAULT_BUDGET)
+        loop.streaming, loop.output = driver.streaming and entry.purpose != "complete", _output(prompt)
+        return loop
+
+    async def _opening(self) -> list[Message]:
+        """The prompt's messages: its system text first, the transcript in its place, and the user's turn last."""
+        entry, machine = self.entry, self._machine
+        bindings = _Bindings(machine, entry.bindings or {})
+        parts = render(
+            self._prompt, bindings, locale=machine.locale, default_locale=machine.version.source.bot["locale"]
+        )
+        if entry.purpose != "complete" and not any(isinstance(part, Marker) for part in parts):
+            parts.append(Marker("full_transcript"))
+        system = [part.text for part in parts if isinstance(part, Message) and part.role == "system"] + self._blocks
+        if self._memory:
+            from cuecard.agent.remembering import memory_prompt
+
+            system.append(await blocking.call(partial(memory_prompt, self._memory)))
+        messages = [Message("system", "\n\n".join(system))] if system else []
+        leads = []
+        for part in parts:
+            if isinstance(part, Marker):
+                leads.append(len(messages))
+                messages += await earlier(self._driver, whole=part.name == "full_transcript")
+            elif part.role != "system":
+                messages.append(part)
+        entry.lead = min(leads, default=len(messages))
+        return messages if messages and messages[-1].role == "user" else [*messages, CUE]
+
+    async def _tools(self, model: object, name: str) -> dict[str, Tool]:
+        references, bot = self._prompt.tools, self._driver.bot
+        tools = [self._scripted(kind, name) for kind, name in references if kind != "mcp"]
+        if servers := [name for kind, name in references if kind == "mcp"]:
+            try:
+                served, skills = await blocking.call(partial(bot.server_tools, servers))
+            except CuecardError as error:
+                raise Fault(str(error)) from error
+            tools += served
+            self._blocks += filter(None, [skills])
+        if self._prompt.memory:
+            from cuecard.agent.remembering import memory_tools
+            from cuecard.memory.store import Memory
+
+            self._memory = Memory(bot.database, model, name, self._driver.scope(personal=True))
+            tools += memory_tools(self._memory)
+        for tool in tools:
+            if tool.approval:
+                raise Fault(f"nobody can approve `{tool.spec.name}` in a bot; call it from a dialog that asks first")
+        return {tool.spec.name: tool for tool in tools}
+
+    def _scripted(self, kind: str, name: str) -> Tool:
+        """A task or a dialog as a tool: one whose result comes later, from the interpreter."""
+        machine = self._machine
+        version, program = machine.version, machine.program
+        if kind == "task" and name in version.tools and (kind, name) not in program.named:
+            tool = version.tools[name]
+            return msgspec.structs.replace(tool, handler=None) if name in version.mocks else tool
+        if (kind, name) not in program.declarations:
+            declared = [other for other_kind, other in program.declarations if other_kind == kind]
+            hint = did_you_mean(name, declared) or f"; add `declare {kind} {name}, description: ...`"
+            raise Fault(f"the prompt's tool `{name}` is not a declared {kind}{hint}")
+        contract = machine.contract(kind, name)
+        schema = contract.schemas.get("in")
+        parameters = {"type": "object", "properties": {}} | (schema.json if schema else {})
+        return Tool(ToolSpec(name, contract.description, parameters), None, validate=schema.check if schema else None)
+
+
+async def earlier(driver: Driver, *, whole: bool) -> list[Message]:
+    """The conversation so far, or its last turns."""
+    state = driver.machine.state
+    start = state.transcript_start if whole else max(state.transcript_start, state.actions - RECENT_ACTIONS)
+    messages = transcript.messages(await driver.actions(start))
+    summary = [Message("user", compaction.HEADING + state.summary)] if state.summary else []
+    return summary + messages if whole else transcript.recent(summary + messages)
+
+
+async def compact_transcript(driver: Driver) -> None:
+    """`LLM.compact`: let a summary stand for all but the last turns."""
+    state = driver.machine.state
+    actions = await driver.actions(state.transcript_start)
+    turns = [at for at, action in enumerate(actions) if action["type"] == "user_message"]
+    if len(turns) > KEPT_TURNS:
+        kept = len(transcript.messages(actions[turns[-KEPT_TURNS] :]))
+        old = await earlier(driver, whole=True)
+        model, name = await driver.bot.models.choose(None, None)
+        reply = await model.reply(Request(name, [compaction.question(old[: len(old) - kept], DEFAULT_BUDGET)]))
+        state.summary = compaction.summary_in(reply)
+        state.transcript_start += turns[-KEPT_TURNS]
+
+
+class _Bindings(Mapping[str, Any]):
+    """What a prompt's template can read: the call's own bindings, then the globals. Tokens are not among them."""
+
+    def __init__(self, machine: Machine, own: dict[str, Value]) -> None:
+        self._values = machine.state.variables | {"bot": machine.version.source.bot} | own
+
+    def __getitem__(self, name: str) -> Any:
+        return plain(self._values[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
+def _output(prompt: Prompt) -> Output | None:
+    if prompt.response_format == "text":
+        return None
+    schema = prompt.response_json_schema or {}
+    return Output(schema, Schema(schema or {"type": "object"}).check)
+
+
+def _described(calls: tuple[ToolCall, ...]) -> list[Value]:
+    return [{"id": call.id, "name": call.name, "arguments": call.parsed()} for call in calls]
+
+
+def _completion(loop: Loop, answer: Answer) -> dict[str, Value]:
+    return {
+        "text": answer.message.text,
+        "json": answer.output,
+        "tool_calls": _described(loop.history.unanswered()),
+        "finish_reason": "stop" if answer.stop_reason == "done" else answer.stop_reason,
+        "model": answer.model or loop.request.model,
+        "usage": dict(loop.progress.usage.to_record()),
+    }

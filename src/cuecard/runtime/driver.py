@@ -1,0 +1,183 @@
+"""The driver: it stores what the interpreter decides, then does what the interpreter waits for."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import AbstractContextManager
+from functools import partial
+from sqlite3 import Connection
+from typing import TYPE_CHECKING, Any
+
+from cuecard.errors import ContextOverflowError, Fault, OutputError, ProviderError
+from cuecard.events import Acted, Emit, Event
+from cuecard.records import Record
+from cuecard.runtime import handoff, inputs, services
+from cuecard.runtime.consultation import Consultation
+from cuecard.runtime.effects import Effect, Forward, Log, Put
+from cuecard.runtime.machine import Machine
+from cuecard.runtime.state import Consulting, Requesting, State, with_values
+from cuecard.runtime.statements.memory import REMEMBERED, catch_up
+from cuecard.runtime.values import measure, pack, unpack
+from cuecard.storage import entries, inbox, programs, scopes
+from cuecard.storage.conversations import Journal
+from cuecard.storage.inbox import Input
+
+if TYPE_CHECKING:
+    from cuecard.runtime.bot import Bot
+
+log = logging.getLogger("cuecard.script")
+
+
+class Driver:
+    """One conversation, for as long as this process is its writer."""
+
+    machine: Machine
+
+    def __init__(self, bot: Bot, journal: Journal, emit: Emit | None = None, *, streaming: bool = False) -> None:
+        self.bot, self.journal, self.streaming, self._emit = bot, journal, streaming, emit
+        self.committed: list[Record] = []
+        """The actions that this driver has stored."""
+        self._unreported: list[Effect] = []
+        self._consultation: Consultation | None = None
+
+    async def load(self) -> None:
+        """Take up the stored state, on the newest version of the program that it can run."""
+        state = self.journal.decode(self.journal.row.state, State)
+        version = await self.bot.versions.suiting(state)
+        self.machine = Machine(version, with_values(state, partial(unpack, secrets=version.secrets)), self.bot.clock())
+        self._consultation = None
+
+    async def settle(self, until: int, *, start: bool = False) -> None:
+        """Go on until the conversation waits for the user, having handled the inbox before position `until`."""
+        await self._upgrade()
+        waiting, state = await self._fetch(until), self.machine.state
+        if (not state.variables and waiting[0].type == "user_event") if waiting else (start and state.idle):
+            with self.advancing():
+                inputs.begin(self.machine)
+                inputs.start_main(self.machine)
+        while True:
+            await self.bot.between_steps(self)
+            machine = self.machine
+            if entry := self.busy:
+                await self._work(entry)
+                continue
+            await self._upgrade()
+            due = inputs.next_timer(machine := self.machine)
+            if inputs.release_early(machine):
+                continue
+            if due is not None and due <= (waiting[0].time if waiting else self.bot.clock()):
+                with self.advancing():
+                    inputs.fire_timer(machine)
+            elif waiting:
+                self.journal.row.inputs_handled += 1
+                with self.advancing():
+                    inputs.receive(machine, waiting.pop(0))
+            else:
+                return await self.commit()
+
+    @property
+    def busy(self) -> Consulting | Requesting | None:
+        """What the conversation waits for, if that is work for the driver."""
+        match self.machine.stack[-1:]:
+            case [Requesting() as entry]:
+                return entry
+            case [Consulting() as agent] if agent.inbound or agent.progress is None or agent.progress.turn:
+                return agent
+        return None
+
+    def advancing(self) -> AbstractContextManager[None]:
+        self.machine.time = self.bot.clock()
+        return self.machine.advancing()
+
+    async def _work(self, entry: Consulting | Requesting) -> None:
+        try:
+            if isinstance(entry, Consulting):
+                if not self._consultation or self._consultation.entry is not entry:
+                    self._consultation = Consultation(self, entry)
+                await self._consultation.step()
+            else:
+                result = await services.serve(self, entry)
+                with self.advancing():
+                    measure(result)
+                    self.machine.finish(result)
+        except Fault:
+            with self.advancing():
+                raise
+        except (ProviderError, OutputError) as error:
+            # With no handler in the script, an outage should cost nothing: the turn stays as it is, to be tried again.
+            if not isinstance(error, ContextOverflowError | OutputError) and not handoff.is_handled(
+                self.machine, entry
+            ):
+                raise
+            with self.advancing():
+                handoff.model_failed(self.machine, entry, str(error))
+
+    async def _fetch(self, until: int) -> list[Input]:
+        """The inputs to handle. The user's record is read with them, since other conversations write to it too."""
+        row, scope, now = self.journal.row, self.scope(personal=True), self.bot.clock()
+
+        def read(connection: Connection) -> tuple[list[bytes], list[tuple[str, bytes]]]:
+            bodies = self.journal.read(connection, "inbox", row.inputs_handled, min(until, row.input_count))
+            return bodies, entries.items(connection, scope, now, REMEMBERED + "%")
+
+        bodies, record = await self.bot.database.run(read, write=False)
+        catch_up(self.machine, {key.removeprefix(REMEMBERED): value.decode() for key, value in record})
+        return [self.journal.decode(body, Input) for body in bodies]
+
+    async def _upgrade(self) -> None:
+        """Move to the newest version as soon as nothing that has changed is on the stack."""
+        old = self.machine
+        if old.version is not (version := await self.bot.versions.suiting(old.state)):
+            self.machine, self._consultation = Machine(version, old.state, old.time), None
+            self.machine.effects = old.effects
+        if old.state.program != version.digest:
+            old.state.program = version.digest
+            self.journal.add_write(partial(programs.put, digest=version.digest, files=version.source.files))
+            handoff.follow_prompt_files(self.machine)
+
+    def scope(self, personal: bool) -> str:
+        row = self.journal.row
+        return scopes.personal(self.bot.name, row.user_id, row.id) if personal else scopes.shared(self.bot.name)
+
+    async def actions(self, start: int) -> list[dict[str, Any]]:
+        self._stage_effects()
+        return await self.journal.actions(start)
+
+    def report(self, event: Event) -> None:
+        if self._emit:
+            self._emit(event)
+
+    async def commit(self) -> None:
+        """Store the state with its effects. Only then does anyone hear of them."""
+        state = self._packed()
+        self._stage_effects()
+        self.journal.row.wake_at = 0 if self.busy or self.machine.state.early else inputs.next_timer(self.machine)
+        effects, self._unreported = self._unreported, []
+        await self.journal.commit(state)
+        for effect in effects:
+            if isinstance(effect, Log):
+                log.log(effect.level, "%s", effect.text)
+            elif not isinstance(effect, Put | Forward):
+                self.committed += [effect.action] if isinstance(effect, Acted) else []
+                self.report(effect)
+
+    def _packed(self) -> State:
+        secrets = self.machine.version.secrets
+        return with_values(self.machine.state, lambda value: pack(value, secrets))
+
+    def _stage_effects(self) -> None:
+        journal, now = self.journal, self.machine.time
+        for effect in self.machine.effects:
+            match effect:
+                case Acted():
+                    journal.add_action(effect.action)
+                case Put(personal, key, None):
+                    journal.add_write(partial(entries.delete, scope=self.scope(personal), key=key))
+                case Put(personal, key, bytes(value), expires_at):
+                    put = partial(entries.put, key=key, value=value, expires_at=expires_at, now=now)
+                    journal.add_write(partial(put, scope=self.scope(personal)))
+                case Forward(user_id, event):
+                    input = Input("user_event", event, time=now)
+                    journal.add_write(partial(inbox.post_to_user, user_id=user_id, kind=journal.row.kind, input=input))
+        self._unreported += self.machine.effects
+        self.machine.effects.clear()

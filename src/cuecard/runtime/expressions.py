@@ -1,0 +1,80 @@
+"""Evaluating what is left of an expression once its calls have become steps. None of it can wait."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from cuecard.language import nodes
+from cuecard.language.locales import localized
+from cuecard.language.steps import Held
+from cuecard.runtime import matching, operators, queries
+from cuecard.runtime.values import Atom, Entity, Intent, Utterance, Value, bounded, text, truthy
+from cuecard.runtime.vocabulary import Context
+
+
+class Scope(Context, Protocol):
+    held: dict[str, Value]
+
+    def variable(self, name: str) -> Value: ...
+
+
+def evaluate(node: Any, scope: Scope) -> Value:
+    return _RULES[type(node)](node, scope)
+
+
+def _binary(node: nodes.Binary, scope: Scope) -> Value:
+    left = evaluate(node.left, scope)
+    match node.operator:
+        case "&&" | "||":
+            return evaluate(node.right, scope) if truthy(left) == (node.operator == "&&") else left
+        case "==" | "!=":
+            return _same(left, evaluate(node.right, scope), scope) == (node.operator == "==")
+    return operators.BINARY[node.operator](left, evaluate(node.right, scope))
+
+
+def _same(left: Value, right: Value, scope: Scope) -> bool:
+    """A message that no intent has claimed is tried against the one that it is compared with."""
+    if isinstance(left, Utterance) and isinstance(right, Intent | Entity) and left.get("intent") is None:
+        return matching.match(scope, right, left) is not None
+    if isinstance(right, Utterance) and isinstance(left, Intent | Entity):
+        return _same(right, left, scope)
+    return operators.equal(left, right)
+
+
+def _unary(node: nodes.Unary, scope: Scope) -> Value:
+    value = evaluate(node.operand, scope)
+    return not truthy(value) if node.operator == "!" else operators.BINARY["*"](value, int(f"{node.operator}1"))
+
+
+def _index(node: nodes.Index, scope: Scope) -> Value:
+    container, key = evaluate(node.target, scope), evaluate(node.key, scope)
+    if operators.is_query(key) and isinstance(container, list):
+        return [item for item in container if queries.matches(item, key)]
+    return operators.read(container, key)
+
+
+def _interpolation(node: nodes.Interpolation, scope: Scope) -> str:
+    parts = [part if isinstance(part, str) else text(evaluate(part, scope)) for part in node.parts]
+    bounded(sum(map(len, parts)))
+    return "".join(parts)
+
+
+def _map(node: nodes.MapOf, scope: Scope) -> Value:
+    pairs = {text(evaluate(k, scope)): evaluate(v, scope) for k, v in zip(node.keys, node.values, strict=True)}
+    return localized(pairs, scope.locale, None)
+
+
+_RULES: dict[type, Callable[[Any, Scope], Value]] = {
+    nodes.Scalar: lambda node, scope: node.value,
+    nodes.Symbol: lambda node, scope: Atom(node.name),
+    nodes.Name: lambda node, scope: scope.variable(node.name),
+    nodes.Constant: lambda node, scope: scope.constant(node.name),
+    Held: lambda node, scope: scope.held[node.slot] if node.kept else scope.held.pop(node.slot),
+    nodes.ListOf: lambda node, scope: [evaluate(item, scope) for item in node.items],
+    nodes.MapOf: _map,
+    nodes.Interpolation: _interpolation,
+    nodes.Index: _index,
+    nodes.Unary: _unary,
+    nodes.Binary: _binary,
+}

@@ -1,0 +1,382 @@
+"""The interpreter. It does no I/O: it changes a state, and lists effects for the driver."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from random import Random
+from typing import Any, TypeVar
+
+from cuecard.errors import Fault, Place
+from cuecard.events import Acted
+from cuecard.language.steps import Apply, Hold, Jump, Next, Release, Return, Routine, Store
+from cuecard.records import Record, recorded
+from cuecard.runtime.constants import constant_value
+from cuecard.runtime.effects import Effect, Log
+from cuecard.runtime.expressions import evaluate
+from cuecard.runtime.operators import read, written
+from cuecard.runtime.queries import matches
+from cuecard.runtime.state import (
+    AnyEntry,
+    Closing,
+    Frame,
+    Handled,
+    Handoff,
+    Stage,
+    State,
+    TaskTool,
+    Variables,
+    Wait,
+    values_in,
+)
+from cuecard.runtime.transcript import line
+from cuecard.runtime.values import Value, measure, plain, text, truthy
+from cuecard.runtime.version import Contract, Version
+from cuecard.runtime.vocabulary import WORDS
+
+MAX_STEPS = 2_000_000
+GRACE_STEPS = 20_000
+"""What is left, past that, for `__error__`."""
+MAX_STACK = 1000
+ACTION_STEPS = 1000
+"""What an action or a request counts for, so that a runaway script neither floods the user nor a back end."""
+
+F = TypeVar("F", bound=Callable[..., None])
+STAGES: dict[type[Stage], Callable[[Machine, Any], None]] = {}
+
+
+def stage(kind: type[Stage]) -> Callable[[F], F]:
+    """Register what happens when a stage comes to the top of the stack."""
+
+    def register(function: F) -> F:
+        STAGES[kind] = function
+        return function
+
+    return register
+
+
+class Machine:
+    words = WORDS
+
+    def __init__(self, version: Version, state: State, time: float) -> None:
+        self.version, self.program, self.state, self.stack, self.time = (
+            version,
+            version.program,
+            state,
+            state.stack,
+            time,
+        )
+        self.effects: list[Effect] = []
+        self.result: Value = None
+        """What the entry that ended last gives to the one below: a value, or for a task tool a `Fault`."""
+        self._measured: Variables = {}
+        self._enter(Frame(""), None)
+
+    # Running
+
+    @contextmanager
+    def advancing(self) -> Iterator[None]:
+        """Let the block change the state, then run until something waits. A `Fault` goes to the script's handler."""
+        try:
+            yield
+        except Fault as fault:
+            self._unwind(fault)
+        while True:
+            try:
+                while self.stack and not isinstance(self.stack[-1], Wait):
+                    self._move()
+                return self._measure_variables()
+            except Fault as fault:
+                self._unwind(fault)
+
+    def _measure_variables(self) -> None:
+        """What is too large to store is dropped. Measuring at each assignment instead would make loops quadratic."""
+        frames = [entry for entry in self.stack if isinstance(entry, Frame)]
+        for scope in (self.state.variables, *(frame.locals for frame in frames), *(frame.held for frame in frames)):
+            for name, value in scope.items():
+                if isinstance(value, dict | list) and self._measured.get(name) is not value:
+                    try:
+                        measure(value)
+                    except Fault as fault:
+                        scope[name] = None
+                        raise Fault(f"`{name}` cannot be kept: {fault}") from None
+                    self._measured[name] = value
+
+    def evaluate(self, routine: Routine, locals: Variables | None = None) -> Value:
+        """The value of a guard, an option or a constant, which may call functions but not wait."""
+        floor, caller, result = len(self.stack), (self.frame, self.routine), self.result
+        self.push(Frame(routine.key, locals=locals or {}))
+        try:
+            while len(self.stack) > floor:
+                if not isinstance(self.stack[-1], Frame):
+                    raise Fault("a guard, an option or a constant cannot wait; do this in a dialog or a task")
+                self._move()
+            return self.result
+        except Fault as fault:
+            fault.place = fault.place or self.place
+            raise
+        finally:
+            del self.stack[floor:]
+            self._enter(*caller)
+            self.result = result
+
+    def _move(self) -> None:
+        try:
+            if isinstance(top := self.stack[-1], Frame):
+                self._execute(top)
+            else:
+                assert isinstance(top, Stage)
+                STAGES[type(top)](self, self.stack.pop())
+        except RecursionError:
+            raise Fault("values, guards or options are nested too deeply here") from None
+
+    def _execute(self, frame: Frame) -> None:
+        """Take the frame's steps until it ends, or a call puts something else on top of the stack."""
+        routine = self.program.routines[frame.routine]
+        self._enter(frame, routine)
+        steps, held, index = routine.steps, frame.held, routine.calls[frame.at] + 1 if frame.at else 0
+        if index and isinstance(call := steps[index - 1], Apply) and call.wanted:
+            held[frame.at] = self.result
+        try:
+            while True:
+                step, index = steps[index], index + 1
+                self.spend(1)
+                match step:
+                    case Store():
+                        self.assign(step.name, [evaluate(key, self) for key in step.keys], evaluate(step.value, self))
+                    case Apply():
+                        frame.at = step.slot
+                        value = self._apply(step)
+                        if not self.stack or self.stack[-1] is not frame:
+                            return None
+                        if step.wanted:
+                            held[step.slot] = value
+                    case Jump():
+                        if step.test is None or truthy(evaluate(step.test, self)) == step.when:
+                            index = step.to
+                    case Next():
+                        items, done = held[step.slot] or (0, 0)  # dropped, if it was too large to keep
+                        if done >= (items if isinstance(items, int) else len(items)):
+                            index = step.to
+                            continue
+                        held[step.slot] = [items, done + 1]
+                        if step.name:
+                            self.assign(step.name, (), items[done])
+                    case Hold():
+                        held[step.slot] = evaluate(step.value, self)
+                    case Release():
+                        held.pop(step.slot, None)
+                    case Return():
+                        return self.leave(evaluate(step.value, self))
+        except Fault as fault:
+            fault.place = fault.place or step.place
+            raise
+
+    def _apply(self, step: Apply) -> Value:
+        arguments = [evaluate(argument, self) for argument in step.arguments]
+        options = evaluate(step.options, self) if step.options else None
+        functions = self.program.named.get(("function", step.name))
+        word = None if functions else self.words[step.name]
+        if step.options and not (word and (word.options or word.signature.any_options)):
+            arguments, options = [*arguments, options], None
+        if word:
+            named = {word.options.get(name, name): value for name, value in options.items()} if options else {}
+            return word.function(self, *arguments, **named) if word.contextual else word.function(*arguments, **named)
+        for function in functions or ():
+            locals = dict(zip(function.parameters, arguments, strict=False))
+            if len(function.parameters) == len(arguments) and self.applies(function, locals):
+                self.contract("function", function.key).enforce("in", locals)
+                return self.push(Frame(function.key, locals=locals))
+        raise Fault(f"no definition of function `{step.name}` applies to these arguments")
+
+    def spend(self, steps: int) -> None:
+        before = self.state.steps
+        self.state.steps += steps
+        if before <= MAX_STEPS < self.state.steps or self.state.steps > MAX_STEPS + GRACE_STEPS:
+            raise Fault(f"the script took more than {MAX_STEPS:,} steps for one input; does it loop forever?")
+
+    # The stack
+
+    def push(self, *entries: AnyEntry) -> None:
+        if len(self.stack) >= MAX_STACK:
+            raise Fault(f"dialogs, tasks and functions are nested more than {MAX_STACK} deep; does one call itself?")
+        self.stack += entries
+
+    def wait(self, wait: AnyEntry) -> None:
+        """Stop until the driver or the user ends this wait."""
+        self.spend(ACTION_STEPS)
+        measure(values_in(wait))
+        self.push(wait)
+
+    def finish(self, result: Value = None) -> None:
+        """End the entry on top, and give the one below its result."""
+        self.stack.pop()
+        self.result = result
+
+    def start(self, routine: Routine, arguments: Value = None) -> None:
+        """Put a dialog or a task on the stack, under the hooks that run before it."""
+        if routine.kind == "task" or arguments is not None:
+            self.contract(routine.kind, routine.name).enforce("in", {} if arguments is None else arguments)
+        self.push(Frame(routine.key, locals={} if arguments is None else {"_args": arguments}))
+        if routine.kind == "dialog":
+            self.start_hooks(f"before {routine.name}")
+
+    def start_hooks(self, head: str) -> None:
+        hooks = [hook for hook in self.program.headed.get(("task", head), ()) if self.applies(hook)]
+        self.push(*(Frame(hook.key) for hook in reversed(hooks)))
+
+    def leave(self, result: Value = None, *, then: Callable[[], None] | None = None) -> None:
+        """End the frame on top. A dialog is followed by its hooks, and by `then` or, if it was the last, `__root__`."""
+        frame = self.stack[-1]
+        assert isinstance(frame, Frame)
+        routine = self.program.routines[frame.routine]
+        if routine.kind in ("task", "function"):
+            self.contract(routine.kind, routine.name if routine.kind == "task" else routine.key).enforce("out", result)
+        self.finish(result)
+        if routine.kind == "dialog":
+            if then:
+                then()
+            elif routine.name != "__root__":
+                self.start_root()
+            self.start_hooks(f"after {routine.name}")
+
+    def start_root(self) -> None:
+        if not self.stack and self.state.running and (root := self.find("dialog", "__root__")):
+            self.start(root)
+
+    def active(self, top: int | None = None) -> Iterator[Routine]:
+        """The routines on the stack, innermost first."""
+        for entry in reversed(self.stack[:top]):
+            if isinstance(entry, Frame):
+                yield self.program.routines[entry.routine]
+
+    def find(self, kind: str, name: str, arguments: Value = None) -> Routine | None:
+        """The first definition of a name whose guard holds: among the active inner dialogs, then at the top level."""
+        inner = [one for routine in self.active() for one in routine.inner] if kind == "dialog" else []
+        return self.first([*inner, *self.program.named.get((kind, name), ())], name, arguments)
+
+    def first(self, routines: Iterable[Routine], name: str, arguments: Value = None) -> Routine | None:
+        return next((one for one in routines if one.name == name and self.applies(one, {"_args": arguments})), None)
+
+    def applies(self, routine: Routine, locals: Variables | None = None) -> bool:
+        return routine.guard is None or truthy(self.evaluate(routine.guard, locals))
+
+    def contract(self, kind: str, name: str) -> Contract:
+        """What is declared of a task or a dialog, or of the function whose key is given as its name."""
+        if (kind, name) not in self.version.contracts:
+            declared = self.program.declarations.get((kind, name))
+            subject = f"{kind} `{self.program.routines[name].name if kind == 'function' else name}`"
+            self.version.contracts[kind, name] = Contract(subject, self.evaluate(declared) if declared else {})
+        return self.version.contracts[kind, name]
+
+    # Errors
+
+    def catcher(self) -> tuple[int, Routine | None] | None:
+        """How much of the stack survives an error, and the `__error__` that takes it; for a task tool, none."""
+        if self.state.steps > MAX_STEPS + GRACE_STEPS:
+            return None
+        for height in range(len(self.stack), 0, -1):
+            match self.stack[height - 1]:
+                case TaskTool():
+                    return height, None
+                case Handled() | Closing():
+                    return None
+                case Frame(routine=key) if handler := self.first(self.program.routines[key].inner, "__error__"):
+                    return height, handler
+        handler = self.first(self.program.named.get(("dialog", "__error__"), ()), "__error__")
+        return (0, handler) if handler else None
+
+    def _unwind(self, fault: Fault) -> None:
+        place = fault.place or self.place
+        report = f"{place}: {fault}" if place else str(fault)
+        self.describe_error(str(fault), place)
+        try:
+            if not (catcher := self.catcher()):
+                raise fault
+            height, handler = catcher
+            del self.stack[height:]
+            self.log(logging.WARNING, report)
+            self.result = fault
+            if handler:
+                self.push(Handled(owned=height > 0))
+                self.start(handler)
+        except Fault:
+            self.log(logging.ERROR, report)
+            self.stop(report)
+
+    def describe_error(self, message: str, place: Place | None) -> None:
+        self.state.variables["error"] = {"message": message, "file": place and place.file, "line": place and place.line}
+
+    def stop(self, failure: str = "") -> None:
+        self.stack.clear()
+        self.state.running, self.state.failure, self.state.expires_at = False, failure, None
+
+    @property
+    def place(self) -> Place | None:
+        """The call at which the innermost frame stands."""
+        for entry in reversed(self.stack):
+            if isinstance(entry, Frame):
+                routine = self.program.routines[entry.routine]
+                return routine.steps[routine.calls[entry.at]].place if entry.at else routine.place
+        return None
+
+    # What steps and words see
+
+    def _enter(self, frame: Frame, routine: Routine | None) -> None:
+        self.frame, self.routine, self.held = frame, routine, frame.held
+        self._globals = frame.locals if routine and routine.kind == "function" else self.state.variables
+
+    def scope(self, name: str) -> Variables:
+        return self.frame.locals if name[0] == "_" or name in self.frame.locals else self._globals
+
+    def variable(self, name: str) -> Value:
+        scope = self.scope(name)
+        if name == "bot" and name not in scope:  # not a stored variable, so that it follows `app.yaml`
+            return self.version.source.bot | {"tokens": self.version.settings.tokens}
+        return scope.get(name)
+
+    def assign(self, name: str, keys: Sequence[Value], value: Value) -> None:
+        self.scope(name)[name] = written(self.variable(name), keys, value, matches) if keys else value
+
+    def constant(self, name: str) -> Value:
+        key = self.locale, name
+        if key not in self.version.constants:
+            apart = State(f"{self.version.digest} {name}", "", "", "", self.locale)
+            self.version.constants[key] = constant_value(Machine(self.version, apart, self.time), name)
+        return self.version.constants[key]
+
+    @property
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self.time, UTC)
+
+    @property
+    def locale(self) -> str:
+        variables = self.state.variables
+        chosen = read(variables.get("conversation"), "locale") or read(variables.get("user"), "locale")
+        return text(chosen or self.state.locale or self.version.source.bot["locale"])
+
+    def random(self) -> Random:
+        self.state.draws += 1
+        return Random(f"{self.state.seed} {self.state.draws}")
+
+    def act(self, type: str, payload: Value, *, streamed: bool = False, **fields: Value) -> None:
+        """Add an action to the conversation."""
+        time = self.now.isoformat(timespec="milliseconds")
+        action = Record(id=self.state.actions + 1, type=type, payload=recorded(plain(payload)), time=time)
+        action.update({"delay": 0, "sender": "bot"} | recorded(plain(fields)))
+        self.state.actions += 1
+        self.effects.append(Acted(action, streamed))
+        if action.sender == "bot":
+            self.overhear(action)
+            self.spend(ACTION_STEPS)
+
+    def overhear(self, action: dict[str, Any]) -> None:
+        """Note what was said, for the agent that has handed the conversation off."""
+        for entry in self.stack:
+            if isinstance(entry, Handoff) and (said := line(action)):
+                entry.lines.append(said)
+
+    def log(self, level: int, message: str) -> None:
+        self.effects.append(Log(level, message))

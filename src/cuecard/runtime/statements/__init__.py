@@ -1,0 +1,1 @@
+"""The words that need the interpreter itself, by subject."""

@@ -1,0 +1,127 @@
+"""Statements that change what runs next."""
+
+import logging
+
+from cuecard.errors import Fault, did_you_mean
+from cuecard.runtime.builtins.arguments import as_integer
+from cuecard.runtime.machine import ACTION_STEPS, Machine, stage
+from cuecard.runtime.state import Asking, Closing, Frame, Handled, Raise, Requesting, Wait
+from cuecard.runtime.values import Value, plain, text
+from cuecard.runtime.vocabulary import word
+
+
+@word(converses=True)
+def invoke(machine: Machine, name: str, arguments: Value = None) -> None:
+    if dialog := machine.find("dialog", name, arguments):
+        machine.start(dialog, arguments)
+
+
+@word(converses=True)
+def goto(machine: Machine, name: str, arguments: Value = None) -> None:
+    dialog = machine.find("dialog", name, arguments)
+    machine.leave(then=(lambda: machine.start(dialog, arguments)) if dialog else None)
+
+
+@word(converses=True, statement=True)
+def reset(machine: Machine, name: str = "", arguments: Value = None) -> None:
+    dialog = machine.find("dialog", name, arguments) if name else None
+    machine.stack.clear()
+    if dialog:
+        machine.start(dialog, arguments)
+    machine.start_root()
+
+
+@word()
+def perform(machine: Machine, name: str, arguments: Value = None) -> None:
+    version = machine.version
+    if task := version.mocks.get(name) or machine.find("task", name, arguments):
+        machine.start(task, arguments)
+    elif ("task", name) in machine.program.named:
+        return
+    elif name not in version.tools:
+        raise Fault(f"no task named `{name}`{did_you_mean(name, version.tools)}")
+    else:
+        key = f"{machine.random().getrandbits(128):032x}"
+        machine.wait(Requesting("python", {"name": name, "arguments": plain(arguments or {}), "key": key}))
+
+
+@word(converses=True, statement=True)
+def continue_(machine: Machine) -> None:
+    height = next((at for at in range(len(machine.stack), 0, -1) if isinstance(machine.stack[at - 1], Wait)), 0)
+    if not height:
+        machine.leave()
+        return
+    del machine.stack[height:]
+    if isinstance(machine.stack[-1], Asking):
+        machine.state.variables["answer"] = None
+    machine.finish()
+
+
+@word(converses=True, statement=True)
+def close(machine: Machine) -> None:
+    farewell = machine.state.running and machine.find("dialog", "__closed__")
+    machine.stop()
+    if farewell:
+        machine.push(Closing())
+        machine.start(farewell)
+
+
+@stage(Closing)
+def _closed(machine: Machine, _: Closing) -> None:
+    machine.stop()
+
+
+@word("halt", converses=True, statement=True)
+@word(converses=True, statement=True)
+def stop(machine: Machine) -> None:
+    machine.stop()
+
+
+@word()
+def fatal(message: Value) -> None:
+    raise Fault(text(message))
+
+
+@stage(Raise)
+def _raise(_: Machine, entry: Raise) -> None:
+    raise Fault(entry.message)
+
+
+@stage(Handled)
+def _end_owner(machine: Machine, entry: Handled) -> None:
+    if entry.owned:
+        machine.leave()
+    else:
+        machine.start_root()
+
+
+@word()
+def log(machine: Machine, value: Value) -> None:
+    machine.spend(ACTION_STEPS // 100)
+    machine.log(logging.INFO, text(value))
+
+
+# The compiler writes these for `repeat`, `random` and `once`. No script can spell their names.
+
+
+@word("%items")
+def _items(items: Value) -> list[Value]:
+    return [items if isinstance(items, list) else [], 0]
+
+
+@word("%times")
+def _times(count: Value) -> list[int]:
+    return [as_integer("repeat", count), 0]
+
+
+@word("%random")
+def _random(machine: Machine, count: int) -> int:
+    return machine.random().randrange(count or 1)
+
+
+@word("%once")
+def _once(machine: Machine, count: int) -> int:
+    frame: Frame = machine.frame
+    visits = machine.state.visits.get(position := f"{frame.routine} {frame.at}", 0)
+    machine.state.visits[position] = min(visits + 1, count)
+    return visits

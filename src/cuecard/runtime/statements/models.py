@@ -1,0 +1,96 @@
+"""Statements that bring in a model."""
+
+from cuecard.errors import Fault
+from cuecard.language import prompts
+from cuecard.runtime.machine import Machine
+from cuecard.runtime.operators import read
+from cuecard.runtime.state import Consulting, Requesting
+from cuecard.runtime.statements.questions import wait_for_user
+from cuecard.runtime.values import Atom, Prompt, Template, Value, bounded, plain, text
+from cuecard.runtime.vocabulary import word
+
+PROCESS_FRONTENDS = ("master", "group")
+
+
+def read_prompt(prompt: Prompt) -> prompts.Prompt:
+    fields = plain(prompt)
+    if isinstance(template := prompt.get("text"), Template):
+        fields["text"] = template.pieces
+    return prompts.read_prompt(fields)
+
+
+@word("LLM.prompt")
+def _prompt(
+    *,
+    text: Value = None,
+    id: Value = None,
+    tools: Value = None,
+    provider: Value = None,
+    model: Value = None,
+    temperature: Value = None,
+    max_tokens: Value = None,
+    timeout: Value = None,
+    endpoint_params: Value = None,
+    response_format: Value = None,
+    response_json_schema: Value = None,
+    memory: Value = None,
+    label: Value = None,
+    scopes: Value = None,
+) -> Prompt:
+    prompt = Prompt({name: value for name, value in locals().items() if value is not None})
+    if not isinstance(text, str | None):  # such as a message, whose words are no template
+        prompt["text"] = _template("v", [text])
+    read_prompt(prompt)
+    return prompt
+
+
+@word("%template")
+def _template(origins: str, parts: list[Value]) -> Template:
+    """Join parts that the author wrote (`w`) and values (`v`). A value that is itself such a text keeps its pieces."""
+    pieces = [""]
+    for origin, part in zip(origins, parts, strict=True):
+        first, *rest = (
+            part.pieces if isinstance(part, Template) else [text(part)] if origin == "w" else ["", text(part), ""]
+        )
+        pieces[-1:] = [pieces[-1] + first, *rest]
+    bounded(sum(map(len, pieces)))
+    return Template(pieces)
+
+
+@word(converses=True)
+def agentloop(machine: Machine, engine_or_prompt: Value, prompt: Value = None) -> None:
+    engine, prompt = (None, engine_or_prompt) if prompt is None else (engine_or_prompt, prompt)
+    if not isinstance(prompt, Prompt):
+        raise Fault("agentloop requires a prompt")
+    if any(isinstance(entry, Consulting) and entry.purpose != "complete" for entry in machine.stack):
+        raise Fault("nested agentloop is not supported")
+    if machine.state.frontend in PROCESS_FRONTENDS:
+        raise Fault(f"agentloop is not supported on the {machine.state.frontend} frontend")
+    if engine is None:
+        filed = read(machine.constant("prompts"), prompt.get("id")) == prompt
+        wait_for_user(machine, Consulting("loop", prompt, filed=filed))
+    else:
+        wait_for_user(machine, Consulting("legacy", _for_legacy(machine, engine, prompt)))
+
+
+def _for_legacy(machine: Machine, engine: Value, prompt: Prompt) -> Prompt:
+    if not isinstance(engine, Atom) or engine != "legacy":
+        raise Fault(f"the agentloop engine `{text(engine)}` is not supported; the only one to name is :legacy")
+    if "legacy_agentloop" not in machine.version.source.includes:
+        raise Fault("the legacy engine is not supported without `include: [legacy_agentloop]` under `dev` in app.yaml")
+    smart = machine.constant("llm_smart_model")
+    chosen = smart if isinstance(smart, dict) else {"model": smart}
+    return Prompt(prompt, provider=chosen.get("provider"), model=chosen.get("model"))
+
+
+@word("GPT.complete")
+@word("LLM.complete")
+def _complete(machine: Machine, prompt: Value, given: Value = None, /, **bindings: Value) -> None:
+    if not isinstance(prompt, Prompt):
+        raise Fault("LLM.complete requires a prompt")
+    machine.wait(Consulting("complete", prompt, (given if isinstance(given, dict) else {}) | bindings))
+
+
+@word("LLM.compact")
+def _compact(machine: Machine) -> None:
+    machine.wait(Requesting("compact", None))

@@ -1,0 +1,46 @@
+"""Statements that reach beyond the conversation: events and HTTP."""
+
+from bisect import insort
+from functools import partial
+
+import msgspec
+
+from cuecard.errors import Fault
+from cuecard.runtime import http
+from cuecard.runtime.builtins.conversions import uuid
+from cuecard.runtime.builtins.dates import duration, moment
+from cuecard.runtime.inputs import send_event
+from cuecard.runtime.machine import ACTION_STEPS, Machine
+from cuecard.runtime.state import Requesting, Scheduled
+from cuecard.runtime.values import Atom, Value, plain, text
+from cuecard.runtime.vocabulary import word
+
+MAX_SCHEDULED = 1000
+
+
+@word()
+def emit(
+    machine: Machine, name: Value, payload: Value = None, *, to: Value = None, in_: Value = None, at: Value = None
+) -> None:
+    state, later = machine.state, in_ is not None or at is not None
+    when = machine.time + (duration(in_) or 0) if at is None else moment(at).timestamp()
+    target = Atom("self" if later else "client") if to is None else to if isinstance(to, Atom) else text(to)
+    event = {"name": text(name), "payload": plain(payload), "sender": state.user_id}
+    due = Scheduled(when, target, event, immediate=when <= machine.time)
+    machine.spend(ACTION_STEPS)
+    if not later and not (isinstance(target, Atom) and target == "self"):
+        send_event(machine, due)
+        return
+    if len(state.scheduled) >= MAX_SCHEDULED:
+        raise Fault(f"a conversation can have at most {MAX_SCHEDULED} scheduled events")
+    insort(state.scheduled, due, key=lambda scheduled: scheduled.at)
+    if later:
+        state.variables["schedule_id"] = uuid(machine)
+
+
+def _fetch(method: str, machine: Machine, url: Value, options: Value = None) -> None:
+    machine.wait(Requesting("http", msgspec.to_builtins(http.prepare(method, url, options))))
+
+
+for _method in ("get", "post", "put", "patch", "delete"):
+    word(f"http_{_method}")(partial(_fetch, _method))

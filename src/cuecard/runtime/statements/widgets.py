@@ -1,0 +1,110 @@
+"""What an `ask` offers for each kind of `expecting:`, and which replies it accepts.
+
+A widget's value comes from the client, so it is checked like any other input. Typed text works in its place, for
+clients that cannot show it.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from cuecard.errors import Fault, did_you_mean
+from cuecard.runtime import matching
+from cuecard.runtime.builtins.arguments import as_integer, as_list, as_map
+from cuecard.runtime.builtins.dates import date_parse
+from cuecard.runtime.values import Atom, Utterance, Value, Widget, plain, text
+from cuecard.runtime.version import Schema
+from cuecard.runtime.vocabulary import Context, word
+
+UPLOADS = ("image", "file", "audio", "video", "location")
+
+
+@word()
+def input_method(type: Value, config: Value = None) -> Widget:
+    if text(type) not in _READERS:
+        raise Fault(f"no widget named `{text(type)}`{did_you_mean(text(type), _READERS)}")
+    return Widget(type=text(type), payload=plain(as_map("input_method", config)))
+
+
+def _divided(expecting: Value) -> tuple[list[Widget], list[Atom], Value]:
+    listed = expecting if isinstance(expecting, list) else [expecting]
+    widgets = [one for one in listed if isinstance(one, Widget)]
+    uploads = [one for one in listed if isinstance(one, Atom) and one in UPLOADS]
+    rest = [one for one in listed if not any(one is other for other in (*widgets, *uploads))]
+    return widgets, uploads, rest if isinstance(expecting, list) else next(iter(rest), None)
+
+
+def offers(expecting: Value) -> tuple[list[Value], list[Value]]:
+    """The quick replies and the `template` payloads that go with the question."""
+    widgets, uploads, rest = _divided(expecting)
+    replies = [*matching.labels(rest), *({"content_type": kind, "title": kind.capitalize()} for kind in uploads)]
+    return replies, [{"template_type": "input_method", "input_method": dict(widget)} for widget in widgets]
+
+
+def answer_to(context: Context, expecting: Value, message: Utterance) -> Utterance | None:
+    widgets, _, rest = _divided(expecting)
+    for widget in widgets:
+        with suppress(ValueError):
+            data = _READERS[widget["type"]](context, widget["payload"], message)
+            return Utterance(message, type=widget["type"], data=data)
+    return matching.expected(context, rest, message)
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError
+
+
+def _item_picker(context: Context, config: dict[str, Value], message: Utterance) -> Value:
+    items = [item if isinstance(item, dict) else {"title": item} for item in as_list("items:", config.get("items"))]
+    offered = [item.get("value", item.get("title")) for item in items]
+    by_title = {text(item.get("title")): value for item, value in zip(items, offered, strict=True)}
+    several, data = config.get("mode") == "multiple", message.get("data")
+    if data is None:
+        typed = text(message).split(",") if several else [text(message)]
+        found = [matching.expected(context, list(by_title), matching.utterance(one)) for one in typed]
+        _require(all(text(one) in by_title for one in found))
+        chosen = [by_title[text(one)] for one in found]
+    else:
+        chosen = data if several and isinstance(data, list) else [data]
+    _require(all(value in offered for value in chosen))
+    chosen = [value for value in offered if value in chosen]
+    if not several:
+        return chosen[0]
+    least, most = config.get("min_items", 1), config.get("max_items", len(items))
+    _require(as_integer("min_items:", least) <= len(chosen) <= as_integer("max_items:", most))
+    return chosen
+
+
+def _form(_: Context, config: dict[str, Value], message: Utterance) -> Value:
+    _require(message.get("data") is not None)
+    return Schema(config.get("schema") or {}).check(message["data"])
+
+
+def _date_picker(context: Context, _: dict[str, Value], message: Utterance) -> Value:
+    _require(date := date_parse(context, message.get("data") or message))
+    return text(date).partition("T")[0]
+
+
+def _numeric(_: Context, config: dict[str, Value], message: Utterance) -> Value:
+    digits = text(message.get("data") or message).replace(" ", "").removesuffix(text(config.get("finish_on_key")))
+    _require(re.fullmatch("[0-9]+", digits) and config.get("num_digits") in (None, len(digits)))
+    return digits
+
+
+def _location(_: Context, __: dict[str, Value], message: Utterance) -> Value:
+    match message.get("data"):
+        case {"lat": int(lat) | float(lat), "lon": int(lon) | float(lon)} if abs(lat) <= 90 and abs(lon) <= 180:
+            return {"lat": lat, "lon": lon}
+    raise ValueError
+
+
+_READERS: dict[str, Callable[[Context, dict[str, Value], Utterance], Value]] = {
+    "item_picker": _item_picker,
+    "form": _form,
+    "date_picker": _date_picker,
+    "numeric": _numeric,
+    "location": _location,
+    "wait": lambda context, config, message: message.get("data") or {"timeout": True},
+    "closed": lambda context, config, message: _require(False),
+}

@@ -1,0 +1,43 @@
+"""Input that is stored the moment it arrives, and handled in that order."""
+
+import os
+from sqlite3 import Connection
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from cuecard.storage.conversations import Row, find
+
+
+class Input(Struct):
+    type: str
+    payload: dict[str, Any]
+    time: float
+    id: str = field(default_factory=lambda: os.urandom(8).hex())
+    seen: int = 0
+    """How many actions the conversation had when this arrived."""
+
+
+def post(connection: Connection, row: Row, input: Input) -> tuple[int, Input]:
+    """Add an input unless its id is known. Gives its position, and the input that is stored there."""
+    known = connection.execute("SELECT seq, body FROM inbox WHERE conversation = ? AND id = ?", (row.key, input.id))
+    for position, body in known.fetchall():
+        return position, msgspec.json.decode(body, type=Input)
+    [(count, input.seen)] = connection.execute(
+        "UPDATE conversations SET input_count = input_count + 1, wake_at = 0 WHERE key = ?"
+        " RETURNING input_count, action_count",
+        (row.key,),
+    ).fetchall()
+    connection.execute(
+        "INSERT INTO inbox VALUES (?, ?, ?, ?)", (row.key, count - 1, input.id, msgspec.json.encode(input))
+    )
+    return count - 1, input
+
+
+def post_to_user(connection: Connection, user_id: str, kind: str, input: Input) -> None:
+    """Post to the user's latest conversation, if they have one."""
+    latest = "SELECT id FROM conversations WHERE user_id = ? AND kind = ? ORDER BY updated_at DESC LIMIT 1"
+    for (id,) in connection.execute(latest, (user_id, kind)).fetchall():
+        if row := find(connection, id):
+            post(connection, row, input)

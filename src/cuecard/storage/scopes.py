@@ -1,0 +1,16 @@
+"""The scopes of bots' entries and memories. All of one person's start alike, so that they can be erased."""
+
+import json
+
+
+def owner(user_id: str | None, conversation_id: str) -> str:
+    """The start of a person's scopes. One who has no id is known by the conversation."""
+    return f"conversation {json.dumps(conversation_id)} " if user_id is None else f"user {json.dumps(user_id)} "
+
+
+def personal(bot: str, user_id: str | None, conversation_id: str) -> str:
+    return owner(user_id, conversation_id) + bot
+
+
+def shared(bot: str) -> str:
+    return f"bot {bot}"
