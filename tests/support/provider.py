@@ -32,9 +32,9 @@ DROP = object()
 class Provider(ThreadingHTTPServer):
     """Serves Chat Completions, Responses and Messages under `url`.
 
-    `script` takes what `ScriptedModel` does, and `Raw`. A scripted `ProviderError` is sent with its status, or as a 400.
-    `requests` has the decoded bodies and `headers` their headers. Set `key` to demand one, and `alternate` for the rules
-    of Mistral's templates on roles and call ids.
+    `script` takes what `ScriptedModel` does, and `Raw`. A scripted `ProviderError` is sent with its status, or as a
+    400. `requests` has the decoded bodies and `headers` their headers. Set `key` to demand one, and `alternate` for the
+    rules of Mistral's templates on roles and call ids.
     """
 
     request_queue_size = 512
@@ -77,7 +77,7 @@ class Provider(ThreadingHTTPServer):
             if not wire:
                 raise self.model.replies.popleft() if self.model.replies else ProviderError("no such path", status=404)
             reply = self.model.answer(wire.parse(body, self))
-            return Raw(wire.events(reply, body) if body.get("stream") else wire.whole(reply))
+            return Raw(wire.events(reply, body) if body.get("stream") else wire.whole(reply, body))
         except Raw as raw:
             return raw
         except (ProviderError, Refused) as error:

@@ -3,8 +3,9 @@
 import json
 import re
 from itertools import pairwise
+from zlib import crc32
 
-from cuecard.messages import Message, ToolSpec, Usage
+from cuecard.messages import Message, ToolCall, ToolSpec, Usage
 from cuecard.models.protocol import Request
 
 USAGE = Usage(10, 5)
@@ -79,7 +80,7 @@ class Chat:
     def finish(self, reply):
         return "stop" if reply.finish == "refusal" else reply.finish
 
-    def whole(self, reply):
+    def whole(self, reply, body):
         message = {"role": "assistant", "content": None}
         message["refusal" if reply.finish == "refusal" else "content"] = reply.message.text or None
         if reply.thinking:
@@ -115,4 +116,186 @@ class Chat:
         return [*events, "[DONE]"]
 
 
-FORMATS = {"/chat/completions": Chat()}
+def neutral(content):
+    """Content of the other formats, as text and `image_url` parts."""
+    if isinstance(content, str):
+        return content
+    images = [{"type": "image_url", "image_url": {"url": url}} for part in content if (url := image_in(part))]
+    text = "\n".join(part["text"] for part in content if "text" in part)
+    return [{"type": "text", "text": text}, *images] if images else text
+
+
+def image_in(part):
+    source = part.get("source", {})
+    inline = "data" in source and f"data:{source['media_type']};base64,{source['data']}"
+    return inline or source.get("url") or part.get("image_url")
+
+
+class Responses:
+    def parse(self, body, server):
+        demand(body.get("store") is False, "this server stores nothing")
+        messages = [Message("system", body["instructions"])] if "instructions" in body else []
+        for before, item in pairwise([{}, *body["input"]]):
+            kind = item.get("type", "message")
+            demand(len(item.get("call_id", "")) <= 64, "call_id is too long")
+            if item.get("id", "").endswith("_reasoned"):
+                demand("id" in before, f"Item '{item['id']}' was provided without its required 'reasoning' item.")
+            if kind == "reasoning":
+                demand(item["encrypted_content"] == "sealed", "The encrypted content could not be verified.")
+            elif kind == "function_call":
+                demand(is_object(item["arguments"]) and re.fullmatch(r"[\w-]+", item["name"]), "invalid call")
+                last = messages.pop() if messages[-1].role == "assistant" else Message("assistant")
+                call = ToolCall(item["call_id"], item["name"], item["arguments"])
+                messages.append(Message("assistant", last.content, (*last.calls, call)))
+            elif kind == "function_call_output":
+                messages.append(Message("tool", neutral(item["output"]), call_id=item["call_id"]))
+            elif item["role"] != "developer":
+                messages.append(Message(item["role"], neutral(item["content"])))
+        demand(all(tool["strict"] is False for tool in body.get("tools", ())), "the schema does not fit strict mode")
+        tools = [ToolSpec(tool["name"], tool["description"], tool["parameters"]) for tool in body.get("tools", ())]
+        shape = body.get("text", {}).get("format")
+        schema = shape and shape.get("schema", {})
+        return request(body, messages, tools, max_tokens=body.get("max_output_tokens"), output_schema=schema)
+
+    def whole(self, reply, body):
+        items, suffix = [], "_reasoned" if reply.thinking else ""
+        if reply.thinking:
+            summary = [{"type": "summary_text", "text": reply.thinking}]
+            items.append({"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": "sealed"})
+        if text := reply.message.text:
+            part = {"type": "output_text", "text": text, "annotations": []}
+            content = [{"type": "refusal", "refusal": text} if reply.finish == "refusal" else part]
+            message = {"type": "message", "id": f"msg{suffix}", "role": "assistant", "status": "completed"}
+            items.append(message | {"content": content} | ({"phase": "commentary"} if suffix else {}))
+        for call in reply.message.calls:
+            fields = {"call_id": call.id, "name": call.name, "arguments": call.arguments}
+            items.append({"type": "function_call", "id": f"fc_{call.id}{suffix}", **fields})
+        usage = reply.usage or USAGE
+        cut = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(reply.finish)
+        return {
+            "id": "resp_1",
+            "object": "response",
+            "created_at": 1,
+            "model": reply.model,
+            "output": items,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "error": None,
+            "status": "incomplete" if cut else "completed",
+            "incomplete_details": cut and {"reason": cut},
+            "usage": {
+                "input_tokens": usage.prompt_tokens,
+                "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
+                "output_tokens": usage.completion_tokens,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": usage.prompt_tokens + usage.completion_tokens,
+            },
+        }
+
+    def events(self, reply, body):
+        response = self.whole(reply, body)
+        events = [("created", {"response": response | {"output": [], "status": "in_progress", "usage": None}})]
+        for index, item in enumerate(response["output"]):
+            place = {"output_index": index, "item_id": item["id"]}
+            if item["type"] == "reasoning":
+                blank, kind, text = {"summary": [], "encrypted_content": None}, "reasoning_summary_text", reply.thinking
+                place["summary_index"] = 0
+            elif item["type"] == "message":
+                blank, kind, text = {"content": []}, item["content"][0]["type"], reply.message.text
+                place |= {"content_index": 0, "logprobs": []}
+            else:
+                blank, kind, text = {"arguments": ""}, "function_call_arguments", item["arguments"]
+            events.append(("output_item.added", {"output_index": index, "item": item | blank}))
+            if item["type"] == "message":
+                events.append(("content_part.added", place | {"part": item["content"][0] | {"text": ""}}))
+            events += [(f"{kind}.delta", place | {"delta": piece}) for piece in pieces(text)]
+            events.append(("output_item.done", {"output_index": index, "item": item}))
+        events.append((response["status"], {"response": response}))
+        return [{"type": f"response.{kind}", "sequence_number": at, **rest} for at, (kind, rest) in enumerate(events)]
+
+
+class Messages:
+    def signature(self, body, before):
+        """Binds a thinking block to the system prompt, the tools and the messages before it."""
+        prefix = json.dumps([body.get("system"), body.get("tools"), body["messages"][:before]])
+        return str(crc32(prefix.replace(', "cache_control": {"type": "ephemeral"}', "").encode()))
+
+    def parse(self, body, server):
+        roles = [message["role"] for message in body["messages"]]
+        demand(roles == (["user", "assistant"] * len(roles))[: len(roles)], "roles must alternate, from user")
+        demand(json.dumps(body).count('"cache_control"') <= 4, "too many cache breakpoints")
+        messages = [Message("system", neutral(body["system"]))] if "system" in body else []
+        for at, message in enumerate(body["messages"]):
+            calls, said = [], []
+            demand(message["content"], "content must not be empty")
+            for block in message["content"]:
+                demand("tool" not in block["type"] or "tools" in body, "tool blocks need the tools parameter")
+                if block["type"] == "tool_use":
+                    demand(all(re.fullmatch(r"[\w-]+", block[key]) for key in ("id", "name")), "invalid id or name")
+                    demand(isinstance(block["input"], dict), "input must be an object")
+                    calls.append(ToolCall(block["id"], block["name"], json.dumps(block["input"])))
+                elif block["type"] == "tool_result":
+                    demand(not said, "results must come first")
+                    content, failed = neutral(block.get("content", "")), block.get("is_error", False)
+                    messages.append(Message("tool", content, call_id=block["tool_use_id"], failed=failed))
+                elif block["type"] == "thinking":
+                    demand(block["signature"] == self.signature(body, at), "block is bound to a different conversation")
+                elif block["type"] != "redacted_thinking":
+                    demand(block["type"] != "text" or block["text"].strip(), "text blocks must not be blank")
+                    said.append(block)
+            if said or calls:
+                messages.append(Message(message["role"], neutral(said), tuple(calls)))
+        tools = [ToolSpec(tool["name"], tool["description"], tool["input_schema"]) for tool in body.get("tools", ())]
+        demand(not any(tool.parameters.keys() & {"oneOf", "anyOf", "allOf"} for tool in tools), "top-level union")
+        schema = body.get("output_config", {}).get("format", {}).get("schema")
+        return request(body, messages, tools, max_tokens=body["max_tokens"], output_schema=schema)
+
+    def whole(self, reply, body):
+        thought = {"type": "thinking", "thinking": reply.thinking, "signature": self.signature(body, None)}
+        blocks = [thought] if reply.thinking else []
+        blocks += [{"type": "text", "text": reply.message.text}] if reply.message.text else []
+        for call in reply.message.calls:
+            blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.parsed() or {}})
+        usage = reply.usage or USAGE
+        reason = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens"}.get(reply.finish, "refusal")
+        return {
+            "id": "msg_1",
+            "type": "message",
+            "role": "assistant",
+            "model": reply.model,
+            "content": blocks,
+            "stop_reason": reason,
+            "stop_sequence": None,
+            "usage": {
+                "input_tokens": usage.prompt_tokens - usage.cached_tokens - 1,
+                "cache_creation_input_tokens": 1,
+                "cache_read_input_tokens": usage.cached_tokens,
+                "output_tokens": usage.completion_tokens,
+            },
+        }
+
+    def events(self, reply, body):
+        message, calls = self.whole(reply, body), iter(reply.message.calls)
+        start = message | {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
+        events = [{"type": "message_start", "message": start}, {"type": "ping"}]
+        for index, block in enumerate(message["content"]):
+            texts = {field: block[field] for field in ("text", "thinking", "signature") if field in block}
+            deltas = [
+                {"type": f"{field}_delta", field: piece} for field, text in texts.items() for piece in pieces(text)
+            ]
+            if "signature" in texts:
+                deltas = [delta for delta in deltas if "thinking" in delta]
+                deltas.append({"type": "signature_delta", "signature": block["signature"]})
+            blank = dict.fromkeys(texts, "") or {"input": {}}
+            if not texts and (arguments := next(calls).arguments) != "{}":
+                deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(arguments)]
+            events.append({"type": "content_block_start", "index": index, "content_block": block | blank})
+            events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+            events.append({"type": "content_block_stop", "index": index})
+        usage = {"input_tokens": None, "output_tokens": message["usage"]["output_tokens"]}
+        events.append({"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": usage})
+        return [*events, {"type": "message_stop"}]
+
+
+FORMATS = {"/chat/completions": Chat(), "/responses": Responses(), "/messages": Messages()}

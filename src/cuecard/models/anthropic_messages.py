@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 from zlib import crc32
 
@@ -22,6 +20,7 @@ from cuecard.models.providers import Provider
 DEFAULT_MAX_TOKENS = 4096
 LONGEST_UNSTREAMED = 16_000
 """A longer reply takes so long that an idle connection may be dropped."""
+_NEXT_USER, _NEXT_ASSISTANT = b']},{"role":"user","content":[', b']},{"role":"assistant","content":['
 
 
 class _Delta(Struct, gc=False):
@@ -80,7 +79,6 @@ class AnthropicMessages(Exchange):
         for blocks in (prompt, tools, contents) if self.provider.caching else ():
             if blocks:
                 blocks[-1] = blocks[-1][:-1] + b',"cache_control":{"type":"ephemeral"}}'
-        roles = [b"assistant" if turn.role == "assistant" else b"user" for turn in turns]
         limit = request.max_tokens or DEFAULT_MAX_TOKENS
         self.streaming |= limit > LONGEST_UNSTREAMED
         return self.body(
@@ -88,10 +86,7 @@ class AnthropicMessages(Exchange):
             max_tokens=limit,
             tools=tools,
             system=prompt,
-            messages=[
-                b'{"role":"%b","content":[%b]}' % (role, b",".join(map(itemgetter(1), run)))
-                for role, run in groupby(zip(roles, contents, strict=True), itemgetter(0))
-            ],
+            messages=[_messages(turns, contents)],
             output_config=enforced and {"format": {"type": "json_schema", "schema": enforced}},
         )
 
@@ -174,6 +169,17 @@ class AnthropicMessages(Exchange):
             if block.get("type") != "text" or block.get("text", "").strip():
                 blocks.append({"type": "tool_use"} if index in self._slots else block)
         return self.recording(blocks) | {"prefix": self._prefix}
+
+
+def _messages(turns: list[Message], contents: list[bytes]) -> bytes:
+    """Neighbours on one side become one message, which puts all the results of a round together."""
+    pieces, side = [], None
+    for turn, content in zip(turns, contents, strict=True):
+        before, side = side, turn.role == "assistant"
+        pieces.append(b"," if side is before else _NEXT_ASSISTANT if side else _NEXT_USER)
+        pieces.append(content)
+    pieces[0] = _NEXT_USER.removeprefix(b"]},")
+    return b"".join([*pieces, b"]}"])
 
 
 def _block(part: dict[str, Any]) -> dict[str, Any] | None:

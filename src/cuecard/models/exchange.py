@@ -150,11 +150,12 @@ class Exchange:
     def body(self, request: Request, **fields: Any) -> bytes:
         """A request body without its unset fields. A list of bytes stands for an array of what they encode."""
         fields |= {"temperature": request.temperature, "top_p": request.top_p, "stream": self.streaming or None}
+        members = {"model": dump(request.model)}
         for name, value in fields.items():
-            if isinstance(value, list):
-                fields[name] = msgspec.Raw(b"[%b]" % b",".join(value)) if value else None
-        given = {name: value for name, value in fields.items() if value is not None}
-        return dump({"model": request.model, **given, **(request.extra_body or {})})
+            if value is not None and value != []:
+                members[name] = b"[%b]" % b",".join(value) if isinstance(value, list) else dump(value)
+        members |= {name: dump(value) for name, value in (request.extra_body or {}).items()}
+        return dump({name: msgspec.Raw(value) for name, value in members.items()})
 
     def add_text(self, piece: str) -> None:
         if piece:

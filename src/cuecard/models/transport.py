@@ -51,9 +51,23 @@ async def _lifetime() -> AsyncGenerator[aiohttp.ClientSession, None]:
 
 async def _session() -> aiohttp.ClientSession:
     if (loop := asyncio.get_running_loop()) not in _sessions:
+        for closed in [other for other in list(_sessions) if other.is_closed()]:
+            _sessions.pop(closed, None)  # it was closed without a shutdown, so its sockets are left to the collector
         lifetime = _lifetime()
         _sessions[loop] = await anext(lifetime), lifetime
     return _sessions[loop][0]
+
+
+def _after_fork() -> None:
+    """Never let the parent's connections be collected, even at exit: that would stop the parent polling them."""
+    import ctypes
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_sessions.copy()))
+    _sessions.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @cache
