@@ -5,29 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cuecard.errors import ScriptError
 from cuecard.language import checks
 from cuecard.language.checks import survey
+from cuecard.language.compiler import compile_program
 from cuecard.language.parser import MAX_NESTING
 from cuecard.language.signatures import Signature
 from cuecard.language.source import read_source
+from cuecard.runtime.bot import Bot, check_bot
+from cuecard.runtime.vocabulary import WORDS
 
-WORDS = {
-    **dict.fromkeys(["first", "length", "log", "open", "_"], Signature(1, 1)),
-    **dict.fromkeys(["close", "continue"], Signature(0, 0, converses=True, statement=True)),
-    "say": Signature(1, 1, frozenset({"class"}), converses=True),
-    "ask": Signature(1, 1, frozenset({"expecting", "timeout"}), converses=True),
-    "prompt": Signature(0, 1, frozenset({"dialog"}), converses=True),
-    "agentloop": Signature(1, 2, converses=True),
-    "emit": Signature(1, 2, frozenset({"to"})),
-    "event": Signature(1, 2),
-    "filter": Signature(2, 2),
-    "random": Signature(1, 1),
-    "template": Signature(2, 2),
-    "date_now": Signature(0, 0),
-    "intent": Signature(0, 0, frozenset({"match", "label"})),
-    "LLM.prompt": Signature(0, 0, any_options=True),
-    "LLM.complete": Signature(1, 1, any_options=True),
-}
 FILES = {
     "books.csv": "title,year\nEmma,1815\n",
     "schemas.yml": "title: {type: string}\n",
@@ -48,6 +35,8 @@ task find, do: return nil
 task before: __user_message__, do: message.seen = true
 task after: main, do: log "over"
 
+function fine, do: return @env.FINE
+function trim(text, _side), do: return text
 function fine(days :: %{type: "number"}) do
   return if days > 1, do: fine(days - 1) + 1, else: days
 end
@@ -94,7 +83,8 @@ end
 
 def check(script, files=FILES):
     source = read_source({**files, "main.bubble": script})
-    return checks.check(source, WORDS, tasks=["native"], servers=["shop"], test_words={"expect": Signature(1, 1)})
+    words = {name: word.signature for name, word in WORDS.items()}
+    return checks.check(source, words, tasks=["native"], servers=["shop"], test_words={"expect": Signature(1, 1)})
 
 
 def only(marked, code, advice, severity):
@@ -115,6 +105,15 @@ def only(marked, code, advice, severity):
 
 def test_a_valid_bot_has_no_problems():
     assert check(LIBRARY) == []
+
+
+def test_an_error_stops_a_load_and_a_warning_does_not(tmp_path):
+    (tmp_path / "main.bubble").write_text("dialog main, do: say nobody")
+    assert [problem.code for problem in check_bot(tmp_path)] == ["unset-variable"]
+    Bot.load(tmp_path, store=tmp_path / "a.db").close()
+    (tmp_path / "main.bubble").write_text("dialog main, do: invoke nobody")
+    with pytest.raises(ScriptError, match=r"main\.bubble:1:25: no dialog named `nobody`"):
+        Bot.load(tmp_path, store=tmp_path / "a.db")
 
 
 ERRORS = [
@@ -142,6 +141,7 @@ ERRORS = [
     ("declare task native, ‸input: %{}", "unknown-option", "`in"),
     ("‸say", "wrong-arity", "takes 1 argument, not 0"),
     ("function f(_a) do return ‸f(1, 2) end", "wrong-arity", "takes 1 argument, not 2"),
+    ("@a ‸return 1", "not-a-statement", "remove `return`"),
     ("‸date_now", "not-a-statement", "parentheses"),
     ('invoke ‸"done"', "bad-argument", "bare name"),
     ("invoke ‸done(1)", "bad-argument", "`name(key: value)`"),
@@ -163,6 +163,7 @@ ERRORS = [
     ("@a 1\n‸@a 2", "duplicate", "main.bubble:1:1"),
     ("‸@books []", "duplicate", "books.csv"),
     ("function f do end\n‸function f do end", "duplicate", "function `f`"),
+    ("‸function close do end", "duplicate", "is a statement"),
     ("function f(a, ‸a) do end", "duplicate", "parameter `a`"),
     ("declare task native\n‸declare task native", "duplicate", "declaration"),
     ("‸@a [@b]\n@b @a\n@c @a", "constant-cycle", "through `@b`"),
@@ -212,7 +213,7 @@ WARNINGS = [
     ("reader = 1; ‸agentloop(:legacy, @prompts.desk)", "bad-engine", "legacy_agentloop"),
     ("reader = 1; ‸agentloop(:new, @prompts.desk)", "bad-engine", ":legacy"),
     ("readr = 1; ‸agentloop(@prompts.desk)", "unset-binding", "`readr`"),
-    ("x = ‸LLM.complete(@prompts.desk)", "unset-binding", "pass it"),
+    ("x = ‸LLM.complete(@prompts.desk)", "unset-binding", "global variable"),
     ('x = ‸LLM.prompt(text: "{% if")', "bad-prompt", "prompt's text"),
     ('x = ‸LLM.prompt(text: "a", tools: ["done"])', "bad-prompt", "tool 1"),
     ('x = ‸LLM.prompt(text: "a", tools: [%{type: "task", task: "nativ"}])', "unknown-tool", "`native`"),
@@ -269,6 +270,11 @@ def test_what_is_only_known_at_run_time_is_not_judged(statements):
     assert check(f"dialog main do {statements} end") == []
 
 
+@pytest.mark.parametrize("statement", ["perform a: 1", "unset a: 1", "if a: 1 do end", "repeat a: 1 do end"])
+def test_pairs_do_not_stand_for_a_name_or_a_condition(statement):
+    assert [problem.code for problem in check(f"dialog main do {statement} end")] == ["wrong-arity", "unknown-option"]
+
+
 def test_all_problems_come_in_one_run_in_order():
     files = {"schemas.yml": "a: {}\nb: {type: 1}\n", "intents.yaml": "- {id: i, match: '('}", "a.json": "{"}
     found = check("dialog main do\n  invoke a\n  sya @b\nend", files)
@@ -313,8 +319,11 @@ VALUES = [index for index, piece in enumerate(PIECES) if re.match(r'[@\w"]', pie
 @given(
     st.lists(st.tuples(st.sampled_from(VALUES), st.sampled_from([*map(PIECES.__getitem__, VALUES), "[]"])), max_size=2)
 )
-def test_any_script_gives_located_problems(edits):
+def test_any_script_gives_located_problems_or_compiles(edits):
     script = "".join((dict(enumerate(PIECES)) | dict(edits)).values())
-    for problem in check(script):
+    problems = check(script)
+    if all(problem.severity == "warning" for problem in problems):
+        assert compile_program(read_source({"main.bubble": script}).forms, ["close", "continue", "reset"]).routines
+    for problem in problems:
         text = FILES.get(problem.place.file, script)
         assert problem.excerpt == text.split("\n")[problem.place.line - 1]

@@ -12,7 +12,6 @@ from cuecard.language.checks.survey import UNKNOWN, Survey, Vertex, inverse, opt
 from cuecard.language.prompts import Prompt, ToolReference, read_prompt
 
 _ENDINGS = ("continue", "close", "stop", "halt", "reset")
-_ALWAYS_BOUND = ("user", "bot", "conversation")
 
 
 class _Outline(NamedTuple):
@@ -33,9 +32,9 @@ def check_agents(bot: Survey, servers: Collection[str]) -> None:
             case other:
                 return by_place.get(other.place)
 
-    for call, _ in bot.calls["LLM.complete"]:
+    for call, _ in bot.calls["LLM.complete"] + bot.calls["GPT.complete"]:
         if len(call.arguments) == 1 and (prompt := outline(call.arguments[0])):
-            _bindings(bot, call, prompt, {*options_of(call), *_ALWAYS_BOUND}, "pass it as an option of this call")
+            _bindings(bot, call, prompt)
     loops = [(call, form) for call, form in bot.calls["agentloop"] if call.arguments]
     # An inner dialog can run while its parent is active.
     runs = bot.uses | {form.place: [*bot.uses[form.place], *(i.place for i in form.inner)] for form in bot.definitions}
@@ -46,7 +45,7 @@ def check_agents(bot: Survey, servers: Collection[str]) -> None:
         _arguments(bot, call)
         if not (prompt := outline(call.arguments[-1])):
             continue
-        _bindings(bot, call, prompt, bot.writes[None], "assign a global variable of that name first")
+        _bindings(bot, call, prompt)
         for tool in prompt.dialogs or ():
             handoffs |= dict.fromkeys(reach(runs, [("dialog", tool)], seen), tool)
         if prompt.dialogs is not None and not (bot.partial or any(("dialog", d) in ending for d in prompt.dialogs)):
@@ -73,11 +72,11 @@ def _arguments(bot: Survey, call: n.Call) -> None:
             bot.warn(call.place, "bad-engine", "`:legacy` needs `include: [legacy_agentloop]` under `dev` in app.yaml")
 
 
-def _bindings(bot: Survey, call: n.Call, prompt: _Outline, bound: Collection[str], advice: str) -> None:
-    for name in prompt.bindings:
-        if name not in bound and not bot.partial:
-            message = f"the prompt reads `{name}`, which nothing sets{bot.suggest(name, bound, advice)}"
-            bot.warn(call.place, "unset-binding", message)
+def _bindings(bot: Survey, call: n.Call, prompt: _Outline) -> None:
+    for name in set(prompt.bindings) - options_of(call).keys():
+        if name not in bot.writes[None] and not bot.partial:
+            fix = bot.suggest(name, bot.writes[None], "assign a global variable of that name first")
+            bot.warn(call.place, "unset-binding", f"the prompt reads `{name}`, which nothing sets{fix}")
 
 
 def _inline(bot: Survey, call: n.Call, servers: Collection[str]) -> _Outline | None:
@@ -86,7 +85,7 @@ def _inline(bot: Survey, call: n.Call, servers: Collection[str]) -> _Outline | N
     if "text" in options and isinstance(text := bot.origin(options["text"]), n.Interpolation):
         fields["text"] = "".join(part if isinstance(part, str) else "_" for part in text.parts)
     known: dict[str, Any] = {key: value for key, value in fields.items() if value is not UNKNOWN}
-    if len(known) < len(fields) or call.arguments:  # Some fields are only valid together.
+    if len(known) < len(fields):  # Some fields are only valid together.
         known = {"text": known.get("text", ""), "tools": known.get("tools"), "memory": "memory" in fields}
     try:
         prompt = read_prompt(known)
@@ -96,7 +95,7 @@ def _inline(bot: Survey, call: n.Call, servers: Collection[str]) -> _Outline | N
         else:
             bot.warn(call.place, "bad-prompt", str(fault))
         return None
-    return _outline(bot, call.place, prompt, servers, fields.get("tools") is not UNKNOWN and not call.arguments)
+    return _outline(bot, call.place, prompt, servers, fields.get("tools") is not UNKNOWN)
 
 
 def _outline(bot: Survey, place: Place, prompt: Prompt, servers: Collection[str], whole: bool = True) -> _Outline:

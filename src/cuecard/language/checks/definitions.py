@@ -10,7 +10,7 @@ _HEADS = {
     "dialog": ("trigger", "label", "event", "attachment", "location", "radius"),
     "task": ("event", "before", "after"),
 }
-_DECLARED = {"dialog": ("description", "in"), "task": ("description", "in", "out", "idempotent")}
+_DECLARED = {"dialog": ("description", "in"), "task": ("description", "in", "out")}
 _HOOKS = {"before": ("__user_message__", "__resolve__"), "after": ()}
 _SPECIAL = "main root unknown unknown_location unknown_attachment unknown_event returning timeout closed error"
 _SPECIAL_DIALOGS = [f"__{name}__" for name in _SPECIAL.split()]
@@ -63,9 +63,9 @@ def _head(bot: Survey, form: n.Definition) -> None:
 
 def _shadows(bot: Survey, siblings: list[n.Definition]) -> None:
     """A name leads to its first definition whose guard holds, so none after an unguarded one can run."""
-    firsts: dict[tuple[str, str], Place] = {}
+    firsts: dict[tuple[str, str, int], Place] = {}
     for form in siblings:
-        key = form.kind, "main" if form.name == "__main__" else form.name
+        key = form.kind, "main" if form.name == "__main__" else form.name, len(form.parameters)
         if key in firsts and form.kind == "function":
             _once(bot, form, firsts[key], f"the function `{form.name}`")
         elif key in firsts and not form.options:

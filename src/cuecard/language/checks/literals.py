@@ -31,7 +31,7 @@ def check_literals(bot: Survey) -> None:
 def check_schema(bot: Survey, place: Place, schema: Any) -> None:
     import jsonschema_rs
 
-    if schema is UNKNOWN:
+    if schema is UNKNOWN or "$i18n" in repr(schema):  # A translated one is checked once its locale is known.
         return
     try:
         if not isinstance(schema, dict | bool):

@@ -11,10 +11,10 @@ from cuecard.language.checks.survey import Survey, options_of
 from cuecard.language.signatures import Signature
 
 _ONE, _NONE = Signature(1, 1), Signature(0, 0)
-_SPEAKS = Signature(1, 1, converses=True)
 _FORMS = {
     **dict.fromkeys(("if", "unless", "repeat", "mock", "unmock", "perform", "remember", "forget", "unset"), _ONE),
-    **dict.fromkeys(("invoke", "goto", "buttons"), _SPEAKS),
+    **dict.fromkeys(("invoke", "goto"), Signature(1, 1, converses=True)),
+    "buttons": Signature(1, 1, frozenset({"class"}), converses=True),
     "branch": Signature(0, 1),
     "once": _NONE,
     "break": Signature(0, 0, statement=True),
@@ -62,13 +62,18 @@ class Scope(NamedTuple):
 class Statements:
     def __init__(self, bot: Survey, words: Mapping[str, Signature], test_words: Mapping[str, Signature]) -> None:
         self.bot = bot
-        functions = {
-            form.name: Signature(len(form.parameters), len(form.parameters))
-            for form in reversed(bot.definitions)
-            if form.kind == "function"
-        }
+        words = {name: words[name] for name in words if name[0] != "%"}  # Only the compiler can write those.
+        functions: dict[str, Signature] = {}
+        for form in (form for form in bot.definitions if form.kind == "function"):
+            taken = words.get(form.name, _NONE)
+            if form.name in _FORMS or taken.converses or taken.statement:
+                bot.report(form.place, "duplicate", f"`{form.name}` is a statement; rename this function")
+                continue
+            count = len(form.parameters)
+            others = functions.get(form.name, Signature(count, count))
+            functions[form.name] = Signature(min(count, others.least), max(count, others.most))
         self.words = {**words, **functions, **_FORMS}
-        self.test_words = {**self.words, **test_words}
+        self.test_words = {**words, **test_words, **functions, **_FORMS}
         del self.words["mock"], self.words["unmock"]
 
     def check(self) -> None:
@@ -151,7 +156,7 @@ class Statements:
         bot, name, arguments = self.bot, call.name, call.arguments
         words = self.test_words if scope.kind == "test" else self.words
         signature = _NONE if name == "random" and call.block else words.get(name)
-        if name in bot.names["function"]:
+        if signature and name in bot.names["function"]:
             bot.uses[scope.form].append(("function", name))
         elif signature is None or (name == "template" and not used):
             self.unknown(call, words, scope)
@@ -160,7 +165,6 @@ class Statements:
             return self.visit((*(a for a in arguments if not isinstance(a, n.Name)), call.options), scope)
         elif scope.kind != "test":
             bot.calls[name].append((call, scope.form))
-        assert signature
         if signature.converses and scope.kind not in ("dialog", "test"):
             message = f"only a dialog can use `{name}`, not a {scope.kind}; move this to a dialog"
             bot.report(call.place, "conversation-outside-dialog", message)
@@ -187,6 +191,8 @@ class Statements:
                 arguments = (items,)
             case "break", _ if not scope.looping:
                 bot.report(call.place, "break-outside-repeat", "`break` only ends a `repeat`; leave with `return`")
+            case "return", _ if scope.kind in ("constant", "guard", "head"):
+                bot.report(call.place, "not-a-statement", f"a {scope.kind} is only a value; remove `return`")
             case "if" | "unless", [n.Assign(value=n.Scalar()) as condition]:
                 bot.warn(condition.place, "assignment-in-condition", "`=` assigns; compare with `==`")
             case "filter", _ if name not in bot.names["function"]:
@@ -198,7 +204,8 @@ class Statements:
         return self.block(call, scope, used)
 
     def arity(self, call: n.Call, signature: Signature) -> None:
-        takes_options = signature.any_options or bool(signature.options)
+        is_form = call.name in _FORMS and call.name != "return"  # For these, pairs never stand for an argument.
+        takes_options = signature.any_options or bool(signature.options) or is_form
         least, most = signature.least, signature.most
         given = len(call.arguments) + bool(call.options and not takes_options)
         if not signature.any_options and (takes_options or len(call.arguments) == most):

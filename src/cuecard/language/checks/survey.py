@@ -19,7 +19,7 @@ MAX_STEPS = 10_000
 MAX_HOPS = 30
 """A value counts as unknown if it takes more steps than that to build, or more hops than this to reach."""
 RUNTIME_VARIABLES = "user conversation bot message answer event location attachment schedule_id error http _args"
-SPECIAL_CONSTANTS = ("timeout", "ask_timeout", "delay", "typing_indicator", "llm_smart_model", "intents")
+SPECIAL_CONSTANTS = ("timeout", "ask_timeout", "delay", "typing_indicator", "llm_smart_model", "intents", "env")
 UNKNOWN: Any = object()
 
 Vertex: TypeAlias = Place | tuple[str, str]
