@@ -173,7 +173,7 @@ class AnthropicMessages(Exchange):
 
 def _messages(turns: list[Message], contents: list[bytes]) -> bytes:
     """Neighbours on one side become one message, which puts all the results of a round together."""
-    pieces, side = [], None
+    pieces, side = list[bytes](), False
     for turn, content in zip(turns, contents, strict=True):
         before, side = side, turn.role == "assistant"
         pieces.append(b"," if side is before else _NEXT_ASSISTANT if side else _NEXT_USER)
