@@ -11,6 +11,7 @@ test: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.support.programs
 	$(BIN)/pytest -n auto
 
 test-model: .venv/dev
