@@ -1,0 +1,69 @@
+"""What the commands share: their common options, and a bot loaded as those say."""
+
+from __future__ import annotations
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import platformdirs
+from msgspec.structs import replace
+
+from cuecard.errors import Problem, ScriptError, UsageError
+
+if TYPE_CHECKING:
+    from cuecard.runtime.bot import Bot
+
+EXTRAS = {"server": ("starlette", "uvicorn", "ag_ui"), "postgres": ("psycopg", "procrastinate")}
+
+base_url_option = click.option(
+    "--base-url", envvar="CUECARD_BASE_URL", show_envvar=True, metavar="URL", help="The model provider's address."
+)
+model_option = click.option(
+    "--model", envvar="CUECARD_MODEL", show_envvar=True, metavar="NAME", help="NAME, PROVIDER:NAME, or `local`."
+)
+db_option = click.option(
+    "--db", envvar="CUECARD_DB", show_envvar=True, metavar="PATH", help="Where conversations are stored."
+)
+
+
+def default_store() -> Path:
+    """The database that all bots share when they name none. Opening it creates it, for this user's eyes only."""
+    return platformdirs.user_data_path("cuecard", appauthor=False) / "cuecard.db"
+
+
+def load_bot(path: str | Path, model: str | None, base_url: str | None, db: str | None) -> Bot:
+    """The bot, with the default database and the embedded model wherever nothing else is configured."""
+    from cuecard.language.settings import read_settings
+    from cuecard.models.choice import LOCAL
+    from cuecard.runtime.bot import Bot
+
+    try:
+        db = db or read_settings(path, os.environ, strict=False).db
+        bot = Bot.load(path, model=model, base_url=base_url, store=db or default_store())
+    except ScriptError as error:
+        raise ScriptError(*(located(problem, path) for problem in error.problems)) from None
+    if not db:  # the name keeps apart what the bots in one database know of a user
+        bot.name = bot.versions.current.source.bot["id"]
+    if not (bot.models.default or bot.models.base_url):
+        bot.models.default = LOCAL
+    return bot
+
+
+def start_model(bot: Bot) -> None:
+    """Start the default model if the bot will need it, so that a download comes before the first conversation."""
+    if {"agentloop", "LLM.complete", "GPT.complete", "LLM.compact"} & bot.versions.current.program.words:
+        bot.models.open(bot.models.name())
+
+
+def located(problem: Problem, bot: str | Path) -> Problem:
+    """The problem, with a file name that opens from the current directory."""
+    folder = Path(bot) if Path(bot).is_dir() else Path(bot).parent
+    return replace(problem, place=problem.place._replace(file=str(folder / problem.place.file)))
+
+
+def require_extra(name: str) -> None:
+    if not all(map(find_spec, EXTRAS[name])):
+        raise UsageError(f'this needs the `{name}` extra: run `pip install ".[{name}]"` in Cuecard\'s checkout')
