@@ -4,40 +4,30 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
 from typing import Any
 
-from msgspec import Struct, field
-
-from cuecard import blocking
+from cuecard import blocking, tracing
 from cuecard.agent.editing import Editable
 from cuecard.agent.history import History, round_start
-from cuecard.agent.loop import Answer, Loop, Progress, Turn
+from cuecard.agent.loop import Answer, Loop, Prepared, Progress
 from cuecard.agent.registry import ToolRegistry
-from cuecard.agent.tools import Tool, failure
+from cuecard.agent.state import KIND, State, pending
+from cuecard.agent.tools import Tool
 from cuecard.agent.typed import Output
 from cuecard.errors import StorageError, UsageError
 from cuecard.events import Done, Emit, Event
 from cuecard.locks import exclusive
-from cuecard.messages import Message, ToolCall
+from cuecard.messages import Message
 from cuecard.models.protocol import Request
 from cuecard.models.standin import as_model
-from cuecard.records import Record, recorded
+from cuecard.records import Record
 from cuecard.storage.conversations import Journal, checked_id, find, find_or_create, writing
 from cuecard.storage.database import Database, open_database
 
-KIND = "agent"
-INTERRUPTED = Message("assistant", "[This turn was interrupted before it was finished.]")
-
 Input = str | Mapping[str, Any]
-
-
-class State(Struct, omit_defaults=True):
-    progress: Progress = field(default_factory=Progress)
-    prompted: bool = False
-    """The history's system message is the agent's own, and so follows its `system_prompt`."""
 
 
 class Agent:
@@ -119,7 +109,7 @@ class Agent:
     def pending(self) -> list[Record]:
         """The calls that wait for `approve` or `deny`, each as `{id, name, arguments}`."""
         self._refresh()
-        return [Record(id=c.id, name=c.name, arguments=recorded(c.parsed())) for c in self._awaiting().values()]
+        return pending(self._history, self._state.progress)
 
     def approve(self, call_id: str) -> None:
         """Let a pending call run at the next `resume`."""
@@ -130,12 +120,12 @@ class Agent:
         blocking.run(self.deny_async(call_id, reason))
 
     async def approve_async(self, call_id: str) -> None:
-        async with self._deciding(call_id) as (loop, call):
-            loop.turn.approved.append(call.id)
+        async with self._writing() as loop:
+            loop.decide(call_id, approved=True)
 
     async def deny_async(self, call_id: str, reason: str = "") -> None:
-        async with self._deciding(call_id) as (loop, call):
-            loop.deliver(failure(call, f"the call was denied, and did not run. {reason}".strip()))
+        async with self._writing() as loop:
+            loop.decide(call_id, approved=False, reason=reason)
 
     # The conversation so far
 
@@ -198,17 +188,11 @@ class Agent:
         async with self._writing() as loop:
             loop.emit, loop.output = emit, None if output is None else Output.of(output)
             if message:
-                self._begin(loop, message, max_rounds)
+                self._state.begin(loop, message, max_rounds)
             elif not loop.progress.turn:
                 raise UsageError("there is no unfinished turn to resume; send a message with `trigger`")
-            try:
-                outcome = await loop.run()
-            except StorageError:
-                raise
-            except BaseException as error:
-                self._break_off(loop, message, cancelled=isinstance(error, asyncio.CancelledError))
-                await loop.commit()
-                raise
+            with tracing.turn(self.conversation_id):
+                outcome = await self._run(loop, message)
         self.stop_reason = outcome.stop_reason if isinstance(outcome, Answer) else "approval"
         messages = loop.history.messages
         if not isinstance(outcome, Answer):
@@ -218,42 +202,19 @@ class Agent:
             answer.content = " ".join(result.text for result in messages[round_start(messages, len(messages)) + 1 :])
         return answer if output is None else Record(answer, output=outcome.output)
 
-    def _begin(self, loop: Loop, message: Message, max_rounds: int) -> None:
-        if self._awaiting():
-            raise UsageError("calls wait in `agent.pending`: `approve` or `deny` each, then `resume` the turn")
-        history = loop.history
-        loop.progress.turn = loop.progress.turn or Turn(0)
-        loop.abandon_calls()
-        if not history.messages or (self._state.prompted and history.messages[0].text != self.system_prompt):
-            history.replace([*loop.request.messages, *history.messages[1:]])
-            self._state.prompted = bool(self.system_prompt)
-        history.append(message)
-        loop.progress.begin(max_rounds)
-
-    def _break_off(self, loop: Loop, message: Message | None, *, cancelled: bool) -> None:
-        """Leave a history that can go on. A turn in which nothing happened is taken back, so that a retry is clean."""
-        history = loop.history
-        if message and history.messages and history.messages[-1] is message:
-            history.replace(history.messages[:-1])
-            loop.progress.turn = None
-        elif cancelled and loop.progress.turn:
-            loop.abandon_calls()
-            history.append(INTERRUPTED)
-            loop.progress.turn = None
-
-    def _awaiting(self) -> dict[str, ToolCall]:
-        turn = self._state.progress.turn
-        return {call.id: call for call in self._history.unanswered() if turn and call.id in turn.awaiting}
-
-    @asynccontextmanager
-    async def _deciding(self, call_id: str) -> AsyncIterator[tuple[Loop, ToolCall]]:
-        async with self._writing() as loop:
-            if call_id not in (awaiting := self._awaiting()):
-                raise UsageError(
-                    f"call {call_id!r} is not pending; the pending ids are: {', '.join(awaiting) or 'none'}"
-                )
-            loop.turn.awaiting.remove(call_id)
-            yield loop, awaiting[call_id]
+    async def _run(self, loop: Loop, message: Message | None) -> Answer | Prepared:
+        """Whatever goes wrong leaves a history that can go on. A message that led to nothing is taken back."""
+        try:
+            return await loop.run()
+        except StorageError:
+            raise
+        except BaseException as error:
+            if message and loop.history.messages and loop.history.messages[-1] is message:
+                self._state.take_back(loop)
+            elif isinstance(error, asyncio.CancelledError) and loop.progress.turn:
+                self._state.break_off(loop)
+            await loop.commit()
+            raise
 
     async def _save(self) -> None:
         async with self._writing():
@@ -270,18 +231,18 @@ class Agent:
                 if journal:
                     await self._load(journal)
                 self._take_edits()
-                yield self._loop()
+                yield self.loop(self._history, self._state.progress, self._commit)
                 await self._commit()
             finally:
                 self._busy = False
 
-    def _loop(self) -> Loop:
+    def loop(self, history: History, progress: Progress, commit: Callable[[], Awaitable[None]]) -> Loop:
+        """The loop with this agent's model, tools and settings, over any conversation."""
         system = [Message("system", self.system_prompt)] if self.system_prompt else []
         timeout = self.request_timeout if self.request_timeout and self.request_timeout > 0 else None
         request = Request(self.model, system, extra_body=self.extra_body, timeout=timeout)
         budget = int(max(self.max_tokens, 0) * self.compaction_threshold / 100)
-        model, progress = as_model(self.client), self._state.progress
-        return Loop(model, request, self._tools(), self._history, progress, self._commit, budget=budget)
+        return Loop(as_model(self.client), request, self._tools(), history, progress, commit, budget=budget)
 
     def _tools(self) -> dict[str, Tool]:
         own = self.tools.own if self.tools else {}

@@ -16,14 +16,15 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from cuecard import tracing
 from cuecard.agent import compaction, tools
 from cuecard.agent.history import History
 from cuecard.agent.tools import UNKNOWN_OUTCOME, Tool
 from cuecard.agent.typed import Output
-from cuecard.errors import ContextOverflowError, OutputError
+from cuecard.errors import ContextOverflowError, OutputError, UsageError
 from cuecard.events import Called, Compacting, Emit, Reset, Returned
 from cuecard.messages import Message, ToolCall, ToolSpec, Usage, with_unique_ids
-from cuecard.models.protocol import Model, Reply, Request
+from cuecard.models.protocol import EmptyReplyError, Model, Reply, Request
 from cuecard.records import Record
 from cuecard.storage.conversations import Spans
 
@@ -61,6 +62,11 @@ class Progress(Struct, omit_defaults=True):
 
     def begin(self, max_rounds: int) -> None:
         self.turn, self.turn_usage = Turn(max_rounds), Usage()
+
+    @property
+    def awaiting(self) -> list[str]:
+        """The ids of the calls that need approval."""
+        return self.turn.awaiting if self.turn else []
 
 
 class Answer(Struct):
@@ -122,8 +128,20 @@ class Loop:
                 break
             self.history.append(self.turn.results.pop(call.id))
 
+    def decide(self, call_id: str, *, approved: bool, reason: str = "") -> None:
+        if call_id not in (awaiting := self.progress.awaiting):
+            raise UsageError(f"call {call_id!r} is not pending; the pending ids are: {', '.join(awaiting) or 'none'}")
+        awaiting.remove(call_id)
+        if approved:
+            self.turn.approved.append(call_id)
+        else:
+            self.deliver(
+                tools.failure(ToolCall(call_id, ""), f"the call was denied, and did not run. {reason}".strip())
+            )
+
     def abandon_calls(self) -> None:
         """Answer the open calls without running them, so that the history can go on."""
+        self.progress.turn = self.progress.turn or Turn(0)
         for call in self._open_calls():
             ran = call.id in self.turn.running
             reason = UNKNOWN_OUTCOME.format("the tool was interrupted") if ran else "not run: the turn was interrupted"
@@ -164,7 +182,10 @@ class Loop:
             if not offered and self.output.schema.get("type", "object") == "object":
                 request.output_schema = self.output.schema
         estimate = self.history.tokens + sum([spec.tokens for spec in offered]) + 4
-        reply = await self.model.reply(request, self.emit if self.streaming else None)
+        try:
+            reply = await tracing.reply(self.model, request, self.emit if self.streaming else None)
+        except EmptyReplyError:
+            reply = Reply(Message("assistant"))
         usage = self._spend(reply, estimate)
         self.progress.underestimate = max(0, usage.prompt_tokens - estimate)
         return reply
@@ -217,7 +238,7 @@ class Loop:
             self.emit(Compacting(size))
         question = compaction.question(plan.old, budget)
         try:
-            reply = await self.model.reply(replace(self.request, messages=[*plan.head, question]))
+            reply = await tracing.reply(self.model, replace(self.request, messages=[*plan.head, question]))
             self._spend(reply, question.tokens)
             summary = compaction.summary_in(reply)
         except Exception as error:

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from cuecard import blocking
+from cuecard import blocking, tracing
 from cuecard.agent.typed import to_text
 from cuecard.errors import UsageError, did_you_mean
 from cuecard.messages import Message, ToolCall, ToolSpec
@@ -115,7 +115,8 @@ async def run(tool: Tool, arguments: Record, key: str) -> Any:
 async def answer(tool: Tool, call: ToolCall, arguments: Record, key: str) -> Message:
     """Run a call. Whatever goes wrong becomes the result, for the model to deal with."""
     try:
-        result = await run(tool, arguments, key)
+        with tracing.tool(tool.spec.name, call.id):
+            result = await run(tool, arguments, key)
         content = list(result) if isinstance(result, Parts) else _encodable(to_text(result))
         return Message("tool", content, call_id=call.id)
     except Exception as error:

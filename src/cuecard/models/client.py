@@ -66,6 +66,7 @@ class Client:
             raise UsageError(f'`tool_calls` is "native" or "guided", not {tool_calls!r}')
         if api and api not in get_args(Api):
             raise UsageError(f'`api` is "chat", "responses" or "messages", not {api!r}')
+        self.provider = provider
         row = locate(provider, base_url or "")
         row = replace(row, api=api or row.api, caching=prompt_caching)
         sent, secrets = _headers(row.api, row.key_header, (api_key or "").strip(), headers or {})

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,15 +13,18 @@ from msgspec.structs import asdict
 from cuecard.agent.registry import ToolRegistry
 from cuecard.agent.tools import Tool
 from cuecard.errors import Fault, Problem, ScriptError, did_you_mean
+from cuecard.events import Emit
 from cuecard.language.folder import read_folder
 from cuecard.language.settings import read_settings
 from cuecard.models.choice import Models
 from cuecard.runtime.conversation import Conversation
 from cuecard.runtime.driver import Driver
+from cuecard.runtime.host import Host
 from cuecard.runtime.python_tools import python_tools
+from cuecard.runtime.state import State
 from cuecard.runtime.version import Version
 from cuecard.runtime.versions import Versions, build
-from cuecard.storage.conversations import checked_id
+from cuecard.storage.conversations import Journal
 from cuecard.storage.database import Database, open_database
 
 PathLike = str | os.PathLike[str]
@@ -43,13 +45,16 @@ def check_bot(path: PathLike, tools: ToolRegistry | None = None) -> list[Problem
     return read_bot(path, tools, strict=False)[1]
 
 
-class Bot:
-    """A loaded bot. Conversations can be held with it from any number of threads, tasks and processes at once."""
+class Bot(Host):
+    """A loaded bot. `name` keeps its users' data apart from that of other bots in the same store."""
+
+    kind = "bot"
 
     def __init__(self, version: Version, database: Database, models: Models, name: str = "") -> None:
-        self.database, self.models, self.versions, self.name = database, models, Versions(version, database), name
+        super().__init__(database)
+        self.models, self.versions, self.name = models, Versions(version, database), name
+        self.title = version.source.bot["title"] or version.source.bot["id"]
         self.settings = version.settings
-        self.clock: Callable[[], float] = time.time
         self.seed: str | None = None
         self._servers: dict[str, Any] = {}
         self._connecting = threading.Lock()
@@ -76,12 +81,12 @@ class Bot:
         models = Models(client, model, settings.model, base_url or settings.base_url, settings.api_key)
         return cls(version, open_database(store or settings.db or ":memory:"), models, settings.id or "")
 
-    def conversation(
-        self, id: str | None = None, *, user_id: str | None = None, frontend: str = "web", locale: str | None = None
-    ) -> Conversation:
-        """The conversation with this id, which is created when it is first used."""
-        id = os.urandom(16).hex() if id is None else checked_id("a conversation's id", id)
-        return Conversation(self, id, None if user_id is None else checked_id("user_id", user_id), frontend, locale)
+    def first_state(self, conversation: Conversation) -> State:
+        seed, user_id = self.seed or os.urandom(16).hex(), conversation.user_id or conversation.id
+        return State(seed, user_id, conversation.id, conversation.frontend, conversation.locale)
+
+    def writer(self, journal: Journal, emit: Emit | None = None) -> Driver:
+        return Driver(self, journal, emit)
 
     def server_tools(self, names: Sequence[str]) -> tuple[list[Tool], str]:
         """The tools and the skills of MCP servers named in `app.yaml`, which are connected on first use."""
@@ -105,9 +110,3 @@ class Bot:
         while self._servers:
             self._servers.popitem()[1].close()
         self.models.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

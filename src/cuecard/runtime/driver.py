@@ -9,8 +9,7 @@ from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
 
 from cuecard.errors import ContextOverflowError, Fault, OutputError, ProviderError
-from cuecard.events import Acted, Emit, Event
-from cuecard.records import Record
+from cuecard.events import Acted, Emit
 from cuecard.runtime import handoff, inputs, services
 from cuecard.runtime.consultation import Consultation
 from cuecard.runtime.effects import Effect, Forward, Log, Put
@@ -18,6 +17,7 @@ from cuecard.runtime.machine import Machine
 from cuecard.runtime.state import Consulting, Requesting, State, with_values
 from cuecard.runtime.statements.memory import REMEMBERED, catch_up
 from cuecard.runtime.values import measure, pack, unpack
+from cuecard.runtime.writer import Status, Writer
 from cuecard.storage import entries, inbox, programs, scopes
 from cuecard.storage.conversations import Journal
 from cuecard.storage.inbox import Input
@@ -28,15 +28,12 @@ if TYPE_CHECKING:
 log = logging.getLogger("cuecard.script")
 
 
-class Driver:
-    """One conversation, for as long as this process is its writer."""
-
+class Driver(Writer):
     machine: Machine
 
-    def __init__(self, bot: Bot, journal: Journal, emit: Emit | None = None, *, streaming: bool = False) -> None:
-        self.bot, self.journal, self.streaming, self._emit = bot, journal, streaming, emit
-        self.committed: list[Record] = []
-        """The actions that this driver has stored."""
+    def __init__(self, bot: Bot, journal: Journal, emit: Emit | None = None) -> None:
+        super().__init__(journal, emit)
+        self.bot = bot
         self._unreported: list[Effect] = []
         self._consultation: Consultation | None = None
 
@@ -48,7 +45,6 @@ class Driver:
         self._consultation = None
 
     async def settle(self, until: int, *, start: bool = False) -> None:
-        """Go on until the conversation waits for the user, having handled the inbox before position `until`."""
         await self._upgrade()
         waiting, state = await self._fetch(until), self.machine.state
         if (not state.variables and waiting[0].type == "user_event") if waiting else (start and state.idle):
@@ -143,9 +139,11 @@ class Driver:
         self._stage_effects()
         return await self.journal.actions(start)
 
-    def report(self, event: Event) -> None:
-        if self._emit:
-            self._emit(event)
+    def status(self) -> Status:
+        state = self.machine.state
+        return Status(
+            True, bool(state.variables) and state.idle, state.failure, self.journal.row.wake_at, state.variables
+        )
 
     async def commit(self) -> None:
         """Store the state with its effects. Only then does anyone hear of them."""
@@ -158,7 +156,6 @@ class Driver:
             if isinstance(effect, Log):
                 log.log(effect.level, "%s", effect.text)
             elif not isinstance(effect, Put | Forward):
-                self.committed += [effect.action] if isinstance(effect, Acted) else []
                 self.report(effect)
 
     def _packed(self) -> State:

@@ -1,0 +1,122 @@
+"""OpenTelemetry spans by the GenAI conventions, without any message's content.
+
+Nothing is imported, and nothing is recorded, unless the program has set up a tracer provider.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span, Tracer
+
+    from cuecard.events import Emit
+    from cuecard.models.protocol import Model, Reply, Request
+
+observers: list[Callable[[str | None, Request, Reply | Exception, float], None]] = []
+"""Called after each model request, with its conversation's id, its outcome and the seconds that it took."""
+
+_conversation: ContextVar[str | None] = ContextVar("conversation", default=None)
+_UNTRACED = nullcontext()
+
+
+def _tracer() -> Tracer | None:
+    trace: Any = sys.modules.get("opentelemetry.trace")
+    provider = getattr(trace, "get_tracer_provider", type(None))()
+    if provider is None or isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
+        return None
+    tracer: Tracer = provider.get_tracer("cuecard")
+    return tracer
+
+
+@contextmanager
+def _span(tracer: Tracer, operation: str, subject: str, attributes: dict[str, Any], **options: Any) -> Iterator[Span]:
+    if id := _conversation.get():  # the id itself grants access to the conversation
+        attributes["gen_ai.conversation.id"] = hashlib.sha256(id.encode()).hexdigest()[:32]
+    given = {key: value for key, value in attributes.items() if value not in (None, "")}
+    with tracer.start_as_current_span(
+        f"{operation} {subject}".strip(),
+        attributes={"gen_ai.operation.name": operation, **given},
+        record_exception=False,  # its message may quote the conversation
+        set_status_on_exception=False,
+        **options,
+    ) as span:
+        try:
+            yield span
+        except Exception as error:
+            _fail(span, type(error).__name__)
+            raise
+
+
+def _fail(span: Span, kind: str) -> None:
+    from opentelemetry.trace import StatusCode
+
+    span.set_attribute("error.type", kind)
+    span.set_status(StatusCode.ERROR)
+
+
+@contextmanager
+def turn(conversation_id: str | None, name: str = "") -> Iterator[None]:
+    token, tracer = _conversation.set(conversation_id), _tracer()
+    try:
+        with _span(tracer, "invoke_agent", name, {"gen_ai.agent.name": name}) if tracer else _UNTRACED:
+            yield
+    finally:
+        _conversation.reset(token)
+
+
+def tool(name: str, call_id: str, *, handoff: bool = False, since: float | None = None) -> AbstractContextManager[Any]:
+    """A tool's span. One that began at an earlier time, `since`, may have done so in another process."""
+    if not (tracer := _tracer()):
+        return _UNTRACED
+    attributes = {"gen_ai.tool.name": name, "gen_ai.tool.call.id": call_id, "cuecard.handoff": handoff or None}
+    return _span(tracer, "execute_tool", name, attributes, start_time=since and int(since * 1e9))
+
+
+def past_tool(name: str, call_id: str, since: float, *, handoff: bool, failed: bool) -> None:
+    with tool(name, call_id, handoff=handoff, since=since) as span:
+        if span and failed:
+            _fail(span, "Fault")
+
+
+async def reply(model: Model, request: Request, emit: Emit | None = None) -> Reply:
+    """The model's reply, in a span and before the observers."""
+    started, tracer = time.perf_counter(), _tracer()
+    try:
+        answer = await (_traced_reply(tracer, model, request, emit) if tracer else model.reply(request, emit))
+    except Exception as error:
+        _observe(request, error, started)
+        raise
+    _observe(request, answer, started)
+    return answer
+
+
+def _observe(request: Request, outcome: Reply | Exception, started: float) -> None:
+    for observer in observers:
+        observer(_conversation.get(), request, outcome, time.perf_counter() - started)
+
+
+async def _traced_reply(tracer: Tracer, model: Model, request: Request, emit: Emit | None) -> Reply:
+    from opentelemetry.trace import SpanKind
+
+    attributes = {
+        "gen_ai.provider.name": getattr(model, "provider", type(model).__name__),
+        "gen_ai.request.model": request.model,
+        "gen_ai.request.temperature": request.temperature,
+        "gen_ai.request.max_tokens": request.max_tokens,
+    }
+    with _span(tracer, "chat", request.model, attributes, kind=SpanKind.CLIENT) as span:
+        answer = await model.reply(request, emit)
+        span.set_attribute("gen_ai.response.finish_reasons", [answer.finish])
+        if answer.model:
+            span.set_attribute("gen_ai.response.model", answer.model)
+        if answer.usage:
+            span.set_attribute("gen_ai.usage.input_tokens", answer.usage.prompt_tokens)
+            span.set_attribute("gen_ai.usage.output_tokens", answer.usage.completion_tokens)
+        return answer
