@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from cuecard import Client, blocking
 from cuecard.messages import CUE, Message, ToolCall, ToolSpec, Usage
-from cuecard.models.guided import guided_reply
+from cuecard.models.guided import GENERAL_INTENTS, guided_reply
 from cuecard.models.protocol import Reply, Request
 
 
@@ -52,7 +52,7 @@ def test_a_tool_is_chosen_filled_in_and_its_result_shown_as_text():
     chat = Chat()
     assert chat.add("Where is AB-12?", {"intent": "track"}, {"code": "AB-12"}) == [("track", {"code": "AB-12"})]
     choice, arguments = chat.requests
-    assert choice.output_schema["properties"]["intent"]["enum"] == ["track", "cancel", "leave", "farewell", "smalltalk"]
+    assert choice.output_schema["properties"]["intent"]["enum"] == ["track", "cancel", "leave", *GENERAL_INTENTS]
     assert "- track: Find a parcel" in choice.messages[0].text
     assert arguments.output_schema == TRACK.parameters
     assert (chat.reply.finish, chat.reply.usage) == ("tool_calls", Usage(20, 2))
@@ -92,7 +92,7 @@ def test_an_invented_argument_is_asked_for_and_the_answer_goes_to_that_tool(foll
 def test_a_user_may_leave_instead_of_giving_an_argument():
     chat = Chat()
     chat.add("Where is my parcel?", {"intent": "track"}, {}, "Which code?")
-    assert chat.add("bye", {"intent": "farewell"}) == [("leave", {})]
+    assert chat.add("bye", {"intent": "goodbye"}) == [("leave", {})]
 
 
 def test_an_argument_can_come_from_an_earlier_message():
@@ -126,11 +126,11 @@ def test_a_choice_among_options_need_not_be_spelled_out():
 
 
 def test_a_farewell_calls_only_a_tool_that_ends_the_conversation():
-    assert Chat().add("Bye", {"intent": "farewell"}) == [("leave", {})]
-    assert Chat(tools=[TRACK, CANCEL]).add("Bye", {"intent": "farewell"}, "Bye!") == "Bye!"
+    assert Chat().add("Bye", {"intent": "goodbye"}) == [("leave", {})]
+    assert Chat(tools=[TRACK, CANCEL]).add("Bye", {"intent": "goodbye"}, "Bye!") == "Bye!"
 
 
-@pytest.mark.parametrize("name", ["farewell", "smalltalk"])
+@pytest.mark.parametrize("name", ["goodbye", "smalltalk"])
 def test_a_tool_may_have_the_name_of_a_general_intent(name):
     assert Chat(tools=[tool(name, "Write a card")]).add("A card", {"intent": name}) == [(name, {})]
 

@@ -1,7 +1,8 @@
 """Tool calls for a small model that cannot make them itself, as three questions that it can answer.
 
 Which intent does the user's message have? What are that tool's arguments? Given its result, what is the answer?
-Each question's prompt keeps its start from turn to turn, so that a server's prompt cache serves it.
+Each question's prompt keeps its start from turn to turn, so that a server's prompt cache serves it. The wordings are
+tuned with benchmarks/conversations.
 """
 
 import json
@@ -20,11 +21,18 @@ Send: TypeAlias = Callable[[Request, Emit | None], Awaitable[Reply]]
 ORIGIN = "guided"
 """Marks an answer that asks for a tool's missing arguments, with the tool's name as its data."""
 RECALLED_MESSAGES = 3
-BRIEF_WORDS = 3
+TERSE_WORDS = 3
 
 GENERAL_INTENTS = {
-    "farewell": "The user says goodbye, is leaving or needs nothing more",
-    "smalltalk": "A greeting, thanks or chat about something else",
+    "goodbye": "The user says goodbye, is leaving or needs nothing more",
+    "acknowledgement": "Only ok, thanks or praise",
+    "smalltalk": "A greeting, or chat about something else",
+}
+EXAMPLES = {
+    "Hey, how are you?": "smalltalk",
+    "No, that is everything.": "goodbye",
+    "Good, thanks a lot.": "acknowledgement",
+    "Thanks, take care!": "goodbye",
 }
 AFTER_RESULT = "Result of {call}: {result}\nAnswer briefly, using only this result."
 AFTER_FAILURE = "{call} failed: {result}\nTell me briefly that it did not work."
@@ -36,7 +44,7 @@ SPEAKER = re.compile(r"^(Bot|User): ", re.MULTILINE)
 # Asked which tool suits a goodbye, a small model picks one even if none does, so this is read from the descriptions.
 ENDING = re.compile(
     r"good-?bye|farewell|needs? nothing (else|more)"
-    r"|\b(end|close|finish|stop)\w* (of )?(the |this )?(conversation|chat)"
+    r"|\b(end|close|finish|stop)\w*[ _](of )?(the |this )?(conversation|chat)"
     r"|(conversation|chat) (is|has) (over|ended|finished|done|complete)",
     re.IGNORECASE,
 )
@@ -44,92 +52,76 @@ ENDING = re.compile(
 
 async def guided_reply(send: Send, request: Request, emit: Emit | None = None) -> Reply:
     """Answer as a model with tool calling would, with at most one call for each message of the user."""
-    guide = _Guide(send, request)
-    last = request.messages[-1]
-    if request.tools and last.role == "user" and last.text != CUE.text:
-        reply = await guide.respond(emit)
-    else:
-        reply = await guide.answer(emit)
+    guide, last = _Guide(send, request, emit), request.messages[-1]
+    from_user = last.role == "user" and last.text != CUE.text
+    reply = await (guide.respond() if request.tools and from_user else guide.answer())
     return replace(reply, usage=guide.usage)
 
 
 class _Guide:
-    def __init__(self, send: Send, request: Request) -> None:
-        self._send = send
+    def __init__(self, send: Send, request: Request, emit: Emit | None) -> None:
+        self._send, self._emit = send, emit
         self._request = replace(request, tools=(), temperature=request.temperature or 0)
         self._tools = {tool.name: tool for tool in request.tools}
-        self._said = [
-            message.text for message in request.messages if message.role == "user" and message.text != CUE.text
-        ]
+        self._said = [message.text for message in request.messages if message.role == "user"][-RECALLED_MESSAGES:]
         self.usage: Usage | None = None
 
-    async def respond(self, emit: Emit | None) -> Reply:
-        intents = _intents(list(self._tools.values()))
-        intent = await self._classify(intents)
-        awaited = self._tools.get(_awaited(self._request.messages))
-        terse = len(self._said[-1].split()) <= BRIEF_WORDS
-        tool = awaited if awaited and intent != "farewell" and (terse or not intents[intent]) else intents[intent]
-        if not tool:
-            return await self.answer(emit)
+    async def respond(self) -> Reply:
+        if not (tool := await self._choose()):
+            return await self.answer()
         arguments = await self._extract(tool, self._said[-1])
         if _missing(tool, arguments) and len(self._said) > 1:
-            arguments = await self._extract(tool, "\n".join(self._said[-RECALLED_MESSAGES:])) | arguments
+            arguments = await self._extract(tool, "\n".join(self._said)) | arguments
         if missing := _missing(tool, arguments):
-            return await self._ask_for(tool, missing, emit)
+            reply = await self.answer(ON_MISSING.format(wanted="; ".join(_described(tool, name) for name in missing)))
+            return replace(reply, message=replace(reply.message, reasoning=Reasoning(ORIGIN, tool.name)))
         call = ToolCall(new_call_id(), tool.name, json.dumps(arguments, ensure_ascii=False))
         return Reply(Message("assistant", calls=(call,)), "tool_calls", model=self._request.model)
 
-    async def answer(self, emit: Emit | None, note: str = "") -> Reply:
+    async def answer(self, note: str = "") -> Reply:
         messages = _as_plain_text(self._request.messages)
         if note:
             _add_note(messages, note)
-        return await self._sent(replace(self._request, messages=messages), emit)
+        return await self._ask(replace(self._request, messages=messages), self._emit)
 
-    async def _classify(self, intents: dict[str, ToolSpec | None]) -> str:
-        listed = "".join(
-            f"- {name}: {(self._tools[name].description if name in self._tools else GENERAL_INTENTS[name])}\n"
-            for name in intents
-        )
-        instruction = f"Classify the user's message as one of these intents:\n{listed}Answer in JSON."
+    async def _choose(self) -> ToolSpec | None:
+        intent = await self._classify()
+        if intent == "goodbye":
+            endings = [tool for tool in self._tools.values() if ENDING.search(f"{tool.name} {tool.description}")]
+            return self._tools.get(intent) or (endings[0] if len(endings) == 1 else None)
+        tool, awaited = self._tools.get(intent), self._tools.get(_awaited(self._request.messages))
+        terse = len(self._said[-1].split()) <= TERSE_WORDS  # a bare value says nothing of the tool that it is for
+        return awaited if awaited and (terse or not tool) else tool
+
+    async def _classify(self) -> str:
+        own = {name: tool.description or name for name, tool in self._tools.items()}
+        intents = own | {name: meaning for name, meaning in GENERAL_INTENTS.items() if name not in own}
+        listed = "".join(f"- {name}: {meaning}\n" for name, meaning in intents.items())
+        prompt = [Message("system", f"Classify the user's message as one of these intents:\n{listed}Answer in JSON.")]
+        for text, intent in (EXAMPLES | {meaning: name for name, meaning in own.items()}).items():
+            prompt += [Message("user", text), Message("assistant", json.dumps({"intent": intent}))]
         schema = {"type": "object", "properties": {"intent": {"enum": list(intents)}}, "required": ["intent"]}
-        intent = str((await self._fill(schema, instruction, self._said[-1])).get("intent"))
-        return intent if intent in intents else "smalltalk"
+        return str((await self._fill(schema, [*prompt, Message("user", self._said[-1])])).get("intent"))
 
     async def _extract(self, tool: ToolSpec, text: str) -> dict[str, Any]:
         """The arguments that `text` gives, without any that the model made up."""
-        properties = tool.parameters.get("properties")
-        if not properties:
+        if not (properties := tool.parameters.get("properties")):
             return {}
         listed = "".join(f"- {name}: {_described(tool, name)}\n" for name in properties)
-        instruction = f"{tool.name}: {tool.description}\nExtract its arguments from the user's message:\n{listed}"
-        found = await self._fill(tool.parameters, f"{instruction}Answer in JSON.", text)
+        task = f"{tool.name}: {tool.description}\nExtract its arguments from the user's message:\n{listed}"
+        found = await self._fill(tool.parameters, [Message("system", f"{task}Answer in JSON."), Message("user", text)])
         words = _words(text)
         return {name: value for name, value in found.items() if _is_given(value, properties.get(name, {}), words)}
 
-    async def _ask_for(self, tool: ToolSpec, missing: list[str], emit: Emit | None) -> Reply:
-        wanted = "; ".join(_described(tool, name) for name in missing)
-        reply = await self.answer(emit, ON_MISSING.format(wanted=wanted))
-        return replace(reply, message=replace(reply.message, reasoning=Reasoning(ORIGIN, tool.name)))
+    async def _fill(self, schema: dict[str, Any], prompt: list[Message]) -> dict[str, Any]:
+        question = replace(self._request, messages=prompt, output_schema=schema, temperature=0, max_tokens=None)
+        return ToolCall("", "", (await self._ask(question, None)).message.text).parsed() or {}
 
-    async def _fill(self, schema: dict[str, Any], instruction: str, text: str) -> dict[str, Any]:
-        messages = [Message("system", instruction), Message("user", text)]
-        question = replace(self._request, messages=messages, output_schema=schema, temperature=0, max_tokens=None)
-        return ToolCall("", "", (await self._sent(question, None)).message.text).parsed() or {}
-
-    async def _sent(self, request: Request, emit: Emit | None) -> Reply:
+    async def _ask(self, request: Request, emit: Emit | None) -> Reply:
         reply = await self._send(request, emit)
         if reply.usage:
             self.usage = (self.usage or Usage()) + reply.usage
         return reply
-
-
-def _intents(tools: list[ToolSpec]) -> dict[str, ToolSpec | None]:
-    """What a message can be classified as, each with the tool that it calls."""
-    endings = [tool for tool in tools if ENDING.search(f"{tool.name} {tool.description}")]
-    intents: dict[str, ToolSpec | None] = {tool.name: tool for tool in tools}
-    intents.setdefault("farewell", endings[0] if len(endings) == 1 else None)
-    intents.setdefault("smalltalk", None)
-    return intents
 
 
 def _awaited(messages: Sequence[Message]) -> str:

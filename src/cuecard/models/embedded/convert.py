@@ -7,8 +7,8 @@ from pathlib import Path
 import gguf
 import numpy as np
 from gguf.utility import LocalTensor, SafetensorsLocal
-from tqdm import tqdm
 from numpy.typing import NDArray
+from tqdm import tqdm
 
 SOURCES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 SIZE_RATIO = 34 / 64
