@@ -1,0 +1,3 @@
+from tests.support.bots import play
+
+__all__ = ["play"]
