@@ -23,7 +23,7 @@ from cuecard.runtime.vocabulary import TEST_WORDS, WORDS
 from cuecard.storage import programs
 from cuecard.storage.database import Database
 
-for _module in ("builtins", "handoff", "inputs", "statements.models", "statements.outside", "statements.tests"):
+for _module in ("builtins", "handoff", "inputs", "statements.models", "statements.outside", "testing.words"):
     import_module(f"cuecard.runtime.{_module}")  # each registers its words and stages
 
 

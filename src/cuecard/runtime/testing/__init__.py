@@ -1,0 +1,1 @@
+"""Running a bot's `test` blocks."""

@@ -1,0 +1,198 @@
+"""The words of `test` blocks. `say`, `show`, `emit` and `pause` are the bot's own, with the user doing them."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+from typing import TYPE_CHECKING
+
+from cuecard.errors import Fault, ProviderError, did_you_mean
+from cuecard.models.scripted import Line, call
+from cuecard.runtime import matching
+from cuecard.runtime.builtins.arguments import as_integer, as_list, as_map, shown
+from cuecard.runtime.builtins.dates import duration
+from cuecard.runtime.operators import read
+from cuecard.runtime.values import Atom, Content, Value, plain, text, truthy
+from cuecard.runtime.vocabulary import TEST_WORDS, word
+
+if TYPE_CHECKING:
+    from cuecard.runtime.testing.tester import Tester
+
+test_word = partial(word, table=TEST_WORDS)
+
+
+# The user
+
+
+@test_word()
+def say(machine: Tester, message: Value, *, data: Value = None) -> None:
+    machine.send("user_message", {"text": text(message), "data": data})
+
+
+@test_word()
+def show(machine: Tester, content: Value) -> None:
+    match content:
+        case {"type": "media", "payload": media} if isinstance(content, Content):
+            upload = {"type": media["kind"], "url": media["url"], "caption": media.get("caption")}
+            machine.send("user_attachment", upload)
+        case {"type": "location", "payload": point} if isinstance(content, Content):
+            machine.send("user_location", {"lat": point["lat"], "lon": point["lon"]})
+        case _:
+            raise Fault(f"a user can show an `image`, `audio`, `video`, `file` or `location`, not {shown(content)}")
+
+
+@test_word()
+def emit(machine: Tester, name: Value, payload: Value = None) -> None:
+    machine.send("user_event", {"name": text(name), "payload": payload})
+
+
+@test_word()
+def pause(machine: Tester, time: Value) -> None:
+    if (seconds := duration(time)) is None:
+        raise Fault('a test pauses for a duration, such as "15m"')
+    machine.let_pass(seconds, text(time))
+
+
+# The model
+
+
+def _script(machine: Tester, reply: Line) -> None:
+    if not machine.bot.live:
+        machine.bot.replies.append((machine.place, reply))
+
+
+@test_word()
+def model_says(machine: Tester, message: Value) -> None:
+    _script(machine, text(message))
+
+
+@test_word()
+def model_calls(machine: Tester, tool: Value, arguments: Value = None) -> None:
+    _script(machine, call(text(tool), **plain(as_map("model_calls", arguments))))
+
+
+@test_word()
+def model_fails(machine: Tester, reason: Value) -> None:
+    _script(machine, ProviderError(text(reason)))
+
+
+# The back ends
+
+
+@test_word()
+def mock(machine: Tester, name: str, key: str) -> None:
+    machine.later(partial(machine.version.mocks.update, {name: machine.program.routines[key]}))
+
+
+@test_word()
+def unmock(machine: Tester, name: str) -> None:
+    machine.later(partial(machine.version.mocks.pop, name, None))
+    if tool := machine.bot.real.versions.current.tools.get(name):
+        machine.later(partial(machine.bot.tools.update, {name: tool}))
+
+
+@test_word()
+def mock_http(machine: Tester, route: Value, body: Value, status: Value = 200) -> None:
+    if not re.fullmatch(r"(GET|POST|PUT|PATCH|DELETE) [/*][^?\s]*", route := text(route)):
+        raise Fault(f'a route is a method and a path, such as "GET /orders/*", not {shown(route)}')
+    reply = {"status_code": as_integer("mock_http", status), "headers": {}, "body": plain(body)}
+    machine.later(partial(machine.bot.routes.pop, route, None))  # the latest that fits is the one that answers
+    machine.later(partial(machine.bot.routes.update, {route: reply}))
+
+
+@test_word()
+def mock_tool(machine: Tester, tool: Value, result: Value) -> None:
+    name, servers = text(tool), machine.bot.settings.mcp
+    if not name.startswith(tuple(f"{server}__" for server in servers)):
+        hint = did_you_mean(name.partition("__")[0], servers)
+        raise Fault(f'`mock_tool` takes "SERVER__TOOL", with an MCP server from app.yaml{hint}')
+    machine.later(partial(machine.bot.served.update, {name: plain(result)}))
+
+
+# Expectations
+
+
+def _matches(machine: Tester, pattern: Value, said: str) -> bool:
+    return matching.match(machine, pattern, matching.utterance(said)) is not None
+
+
+def _holds(data: Value, wanted: Value) -> bool:
+    """Compared as text, since a query string has no numbers."""
+    if isinstance(wanted, dict):
+        return all(_holds(read(data, key), value) for key, value in wanted.items())
+    return data == wanted or text(data) == text(wanted)
+
+
+def _quoted(pattern: Value) -> str:
+    """This also compiles it, so that a bad pattern fails even if there is nothing to match."""
+    matching.intent(match=pattern)
+    return f'"{text(pattern)}"'
+
+
+def _is_closed(machine: Tester, atom: Atom) -> bool:
+    if atom != "closed":
+        raise Fault(f"the only atom to expect or refute is :closed, not :{atom}")
+    machine.catch_up()
+    return machine.status.closed
+
+
+@test_word()
+def expect(machine: Tester, pattern: Value, *, quick_replies: Value = None) -> None:
+    if isinstance(pattern, Atom):
+        if not _is_closed(machine, pattern):
+            raise Fault("expected the conversation to be closed")
+    elif name := read(pattern, "event"):
+        payload = plain(pattern.get("payload")) or {}
+        what = f"the event `{name}`" + f" with {text(payload)}" * bool(payload)
+        machine.expect(what, lambda line: line.text == name and _holds(line.data, payload), "event")
+    else:
+        titles = [text(title) for title in as_list("quick_replies:", quick_replies)]
+        machine.expect(
+            f"the bot to say {_quoted(pattern)}" + f" with the quick replies {text(titles)}" * bool(titles),
+            lambda line: (
+                _matches(machine, pattern, line.text)
+                and (quick_replies is None or titles == [one.get("title") for one in line.data.quick_replies or ()])
+            ),
+            "bot",
+        )
+
+
+@test_word()
+def refute(machine: Tester, pattern: Value) -> None:
+    if isinstance(pattern, Atom):
+        if _is_closed(machine, pattern):
+            raise Fault("expected the conversation to be open")
+        return
+    quoted = _quoted(pattern)
+    if any(_matches(machine, pattern, line.text) for line in machine.latest("bot")):
+        raise Fault(f"expected the bot not to say {quoted}")
+
+
+@test_word()
+def expect_call(machine: Tester, name: Value, arguments: Value = None) -> None:
+    wanted = plain(as_map("expect_call", arguments))
+    what = f"a call of `{text(name)}`" + f" with {text(wanted)}" * bool(wanted)
+    machine.expect(what, lambda line: line.text == text(name) and _holds(line.data, wanted), "call")
+
+
+@test_word()
+def expect_result(machine: Tester, pattern: Value) -> None:
+    what = f"a tool to give the model {_quoted(pattern)}"
+    machine.expect(what, lambda line: _matches(machine, pattern, line.text), "result", "error")
+
+
+@test_word()
+def assert_(machine: Tester, condition: Value, message: Value = "this is not true") -> None:
+    if not truthy(condition):
+        place, known = machine.place, machine.status.variables | machine.state.variables | machine.frame.locals
+        assert place
+        source = machine.version.source.files[place.file].split("\n")[place.line - 1]
+        names = dict.fromkeys(re.findall(r"(?<![.@])\b\w+", source))
+        raise Fault(
+            text(message) + "".join(f"; `{name}` is {text(known[name]):.200}" for name in names if name in known)
+        )
+
+
+@test_word()
+def fail(message: Value) -> None:
+    raise Fault(text(message))
