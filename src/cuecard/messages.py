@@ -127,7 +127,7 @@ class Message(Sendable, frozen=True, omit_defaults=True):
         content = rest.pop("content", None)
         if not isinstance(content, str | list | None):
             raise UsageError(f"a message's content is a string or a list of parts, not {content!r:.80}")
-        return cls(
+        message = cls(
             role=rest.pop("role"),
             content=content or "",
             calls=tuple(map(ToolCall.from_record, rest.pop("tool_calls", None) or ())),
@@ -135,6 +135,11 @@ class Message(Sendable, frozen=True, omit_defaults=True):
             reasoning=msgspec.convert(rest.pop("provider_data", None), Reasoning | None),
             extra=rest or None,
         )
+        try:
+            msgspec.json.encode(message)
+        except (TypeError, UnicodeError) as error:
+            raise UsageError(f"a message holds only JSON data and valid Unicode: {error}") from None
+        return message
 
 
 class Usage(Struct, frozen=True):

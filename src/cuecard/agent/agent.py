@@ -7,7 +7,7 @@ import os
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 from cuecard import blocking, tracing
 from cuecard.agent.editing import Editable
@@ -28,6 +28,22 @@ from cuecard.storage.conversations import Journal, checked_id, find, find_or_cre
 from cuecard.storage.database import Database, open_database
 
 Input = str | Mapping[str, Any]
+
+
+class _Order(NamedTuple):
+    """A turn's arguments, checked. Without a message, it resumes the last one."""
+
+    message: Message | None
+    max_rounds: int
+    output: Output | None
+
+    @classmethod
+    def of(cls, message: Input | None, max_iterations: int, output: Any) -> _Order:
+        if not isinstance(max_iterations, int) or max_iterations < 0:
+            raise UsageError(f"max_iterations counts rounds of tool calls, so it is 0 or more, not {max_iterations!r}")
+        record = {"role": "user", "content": message} if isinstance(message, str) else message
+        parsed = None if record is None else Message.from_record(record)
+        return cls(parsed, max_iterations, None if output is None else Output.of(output))
 
 
 class Agent:
@@ -73,6 +89,7 @@ class Agent:
         self._state, self._history = State(), History()
         self._journal: Journal | None = None
         self._editable: Editable | None = None
+        self._loaded: tuple[int, int] | None = None
         self._busy = False
 
     # Turns
@@ -85,23 +102,23 @@ class Agent:
         return blocking.run(self.trigger_async(message, max_iterations, output=output))
 
     async def trigger_async(self, message: Input, max_iterations: int = 1, *, output: Any = None) -> Record:
-        return await self._turn(_message(message), max_iterations, output)
+        return await self._turn(_Order.of(message, max_iterations, output))
 
     def stream(self, message: Input | None, max_iterations: int = 1, *, output: Any = None) -> Generator[Event]:
         """Like `trigger`, or with `None` like `resume`, but yield events. Closing the stream cancels the turn."""
-        return blocking.stream(partial(self._report, message, max_iterations, output))
+        return blocking.stream(partial(self._report, _Order.of(message, max_iterations, output)))
 
     def stream_async(
         self, message: Input | None, max_iterations: int = 1, *, output: Any = None
     ) -> AsyncGenerator[Event]:
-        return blocking.stream_async(partial(self._report, message, max_iterations, output))
+        return blocking.stream_async(partial(self._report, _Order.of(message, max_iterations, output)))
 
     def resume(self, *, output: Any = None) -> Record:
         """Go on with a turn that waited for approval, or that a failure or crash cut off."""
         return blocking.run(self.resume_async(output=output))
 
     async def resume_async(self, *, output: Any = None) -> Record:
-        return await self._turn(None, 0, output)
+        return await self._turn(_Order.of(None, 0, output))
 
     # Approvals
 
@@ -132,9 +149,8 @@ class Agent:
     @property
     def messages(self) -> list[Record]:
         """The history, live: it grows with each turn, and the next turn takes up any edit."""
-        if self._editable is None:
-            self._editable = Editable()
-            self._refresh()
+        self._refresh()
+        self._editable = self._editable or Editable()
         self._editable.show(self._history)
         return self._editable.records
 
@@ -148,7 +164,6 @@ class Agent:
     def set_messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
         """Replace the history with a copy of these messages."""
         copied = [Message.from_record(message).to_record() for message in messages]
-        self._refresh()
         self.messages[:] = copied
         if not self._busy:
             blocking.run(self._save())
@@ -178,15 +193,14 @@ class Agent:
 
     # Driving the loop
 
-    async def _report(self, message: Input | None, max_iterations: int, output: Any, emit: Emit) -> None:
-        emit(Done(await self._turn(None if message is None else _message(message), max_iterations, output, emit)))
+    async def _report(self, order: _Order, emit: Emit) -> None:
+        emit(Done(await self._turn(order, emit)))
 
-    async def _turn(self, message: Message | None, max_rounds: int, output: Any, emit: Emit | None = None) -> Record:
-        if not isinstance(max_rounds, int) or max_rounds < 0:
-            raise UsageError(f"max_iterations counts rounds of tool calls, so it is 0 or more, not {max_rounds!r}")
+    async def _turn(self, order: _Order, emit: Emit | None = None) -> Record:
+        message, max_rounds, output = order
         vars(self).pop("tool_schemas", None)
         async with self._writing() as loop:
-            loop.emit, loop.output = emit, None if output is None else Output.of(output)
+            loop.emit, loop.output = emit, output
             if message:
                 self._state.begin(loop, message, max_rounds)
             elif not loop.progress.turn:
@@ -229,6 +243,7 @@ class Agent:
             self._busy = True
             try:
                 if journal:
+                    self._journal = journal
                     await self._load(journal)
                 self._take_edits()
                 yield self.loop(self._history, self._state.progress, self._commit)
@@ -242,7 +257,8 @@ class Agent:
         timeout = self.request_timeout if self.request_timeout and self.request_timeout > 0 else None
         request = Request(self.model, system, extra_body=self.extra_body, timeout=timeout)
         budget = int(max(self.max_tokens, 0) * self.compaction_threshold / 100)
-        return Loop(as_model(self.client), request, self._tools(), history, progress, commit, budget=budget)
+        model = as_model(self.client) if self.client is not None else _NoModel()
+        return Loop(model, request, self._tools(), history, progress, commit, budget=budget)
 
     def _tools(self) -> dict[str, Tool]:
         own = self.tools.own if self.tools else {}
@@ -264,22 +280,26 @@ class Agent:
 
     async def _load(self, journal: Journal) -> None:
         state = journal.decode(journal.row.state, State)
-        self._journal, self._state, self._history = journal, state, await History.load(journal, state.progress.spans)
+        history = await History.load(journal, state.progress.spans)
+        if journal is self._journal or not self._busy:  # a turn may have begun on another thread meanwhile
+            self._state, self._history = state, history
+            self._loaded = None if self._busy else (journal.row.key, journal.row.version)
 
     def _refresh(self) -> None:
         """See what other writers have stored."""
 
-        async def read(database: Database) -> None:
-            row = await database.run(lambda connection: find(connection, str(self.conversation_id)), write=False)
-            if row and row.kind == KIND and not self._busy:
-                await self._load(Journal(database, row))
-
         if self._database and not self._busy:
-            blocking.run(read(self._database))
+            with self._database.transaction(write=False) as connection:
+                row = find(connection, str(self.conversation_id))
+            if row and row.kind == KIND and (row.key, row.version) != self._loaded:
+                blocking.run(self._load(Journal(self._database, row)))
 
 
-def _message(message: Input) -> Message:
-    return Message("user", message) if isinstance(message, str) else Message.from_record(message)
+class _NoModel:
+    """An agent needs no client to read or edit a conversation, or to decide on its calls."""
+
+    async def reply(self, request: Request, emit: Emit | None = None) -> NoReturn:
+        raise UsageError("this agent has no client: give it one, such as `Client(base_url)`")
 
 
 def _additions(tools: ToolRegistry | None, memory: Any, servers: Sequence[Any]) -> tuple[dict[str, Tool], list[str]]:

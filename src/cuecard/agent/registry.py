@@ -21,6 +21,8 @@ from cuecard.records import Record, recorded
 F = TypeVar("F", bound=Callable[..., Any])
 Handler = Callable[[Record], Any]
 
+_OPTIONS = {"approval", "idempotent", "timeout"}
+
 
 class ToolRegistry:
     """Tools by name, in the order in which they were added.
@@ -35,13 +37,13 @@ class ToolRegistry:
 
     def add(self, name: str, description: str, params: Mapping[str, str], handler: Handler, **options: Any) -> None:
         """Add or replace a tool whose handler takes a dict. `params` maps names to types; `"int?"` is optional."""
-        self._register(Tool(simple_spec(name, description, params or {}), handler, **options))
+        self._register(Tool(simple_spec(name, description, params or {}), handler), options)
 
     def add_schema(self, name: str, description: str, schema: dict[str, Any], handler: Handler, **options: Any) -> None:
         """Add a tool whose parameters are a JSON Schema, which goes to the model untouched."""
         if name in self.own:
             raise UsageError(f"there is already a tool named `{name}`; choose another name")
-        self._register(Tool(ToolSpec(name, description, recorded(schema)), handler, **options))
+        self._register(Tool(ToolSpec(name, description, recorded(schema)), handler), options)
 
     @overload
     def tool(self, function: F, *, name: str = "", description: str = "", **options: Any) -> F: ...
@@ -51,7 +53,7 @@ class ToolRegistry:
         """Add a typed function, plain or `async`, as described by its signature and docstring. Also a decorator."""
         if function is None:
             return partial(self.tool, name=name, description=description, **options)
-        self._register(_from_function(function, name, description, options))
+        self._register(_from_function(function, name, description), options)
         return function
 
     def get_handler(self, name: str) -> Handler:
@@ -73,8 +75,10 @@ class ToolRegistry:
     def _all(self) -> dict[str, Tool]:
         return self.own | self._lent | self.own
 
-    def _register(self, tool: Tool) -> None:
-        name = tool.spec.name
+    def _register(self, tool: Tool, options: dict[str, Any]) -> None:
+        if unknown := options.keys() - _OPTIONS:
+            raise UsageError(f"a tool has no option `{min(unknown)}`{did_you_mean(min(unknown), _OPTIONS)}")
+        name, tool = tool.spec.name, msgspec.structs.replace(tool, **options)
         if not re.fullmatch(r"[\w.:-]{1,128}", name):
             raise UsageError(f"providers refuse the tool name `{name}`; name it with letters, digits, `_` and `-`")
         if not callable(tool.handler):
@@ -84,7 +88,7 @@ class ToolRegistry:
         self.own[name] = tool
 
 
-def _from_function(function: Any, name: str, description: str, options: dict[str, Any]) -> Tool:
+def _from_function(function: Any, name: str, description: str) -> Tool:
     import docstring_parser
 
     if not callable(function):
@@ -121,7 +125,7 @@ def _from_function(function: Any, name: str, description: str, options: dict[str
         return await handle(arguments)
 
     spec = ToolSpec(name, description or (documentation.description or "").strip(), schema)
-    return Tool(spec, handle_async if tools.is_async(function) else handle, validate=bind, **options)
+    return Tool(spec, handle_async if tools.is_async(function) else handle, validate=bind)
 
 
 def execute_tool_calls(registry: ToolRegistry, calls: Iterable[Mapping[str, Any]]) -> list[Record]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from sqlite3 import Connection
 from typing import Any, TypeAlias, TypeVar
@@ -89,6 +89,7 @@ class Journal:
 
     def __init__(self, database: Database, row: Row) -> None:
         self.database, self.row = database, row
+        self._stored = row.state, row.wake_at, row.inputs_handled
         self._messages: dict[int, Message] = {}
         self._actions: dict[int, bytes] = {}
         self._writes: list[Callable[[Connection], object]] = []
@@ -156,7 +157,8 @@ class Journal:
                 raise
 
     async def _commit(self, state: bytes) -> None:
-        if state == self.row.state and not (self._messages or self._actions or self._writes):
+        progress = state, self.row.wake_at, self.row.inputs_handled
+        if progress == self._stored and not (self._messages or self._actions or self._writes):
             return
         row, messages, actions, writes = msgspec.structs.replace(self.row), self._messages, self._actions, self._writes
         self._messages, self._actions, self._writes = {}, {}, []
@@ -181,8 +183,11 @@ class Journal:
         try:
             await asyncio.shield(writing)
         finally:
-            await writing
-            self.row.version, self.row.state = row.version + 1, state
+            while not writing.done():
+                with suppress(asyncio.CancelledError):  # one is on its way out already
+                    await asyncio.wait([writing])
+            writing.result()
+            self.row.version, self.row.state, self._stored = row.version + 1, state, progress
             _known_messages(self.database, row.key).update(messages)
 
     def read(self, connection: Connection, log: str, start: int, stop: int) -> list[bytes]:
