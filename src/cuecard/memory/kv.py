@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from cuecard.errors import StorageError, UsageError
 from cuecard.records import Record
 from cuecard.storage import entries
-from cuecard.storage.database import Database, open_database
+from cuecard.storage.database import Database, is_url, open_database
 
 _SCOPE = "scriptling.kv"
 
@@ -51,7 +51,8 @@ class Store:
     def incr(self, key: str, delta: int = 1) -> int:
         """Add to a whole number, or to 0, in one step. The key keeps its expiry."""
         with self.transaction() as connection:
-            encoded, expires_at = entries.find(connection, _SCOPE, _key(key), now := time.time()) or (b"0", None)
+            entries.lock(connection, _SCOPE, _key(key))
+            encoded, expires_at = entries.find(connection, _SCOPE, key, now := time.time()) or (b"0", None)
             value = self._decode(key, encoded)
             if type(value) is not int or type(delta) is not int:
                 raise TypeError(f"incr needs whole numbers, but `{key}` holds {value!r:.80} and delta is {delta!r:.80}")
@@ -92,7 +93,7 @@ class Store:
 
 
 def open(name: str | os.PathLike[str]) -> Store:
-    """The store in a folder, which is created if need be, or for a name that starts with `:memory:` one in memory."""
+    """The store in a folder (created if need be), at a `postgresql://` URL, or for `:memory:NAME` in memory."""
     database = _database(os.fspath(name))
     with _opening:
         return _stores.setdefault(database, Store(database))
@@ -101,6 +102,8 @@ def open(name: str | os.PathLike[str]) -> Store:
 def _database(name: str) -> Database:
     if not name.strip():
         raise UsageError('kv.open needs a folder, such as "./data", or a name that starts with ":memory:"')
+    if is_url(name):
+        return open_database(name)
     if name.startswith(":memory:"):
         with _opening:
             return _in_memory(name)
@@ -111,7 +114,7 @@ def _database(name: str) -> Database:
 
 @cache
 def _in_memory(name: str) -> Database:
-    return Database()
+    return open_database(":memory:")
 
 
 def _key(key: object) -> str:
@@ -133,4 +136,4 @@ def _storable(value: Any) -> Any:
 
 _opening = threading.Lock()
 _stores = WeakValueDictionary[Database, Store]()
-default = Store(_database(folder) if (folder := os.environ.get("SCRIPTLING_KV_STORAGE")) else Database())
+default = Store(_database(folder) if (folder := os.environ.get("SCRIPTLING_KV_STORAGE")) else open_database(":memory:"))

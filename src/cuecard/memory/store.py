@@ -111,7 +111,7 @@ class Memory:
     @contextmanager
     def _shelf(self, *, write: bool = True) -> Iterator[Shelf]:
         with self._database.transaction(write=write) as connection:
-            yield Shelf(connection, self.scope)
+            yield Shelf(connection, self.scope, write=write)
 
 
 def new(kv_store: Store, ai_client: Any = None, model: str = "", scope: str = "") -> Memory:

@@ -23,7 +23,7 @@ from cuecard.runtime.vocabulary import TEST_WORDS, WORDS
 from cuecard.storage import programs
 from cuecard.storage.database import Database
 
-for _module in ("builtins", "handoff", "inputs", "statements.models", "statements.outside", "testing.words"):
+for _module in ("builtins", "handoff", "inputs", "statements.kv", "statements.models", "statements.tags", "statements.outside", "testing.words"):
     import_module(f"cuecard.runtime.{_module}")  # each registers its words and stages
 
 
@@ -73,10 +73,17 @@ class Versions:
     def __init__(self, current: Version, database: Database) -> None:
         self.current, self._database = current, database
         self._earlier: dict[str, Version] = {}
+        self._loaded_at, self._announced = time.time(), ""
 
     async def suiting(self, state: State) -> Version:
-        if state.program == self.current.digest or not holding_back(state, self.current):
-            return self.current
+        if self._announced != (current := self.current).digest:
+            await self._database.run(lambda c: programs.put(c, current.digest, current.source.files, self._loaded_at))
+            await self._database.announce(f"program\n{current.digest}")
+            self._announced = current.digest
+        if state.program in ("", current.digest):
+            return current
+        if not (holding_back(state, current) or await self._superseded_by(state.program)):
+            return current
         if state.program not in self._earlier:
             files = await self._database.run(partial(programs.get, digest=state.program), write=False)
             if files is None:
@@ -84,3 +91,10 @@ class Versions:
             # It passed the checks of its day, and is not held to today's.
             self._earlier[state.program] = _compile(read_source(files), self.current.settings, self.current.tools)
         return self._earlier[state.program]
+
+    async def _superseded_by(self, digest: str) -> bool:
+        """Whether a version is newer than ours, unless it was rolled back: we came after it, and nobody runs it now."""
+        ours, theirs = await self._database.run(
+            lambda c: [programs.first_loaded(c, one) or 0 for one in (self.current.digest, digest)], write=False
+        )
+        return theirs > ours and (theirs > self._loaded_at or await self._database.announced(f"program\n{digest}"))

@@ -1,10 +1,11 @@
-"""Locks between the processes that share a SQLite store. The system frees them when their holder dies."""
+"""Locks between the processes that share a store. They are freed when their holder dies."""
 
 import asyncio
 import hashlib
 import os
 import sys
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -27,7 +28,29 @@ else:
         fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB if held else fcntl.LOCK_UN, 1, offset)
 
 
-class Claims:
+class Claims(ABC):
+    @asynccontextmanager
+    async def hold(self, name: str) -> AsyncIterator[None]:
+        number = lock_number(name)
+        while not await self._take(number):  # noqa: ASYNC110 - nothing announces that another process has let go
+            await asyncio.sleep(POLL_SECONDS)
+        try:
+            yield
+        finally:
+            self._release(number)
+
+    @abstractmethod
+    async def _take(self, number: int) -> bool: ...
+
+    @abstractmethod
+    def _release(self, number: int) -> None: ...
+
+
+def lock_number(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=7).digest())
+
+
+class FileClaims(Claims):
     """An empty file beside the store, in which each name stands for one byte to lock."""
 
     def __init__(self, store: Path) -> None:
@@ -37,19 +60,12 @@ class Claims:
             raise StorageError(f"cannot write beside the store {store}: {error.strerror}") from error
         weakref.finalize(self, os.close, self._file)
 
-    @asynccontextmanager
-    async def hold(self, name: str) -> AsyncIterator[None]:
-        offset = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=7).digest())
-        while not self._take(offset):  # noqa: ASYNC110 - nothing announces that another process has let go
-            await asyncio.sleep(POLL_SECONDS)
+    async def _take(self, number: int) -> bool:
         try:
-            yield
-        finally:
-            _lock(self._file, offset, held=False)
-
-    def _take(self, offset: int) -> bool:
-        try:
-            _lock(self._file, offset, held=True)
+            _lock(self._file, number, held=True)
         except (BlockingIOError, PermissionError):
             return False
         return True
+
+    def _release(self, number: int) -> None:
+        _lock(self._file, number, held=False)

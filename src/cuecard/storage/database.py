@@ -1,187 +1,94 @@
-"""A SQLite file that is safe to share between threads and processes, in a format that we can read."""
+"""A store that is safe to share between threads and processes, and the choice between its two kinds.
+
+Queries are written once, for SQLite, in SQL that PostgreSQL reads too. Where SQLite's writers take turns, PostgreSQL's
+overlap, so what only it needs, such as a row lock, stands in a comment of the form `/*pg ... */`.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import os
-import sqlite3
-import threading
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
-from functools import lru_cache
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
+from sqlite3 import Connection
 from typing import TypeVar
-from weakref import WeakSet
 
-from cuecard.errors import StorageError
-from cuecard.storage.claims import Claims
+from cuecard.errors import StorageError, UsageError
 
 T = TypeVar("T")
 
 FORMAT = 1
 """The stored format. `formats/N.sql` turns format N - 1 into format N, and never changes once released."""
-APPLICATION_ID = int.from_bytes(b"Cuec")
-BUSY_SECONDS = 30
-
-_open: WeakSet[Database] = WeakSet()
 
 
-class Database:
-    """One connection to a store, or with no path to one that lives in memory. Each commit is durable."""
+class Database(ABC):
+    """Each commit is durable. `Database()` is a store that lives in memory."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self.path = path
-        self._connection: sqlite3.Connection | None = None
-        self._claims: Claims | None = None
-        self._reset_threads()
-        _open.add(self)
-        with self.transaction(write=False):
-            pass
+    name: str
+    """Where it is, without any password."""
+    path: Path | None = None
+    url: str | None = None
+    """How to connect, if it is on PostgreSQL."""
 
-    @contextmanager
-    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
-        """The connection, for this thread alone. What the block writes is committed whole or not at all."""
-        with self._lock:
-            try:
-                connection = self._connection = self._connection or self._connect()
-                connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                with connection:
-                    yield connection
-            except sqlite3.Error as error:
-                raise self._explain(error) from error
+    def __new__(cls, *_: object) -> Database:
+        from cuecard.storage.sqlite import SQLite
 
-    def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> asyncio.Future[T]:
-        """Do `work` in a transaction, without holding up the event loop."""
+        return super().__new__(SQLite if cls is Database else cls)
 
-        def transact() -> T:
-            with self.transaction(write=write) as connection:
-                return work(connection)
+    @abstractmethod
+    def transaction(self, *, write: bool = True) -> AbstractContextManager[Connection]:
+        """A connection for this thread alone. What the block writes is committed whole or not at all."""
 
-        return asyncio.get_running_loop().run_in_executor(self._thread, transact)
+    @abstractmethod
+    def run(self, work: Callable[[Connection], T], *, write: bool = True) -> asyncio.Future[T]:
+        """Do `work` in a transaction, without holding up the event loop. After a deadlock it is done again."""
 
+    @abstractmethod
     def claim(self, name: str) -> AbstractAsyncContextManager[None]:
         """Wait until no other process holds `name`, and hold it."""
-        if self.path is None:
-            return nullcontext()
-        with self._claiming:
-            self._claims = self._claims or Claims(self.path)
-        return self._claims.hold(name)
 
+    @abstractmethod
     def close(self) -> None:
-        """Release the file. The next transaction opens it again."""
-        with self._lock:
-            if self._connection:
-                self._connection.close()
-            self._connection = None
+        """Let go of the store. The next transaction opens it again."""
 
-    __del__ = close
+    async def announce(self, name: str) -> None:  # noqa: B027 - only a cluster keeps track
+        """Make `announced(name)` true for all of a cluster, for as long as this process lives."""
+
+    async def announced(self, name: str) -> bool:
+        return False
 
     def damaged(self, cause: object) -> StorageError:
-        return StorageError(f"the store {self.path} is damaged ({cause}); restore it from a backup or use another file")
+        return StorageError(f"the store {self.name} is damaged ({cause}); restore it from a backup or use another one")
 
-    def _explain(self, error: sqlite3.Error) -> StorageError:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return self.damaged(error)
-        return StorageError(f"cannot use the store {self.path or 'in memory'}: {error}")
-
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            self.path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
-        try:
-            outdated = self._format(connection) < FORMAT  # first, so that a file we refuse is left as it was
-            _use_write_ahead_log(connection)
-            connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST")
-            if outdated:
-                self._migrate(connection)
-        except BaseException:
-            connection.close()
-            raise
-        return connection
-
-    def _format(self, connection: sqlite3.Connection) -> int:
-        application, version, tables = connection.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if application != APPLICATION_ID and (application or version or tables):
-            raise StorageError(f"{self.path} is another program's database; give Cuecard a file of its own")
+    def _upgrade(self, version: int) -> list[str]:
+        """The statements that bring a store of this format up to date."""
         if version > FORMAT:
             raise StorageError(
-                f"the store {self.path} has format {version}, and this Cuecard reads up to {FORMAT}; upgrade Cuecard"
+                f"the store {self.name} has format {version}, and this Cuecard reads up to {FORMAT}; upgrade Cuecard"
             )
-        return int(version)
-
-    def _migrate(self, connection: sqlite3.Connection) -> None:
-        connection.execute("BEGIN IMMEDIATE")
-        with connection:
-            for version in range(self._format(connection) + 1, FORMAT + 1):  # another process may have been first
-                script = (Path(__file__).parent / "formats" / f"{version}.sql").read_text("utf-8")
-                for statement in script.split("\n\n"):
-                    connection.execute(statement)
-            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            connection.execute(f"PRAGMA user_version = {FORMAT}")
-
-    def _reset_threads(self) -> None:
-        self._lock, self._claiming = threading.RLock(), threading.Lock()
-        self._thread = ThreadPoolExecutor(1, "cuecard-store")
+        scripts = (Path(__file__).parent / "formats" / f"{number}.sql" for number in range(version + 1, FORMAT + 1))
+        return [statement for script in scripts for statement in script.read_text("utf-8").split("\n\n")]
 
 
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """SQLite does not wait for its lock here, and processes that create a store together do collide."""
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+def is_url(location: object) -> bool:
+    return bool(re.match(r"\s*[\w+]{2,}://", str(location)))
 
 
 def open_database(location: str | os.PathLike[str] | Database) -> Database:
-    """The store in a file, which is created if need be, readable by its owner only."""
+    """The store at a `postgresql://` URL, or in a file, which is created if need be, readable by its owner only."""
     if isinstance(location, Database):
         return location
-    if location == ":memory:":
-        return Database()
-    path = Path(location).expanduser().resolve()
+    if not is_url(location):
+        from cuecard.storage.sqlite import SQLite, open_file
+
+        return SQLite() if location == ":memory:" else open_file(Path(location))
+    if not (url := str(location).strip()).startswith(("postgresql://", "postgres://")):
+        raise UsageError(f"a store is a file's path or a postgresql:// URL, not a {url.partition(':')[0]}:// URL")
     try:
-        if not path.exists():  # closing any handle on an open database would drop this process's locks on it
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.touch(mode=0o600)
-        if path.is_dir():
-            raise StorageError(f"the store {path} is a folder; name a file, such as {path / 'cuecard.db'}")
-        return _shared(path, path.stat().st_ino)
-    except OSError as error:
-        raise StorageError(f"cannot use the store {path}: {error.strerror}") from error
-
-
-@lru_cache(32)
-def _shared(path: Path, inode: int) -> Database:
-    return Database(path)
-
-
-def _before_fork() -> None:
-    """A connection that crosses a fork believes it holds locks that it does not, and can corrupt the file."""
-    _forking.extend(_open)
-    for database in _forking:
-        database._lock.acquire()
-        if database.path:
-            database.close()
-
-
-def _after_fork(release: Callable[[Database], None]) -> None:
-    while _forking:
-        release(_forking.pop())
-
-
-_forking: list[Database] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=lambda: _after_fork(lambda database: database._lock.release()),
-        after_in_child=lambda: _after_fork(Database._reset_threads),
-    )
+        from cuecard.storage.postgres import open_url
+    except ImportError as error:
+        raise UsageError('PostgreSQL needs an extra: run `pip install ".[postgres]"` in Cuecard\'s checkout') from error
+    return open_url(url)

@@ -24,14 +24,20 @@ def put(
     connection: Connection, scope: str, key: str, value: bytes, expires_at: float | None, now: float | None = None
 ) -> None:
     """Write an entry. Given `now`, also remove a few expired ones: more than a write can add."""
-    if now is not None:
-        expired = "SELECT scope, key FROM entries WHERE expires_at <= ? LIMIT 16"
-        connection.execute(f"DELETE FROM entries WHERE (scope, key) IN ({expired})", (now,))
     connection.execute(
         "INSERT INTO entries VALUES (?, ?, ?, ?)"
         " ON CONFLICT (scope, key) DO UPDATE SET value = excluded.value, expires_at = excluded.expires_at",
         (scope, key, value, expires_at),
     )
+    if now is not None:
+        expired = "SELECT scope, key FROM entries WHERE expires_at <= ? LIMIT 16 /*pg FOR UPDATE SKIP LOCKED*/"
+        connection.execute(f"DELETE FROM entries WHERE (scope, key) IN ({expired})", (now,))
+
+
+def lock(connection: Connection, scope: str, key: str) -> None:
+    """Keep other writers from an entry until the transaction ends. An absent one is given an expired row to lock."""
+    query = "INSERT INTO entries VALUES (?, ?, '', 0) ON CONFLICT (scope, key) DO UPDATE SET value = entries.value"
+    connection.execute(query, (scope, key))
 
 
 def delete(connection: Connection, scope: str, key: str) -> None:

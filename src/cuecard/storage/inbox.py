@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from cuecard.errors import ConflictError
 from cuecard.storage.conversations import Row, find
 
 
@@ -21,18 +22,18 @@ class Input(Struct):
 
 def post(connection: Connection, row: Row, input: Input) -> tuple[int, Input]:
     """Add an input unless its id is known. Gives its position, and the input that is stored there."""
+    counts = "SELECT input_count, action_count FROM conversations WHERE key = ? /*pg FOR NO KEY UPDATE*/"
+    if not (found := connection.execute(counts, (row.key,)).fetchone()):
+        raise ConflictError(f"conversation `{row.id}` was deleted just now")
     known = connection.execute("SELECT seq, body FROM inbox WHERE conversation = ? AND id = ?", (row.key, input.id))
     for position, body in known.fetchall():
         return position, msgspec.json.decode(body, type=Input)
-    [(count, input.seen)] = connection.execute(
-        "UPDATE conversations SET input_count = input_count + 1, wake_at = 0 WHERE key = ?"
-        " RETURNING input_count, action_count",
-        (row.key,),
-    ).fetchall()
+    position, input.seen = found
+    connection.execute("UPDATE conversations SET input_count = input_count + 1, wake_at = 0 WHERE key = ?", (row.key,))
     connection.execute(
-        "INSERT INTO inbox VALUES (?, ?, ?, ?)", (row.key, count - 1, input.id, msgspec.json.encode(input))
+        "INSERT INTO inbox VALUES (?, ?, ?, ?)", (row.key, position, input.id, msgspec.json.encode(input))
     )
-    return count - 1, input
+    return position, input
 
 
 def post_to_user(connection: Connection, user_id: str, kind: str, input: Input) -> None:

@@ -39,9 +39,10 @@ def length_of(slot: int) -> int:
 class Shelf:
     """One scope within one transaction. A `type` argument is a name, `!name` for all the others, or empty for all."""
 
-    def __init__(self, connection: Connection, name: str) -> None:
+    def __init__(self, connection: Connection, name: str, *, write: bool = True) -> None:
         self._connection, self._name = connection, name
-        found = connection.execute("SELECT key FROM memory_scopes WHERE name = ?", (name,)).fetchone()
+        lock = " /*pg FOR UPDATE*/" if write else ""  # the writers of a scope take turns
+        found = connection.execute(f"SELECT key FROM memory_scopes WHERE name = ?{lock}", (name,)).fetchone()
         self._scope = found and found[0]
 
     def next_serial(self) -> int:

@@ -43,8 +43,10 @@ CREATE TABLE inbox (
 
 CREATE UNIQUE INDEX inbox_by_id ON inbox (conversation, id);
 
+-- `loaded_at` is when a process first loaded the version, and so tells which of two is the newer.
 CREATE TABLE programs (
     digest TEXT PRIMARY KEY,
+    loaded_at REAL NOT NULL,
     files BLOB NOT NULL
 );
 

@@ -1,0 +1,229 @@
+"""A store in a SQLite file, or in memory."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sqlite3
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+from msgspec import Struct
+
+from cuecard.errors import StorageError
+from cuecard.storage.claims import FileClaims
+from cuecard.storage.database import FORMAT, Database
+
+T = TypeVar("T")
+
+APPLICATION_ID = int.from_bytes(b"Cuec")
+BUSY_SECONDS = 30
+
+_open: WeakSet[SQLite] = WeakSet()
+
+
+class _Job(Struct):
+    work: Callable[[sqlite3.Connection], Any]
+    write: bool
+    future: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+
+
+class SQLite(Database):
+    """One connection. Work that has queued up for it is committed as a group, which shares one flush to disk."""
+
+    _expected: bool
+    """Whether the thread has been told that the queue has work."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path, self.name = path, str(path or "in memory")
+        self._connection: sqlite3.Connection | None = None
+        self._claims: FileClaims | None = None
+        self._reset_threads()
+        _open.add(self)
+        with self.transaction(write=False):
+            pass
+
+    @contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                connection = self._connection = self._connection or self._connect()
+                connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                with connection:
+                    yield connection
+            except sqlite3.Error as error:
+                raise self._explain(error) from error
+
+    def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> asyncio.Future[T]:
+        loop = asyncio.get_running_loop()
+        job = _Job(work, write, loop.create_future())
+        if self.path is None:  # with no disk to wait for, the work takes less time than handing it to a thread
+            self._transact([job], write)
+            loop.call_soon(_finish, [job])
+            return job.future
+        self._queue.append(job)
+        if not self._expected:
+            self._expected = True
+            self._thread.submit(self._drain)
+        return job.future
+
+    def claim(self, name: str) -> AbstractAsyncContextManager[None]:
+        if self.path is None:
+            return nullcontext()
+        with self._claiming:
+            self._claims = self._claims or FileClaims(self.path)
+        return self._claims.hold(name)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
+    __del__ = close
+
+    def _drain(self) -> None:
+        """Reads are a group of their own, so that they neither wait for a flush nor fail with it."""
+        self._expected = False
+        jobs = [self._queue.popleft() for _ in range(len(self._queue))]
+        for write in (False, True):
+            if group := [job for job in jobs if job.write == write and not job.future.cancelled()]:
+                self._transact(group, write)
+                for loop in {job.future.get_loop() for job in group}:
+                    with suppress(RuntimeError):  # the loop has closed
+                        loop.call_soon_threadsafe(_finish, [job for job in group if job.future.get_loop() is loop])
+
+    def _transact(self, group: list[_Job], write: bool) -> None:
+        try:
+            with self.transaction(write=write) as connection:
+                if len(group) == 1:
+                    group[0].result = group[0].work(connection)
+                    return
+                for job in group:
+                    connection.execute("SAVEPOINT job")
+                    try:
+                        job.result = job.work(connection)
+                    except Exception as error:
+                        if not connection.in_transaction:  # a full disk, say, has undone the whole group
+                            raise
+                        job.error = self._explain(error) if isinstance(error, sqlite3.Error) else error
+                        connection.execute("ROLLBACK TO job")
+                    connection.execute("RELEASE job")
+        except Exception as error:
+            for job in group:
+                job.error = error
+
+    def _explain(self, error: sqlite3.Error) -> StorageError:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return self.damaged(error)
+        return StorageError(f"cannot use the store {self.name}: {error}")
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self.path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            outdated = self._outstanding(connection)  # first, so that a file we refuse is left as it was
+            _use_write_ahead_log(connection)
+            connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST")
+            if outdated:
+                self._migrate(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _outstanding(self, connection: sqlite3.Connection) -> list[str]:
+        application, version, tables = connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if application != APPLICATION_ID and (application or version or tables):
+            raise StorageError(f"{self.path} is another program's database; give Cuecard a file of its own")
+        return self._upgrade(version)
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        connection.execute("BEGIN IMMEDIATE")
+        with connection:
+            for statement in self._outstanding(connection):  # another process may have been first
+                connection.execute(statement)
+            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def _reset_threads(self) -> None:
+        self._lock, self._claiming = threading.RLock(), threading.Lock()
+        self._thread = ThreadPoolExecutor(1, "cuecard-store")
+        self._queue, self._expected = deque[_Job](), False
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for its lock here, and processes that create a store together do collide."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _finish(jobs: list[_Job]) -> None:
+    for job in jobs:
+        if job.future.cancelled():
+            continue
+        if job.error:
+            job.future.set_exception(job.error)
+        else:
+            job.future.set_result(job.result)
+
+
+def open_file(path: Path) -> Database:
+    path = path.expanduser().resolve()
+    try:
+        if not path.exists():  # closing any handle on an open database would drop this process's locks on it
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+        if path.is_dir():
+            raise StorageError(f"the store {path} is a folder; name a file, such as {path / 'cuecard.db'}")
+        return _shared(path, path.stat().st_ino)
+    except OSError as error:
+        raise StorageError(f"cannot use the store {path}: {error.strerror}") from error
+
+
+@lru_cache(32)
+def _shared(path: Path, inode: int) -> Database:
+    return SQLite(path)
+
+
+def _before_fork() -> None:
+    """A connection that crosses a fork believes it holds locks that it does not, and can corrupt the file."""
+    _forking.extend(_open)
+    for database in _forking:
+        database._lock.acquire()
+        if database.path:
+            database.close()
+
+
+def _after_fork(release: Callable[[SQLite], None]) -> None:
+    while _forking:
+        release(_forking.pop())
+
+
+_forking: list[SQLite] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(lambda database: database._lock.release()),
+        after_in_child=lambda: _after_fork(SQLite._reset_threads),
+    )
