@@ -17,11 +17,13 @@ from cuecard.events import Emit
 from cuecard.language.folder import read_folder
 from cuecard.language.settings import read_settings
 from cuecard.models.choice import Models
+from cuecard.runtime import http
 from cuecard.runtime.conversation import Conversation
 from cuecard.runtime.driver import Driver
 from cuecard.runtime.host import Host
 from cuecard.runtime.python_tools import python_tools
 from cuecard.runtime.state import State
+from cuecard.runtime.values import Value
 from cuecard.runtime.version import Version
 from cuecard.runtime.versions import Versions, build
 from cuecard.storage.conversations import Journal
@@ -101,6 +103,10 @@ class Bot(Host):
                     given = {key: value for key, value in asdict(self.settings.mcp[name]).items() if value}
                     self._servers[name] = Client(given.pop("url", None) or given.pop("command"), name, **given)
         return server_tools([self._servers[name] for name in names])
+
+    async def fetch(self, request: http.HttpRequest) -> Value:
+        """Send one of the scripts' HTTP requests. A bot under test does not."""
+        return await http.perform(request)
 
     async def between_steps(self, driver: Driver) -> None:
         """Called wherever a conversation could be put down and taken up again. A bot under test does just that."""
