@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.bots import play as play
 from tests.support.provider import Provider
 
 settings.register_profile(

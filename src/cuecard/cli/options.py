@@ -15,6 +15,7 @@ from cuecard.errors import Problem, ScriptError, UsageError
 
 if TYPE_CHECKING:
     from cuecard.runtime.bot import Bot
+    from cuecard.storage.database import Database
 
 EXTRAS = {"server": ("starlette", "uvicorn", "ag_ui"), "postgres": ("psycopg", "procrastinate")}
 
@@ -32,6 +33,16 @@ db_option = click.option(
 def default_store() -> Path:
     """The database that all bots share when they name none. Opening it creates it, for this user's eyes only."""
     return platformdirs.user_data_path("cuecard", appauthor=False) / "cuecard.db"
+
+
+def existing_store(db: str | None) -> Database:
+    """Opening a mistyped path would create an empty store, and report that there is nothing in it."""
+    from cuecard.storage.database import is_url, open_database
+
+    location = db or default_store()
+    if not is_url(location) and not Path(location).expanduser().exists():
+        raise UsageError(f"there is no store at {location}; name one with --db")
+    return open_database(location)
 
 
 def load_bot(path: str | Path, model: str | None, base_url: str | None, db: str | None) -> Bot:
@@ -54,14 +65,30 @@ def load_bot(path: str | Path, model: str | None, base_url: str | None, db: str 
 
 def start_model(bot: Bot) -> None:
     """Start the default model if the bot will need it, so that a download comes before the first conversation."""
-    if {"agentloop", "LLM.complete", "GPT.complete", "LLM.compact"} & bot.versions.current.program.words:
+    from cuecard.language.nodes import Scalar
+    from cuecard.language.steps import Apply
+
+    version = bot.versions.current
+    program = version.program
+    steps = (step for routine in program.routines.values() for step in routine.steps)
+    inline = [step.options for step in steps if isinstance(step, Apply) and step.name == "LLM.prompt"]
+    named = [bool(prompt.model) for prompt in version.source.prompts.values()]
+    named += [bool(one and any(isinstance(key, Scalar) and key.value == "model" for key in one.keys)) for one in inline]
+    all_named = not bot.models.override and (all(named) or "llm_smart_model" in program.constants)
+    if "LLM.compact" in program.words or (
+        {"agentloop", "LLM.complete", "GPT.complete"} & program.words and not all_named
+    ):
         bot.models.open(bot.models.name())
+
+
+def folder_of(bot: str | Path) -> Path:
+    """The folder to which the names of a bot's files are relative."""
+    return Path(bot) if Path(bot).is_dir() else Path(bot).parent
 
 
 def located(problem: Problem, bot: str | Path) -> Problem:
     """The problem, with a file name that opens from the current directory."""
-    folder = Path(bot) if Path(bot).is_dir() else Path(bot).parent
-    return replace(problem, place=problem.place._replace(file=str(folder / problem.place.file)))
+    return replace(problem, place=problem.place._replace(file=str(folder_of(bot) / problem.place.file)))
 
 
 def require_extra(name: str) -> None:

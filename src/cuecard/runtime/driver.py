@@ -8,13 +8,14 @@ from functools import partial
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
 
+from cuecard import tracing
 from cuecard.errors import ContextOverflowError, Fault, OutputError, ProviderError
-from cuecard.events import Acted, Emit
-from cuecard.runtime import handoff, inputs, services
+from cuecard.events import Acted, Called, Emit, Returned
+from cuecard.runtime import handoff, inputs, services, timers
 from cuecard.runtime.consultation import Consultation
 from cuecard.runtime.effects import Effect, Forward, Log, Put
 from cuecard.runtime.machine import Machine
-from cuecard.runtime.state import Consulting, Requesting, State, with_values
+from cuecard.runtime.state import Consulting, Handoff, Requesting, State, TaskTool, ToolRun, with_values
 from cuecard.runtime.statements.memory import REMEMBERED, catch_up
 from cuecard.runtime.values import measure, pack, unpack
 from cuecard.runtime.writer import Status, Writer
@@ -42,7 +43,7 @@ class Driver(Writer):
         state = self.journal.decode(self.journal.row.state, State)
         version = await self.bot.versions.suiting(state)
         self.machine = Machine(version, with_values(state, partial(unpack, secrets=version.secrets)), self.bot.clock())
-        self._consultation = None
+        self._consultation, self._tool_runs = None, self._open_tool_runs()
 
     async def settle(self, until: int, *, start: bool = False) -> None:
         await self._upgrade()
@@ -58,12 +59,12 @@ class Driver(Writer):
                 await self._work(entry)
                 continue
             await self._upgrade()
-            due = inputs.next_timer(machine := self.machine)
+            due = timers.next_timer(machine := self.machine)
             if inputs.release_early(machine):
                 continue
             if due is not None and due <= (waiting[0].time if waiting else self.bot.clock()):
                 with self.advancing():
-                    inputs.fire_timer(machine)
+                    timers.fire_timer(machine)
             elif waiting:
                 self.journal.row.inputs_handled += 1
                 with self.advancing():
@@ -101,9 +102,8 @@ class Driver(Writer):
                 raise
         except (ProviderError, OutputError) as error:
             # With no handler in the script, an outage should cost nothing: the turn stays as it is, to be tried again.
-            if not isinstance(error, ContextOverflowError | OutputError) and not handoff.is_handled(
-                self.machine, entry
-            ):
+            lasting = isinstance(error, ContextOverflowError | OutputError)
+            if not lasting and not handoff.is_handled(self.machine, entry):
                 raise
             with self.advancing():
                 handoff.model_failed(self.machine, entry, str(error))
@@ -149,14 +149,33 @@ class Driver(Writer):
         """Store the state with its effects. Only then does anyone hear of them."""
         state = self._packed()
         self._stage_effects()
-        self.journal.row.wake_at = 0 if self.busy or self.machine.state.early else inputs.next_timer(self.machine)
+        self.journal.row.wake_at = 0 if self.busy else timers.next_timer(self.machine)
         effects, self._unreported = self._unreported, []
         await self.journal.commit(state)
+        self._trace_tools(effects)
         for effect in effects:
             if isinstance(effect, Log):
                 log.log(effect.level, "%s", effect.text)
             elif not isinstance(effect, Put | Forward):
                 self.report(effect)
+
+    def _open_tool_runs(self) -> dict[str, ToolRun]:
+        return {entry.call_id: entry for entry in self.machine.stack if isinstance(entry, ToolRun)}
+
+    def _trace_tools(self, effects: list[Effect]) -> None:
+        """Give a span to each task or dialog that has stopped being an agent's tool since the last commit."""
+        started = [
+            (Handoff if e.handoff else TaskTool)(e.id, e.name, self.machine.time)
+            for e in effects
+            if isinstance(e, Called)
+        ]
+        failed = {effect.id for effect in effects if isinstance(effect, Returned) and effect.failed}
+        runs, self._tool_runs = [*self._tool_runs.values(), *started], self._open_tool_runs()
+        for run in runs:
+            if run.call_id not in self._tool_runs:
+                tracing.past_tool(
+                    run.name, run.call_id, run.since, handoff=isinstance(run, Handoff), failed=run.call_id in failed
+                )
 
     def _packed(self) -> State:
         secrets = self.machine.version.secrets

@@ -13,10 +13,15 @@ _LISTED = ("key", "id", "kind", "user_id", "updated_at", "action_count", "messag
 
 
 def listed(
-    connection: Connection, *, user_id: str | None = None, before: float | None = None, below: int = 2**62, limit: int
+    connection: Connection,
+    *,
+    limit: int,
+    below: int = 2**62,
+    user_id: str | None = None,
+    idle_since: float | None = None,
 ) -> list[dict[str, Any]]:
     """Conversations, newest first. To read on, give the last one's `key` as `below`."""
-    given = {"key < ?": below, "user_id = ?": user_id, "updated_at < ?": before}
+    given = {"key < ?": below, "user_id = ?": user_id, "wake_at IS NULL AND updated_at < ?": idle_since}
     conditions = {condition: value for condition, value in given.items() if value is not None}
     query = f"SELECT {', '.join(_LISTED)} FROM conversations WHERE {' AND '.join(conditions)} ORDER BY key DESC LIMIT ?"
     return [dict(zip(_LISTED, row, strict=True)) for row in connection.execute(query, (*conditions.values(), limit))]

@@ -1,0 +1,37 @@
+"""`cuecard check`."""
+
+import json
+
+import click
+
+from cuecard.cli.options import existing_store, located
+from cuecard.runtime.bot import read_bot
+from cuecard.runtime.deploys import forecast
+from cuecard.terminal.text import inert
+
+
+@click.command()
+@click.argument("bot")
+@click.option("--json", "as_json", is_flag=True, help="Print the problems as one JSON list.")
+@click.option("--db", metavar="PATH", help="Also say what deploying it would do to the conversations in this store.")
+def command(bot: str, as_json: bool, db: str | None) -> None:
+    """List the problems in BOT, a folder or a .bubble file. Exits with 1 if any is an error."""
+    version, found = read_bot(bot, strict=False)
+    problems = [located(problem, bot) for problem in found]
+    errors = sum(problem.severity == "error" for problem in problems)
+    if as_json:
+        rows = [p.place._asdict() | {"severity": p.severity, "code": p.code, "message": p.message} for p in problems]
+        click.echo(json.dumps(rows))
+    else:
+        for problem in problems:
+            click.echo(inert(str(problem)))
+        counts = {"error": errors, "warning": len(problems) - errors}
+        click.echo(", ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in counts.items() if n) or "No problems found.")
+    if db and version:
+        deploy = forecast(version, existing_store(db))
+        lines = [
+            f"Of the live conversations, {deploy.moving} will move to this version and {deploy.staying} will stay."
+        ]
+        lines += [f"  {count} inside `{name}`, which has changed" for name, count in deploy.held_by.most_common()]
+        click.echo(inert("\n".join(lines)), err=as_json)
+    click.get_current_context().exit(1 if errors else 0)

@@ -1,0 +1,155 @@
+"""`cuecard conversations`: looking after a store."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+import click
+import msgspec
+
+from cuecard.cli.options import db_option, existing_store
+from cuecard.errors import Fault, UsageError
+from cuecard.storage import records
+from cuecard.storage.conversations import find
+from cuecard.storage.copying import copy as copy_store
+from cuecard.storage.database import Database, open_database
+from cuecard.terminal.text import inert
+
+BATCH = 200
+
+user_option = click.option("--user", metavar="ID", help="Only this user's.")
+
+
+def _each(store: Database, **conditions: Any) -> Iterator[dict[str, Any]]:
+    """In short transactions, so that a server on the same store carries on."""
+    while True:
+        with store.transaction(write=False) as connection:
+            batch = records.listed(connection, limit=BATCH, **conditions)
+        if not batch:
+            return
+        conditions["below"] = batch[-1]["key"]
+        yield from batch
+
+
+def _exported(store: Database, id: str) -> dict[str, Any] | None:
+    with store.transaction(write=False) as connection:
+        try:
+            return records.exported(connection, row) if (row := find(connection, id)) else None
+        except msgspec.DecodeError as error:
+            raise store.damaged(f"in conversation `{id}`: {error}") from error
+
+
+def _missing(id: str) -> UsageError:
+    return UsageError(f"there is no conversation `{id}` in this store")
+
+
+def _print_json(value: object) -> None:
+    click.echo(msgspec.json.encode(value))
+
+
+@click.group("conversations")
+def command() -> None:
+    """List, show, export and delete stored conversations."""
+
+
+@command.command("list")
+@db_option
+@user_option
+@click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="0 for all.")
+@click.option("--json", is_flag=True, help="One JSON object a line.")
+def list_(db: str | None, user: str | None, limit: int, json: bool) -> None:
+    """List conversations, newest first."""
+    for found in islice(_each(existing_store(db), user_id=user), limit or None):
+        updated = datetime.fromtimestamp(found["updated_at"], UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        if json:
+            _print_json({name: value for name, value in found.items() if name != "key"} | {"updated_at": updated})
+        else:
+            click.echo(inert(f"{found['id']:32}  {updated}  {found['kind']:5}  {found['user_id'] or ''}".rstrip()))
+
+
+@command.command()
+@click.argument("id")
+@db_option
+def show(id: str, db: str | None) -> None:
+    """Print what was said in a conversation."""
+    if not (conversation := _exported(existing_store(db), id)):
+        raise _missing(id)
+    lines = [(action["sender"], action["type"], action["payload"]) for action in conversation["actions"]]
+    lines = lines or [(message["role"], "calls", message) for message in conversation["messages"]]
+    for speaker, kind, content in lines:
+        said = isinstance(content, dict) and (content.get("message") or content.get("text") or content.get("content"))
+        text = said if isinstance(said, str) else f"({kind}) {msgspec.json.encode(content).decode()}"
+        click.echo(inert(f"{speaker}: " + "\n  ".join(text.splitlines())))
+
+
+@command.command()
+@click.argument("ids", nargs=-1)
+@db_option
+@user_option
+def export(ids: tuple[str, ...], db: str | None, user: str | None) -> None:
+    """Print conversations whole, one JSON object a line: those named, or else all."""
+    store = existing_store(db)
+    for id in ids or (found["id"] for found in _each(store, user_id=user)):
+        if conversation := _exported(store, id):
+            _print_json(conversation)
+        elif ids:
+            raise _missing(id)
+
+
+@command.command()
+@click.argument("ids", nargs=-1, required=True)
+@db_option
+def delete(ids: tuple[str, ...], db: str | None) -> None:
+    """Delete conversations: all of them, or if one is unknown, none."""
+    with existing_store(db).transaction() as connection:
+        for id in dict.fromkeys(ids):
+            if not records.delete(connection, id):
+                raise _missing(id)
+    click.echo(f"Conversations deleted: {len(set(ids))}")
+
+
+@command.command()
+@click.option("--older-than", required=True, metavar="AGE", help="Since the last activity, such as 90d or 12h.")
+@click.option("--dry-run", is_flag=True, help="Only count them.")
+@db_option
+def prune(older_than: str, dry_run: bool, db: str | None) -> None:
+    """Delete old conversations, except those with a timer or a turn still to come."""
+    from cuecard.runtime.builtins.dates import duration
+
+    try:
+        if not older_than.endswith(tuple("smhdw")) or (age := duration(older_than)) is None:
+            raise Fault(older_than)  # a bare 30 would be taken as seconds, and delete nearly everything
+    except Fault:
+        raise UsageError(f"an age has a unit, such as 90d or 12h; `{older_than}` is not one") from None
+    store, before, count = existing_store(db), time.time() - age, 0
+    if dry_run:
+        count = sum(1 for _ in _each(store, idle_since=before))
+    while not dry_run:
+        with store.transaction() as connection:
+            batch = records.listed(connection, idle_since=before, limit=BATCH)
+            count += sum(records.delete(connection, found["id"]) for found in batch)
+        if not batch:
+            break
+    click.echo(f"Conversations {'to delete' if dry_run else 'deleted'}: {count}")
+
+
+@command.command("erase-user")
+@click.argument("user")
+@db_option
+def erase_user(user: str, db: str | None) -> None:
+    """Delete a user's conversations, remembered data and memories."""
+    with existing_store(db).transaction() as connection:
+        count = records.erase_user(connection, user)
+    click.echo(f"Conversations deleted: {count}. Nothing is remembered of this user.")
+
+
+@command.command()
+@click.argument("url")
+@db_option
+def copy(url: str, db: str | None) -> None:
+    """Copy a SQLite store into an empty PostgreSQL database."""
+    click.echo(f"Conversations copied: {copy_store(existing_store(db), open_database(url))}")

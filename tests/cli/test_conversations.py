@@ -1,0 +1,94 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from click.testing import CliRunner
+
+from cuecard import Agent
+from cuecard.cli import main
+from cuecard.testing import ScriptedModel, call
+
+SCRIPT = """
+dialog main do
+  user.secret = ask "Secret?"
+  remember user.secret
+  if user.id == "u2", do: emit "reminder", nil, in: "7d"
+  agentloop(LLM.prompt(text: "system: Help.", memory: true, tools: [%{type: "dialog", dialog: "bye"}]))
+end
+
+declare dialog bye, description: "Goodbye"
+dialog bye, do: continue
+"""
+
+
+@pytest.fixture
+def db(play, tmp_path):
+    chat = play(SCRIPT, store=tmp_path / "chats.db")
+    for id, user in [("c1", "u1"), ("c2", "u2"), ("c3", None)]:
+        chat.model.script(call("memory_remember", content=f"likes teapot{id}"), "Noted")
+        chat.switch(id=id, user_id=user).start().user(f"teapot{id}\n\x1b[2J")
+    Agent(ScriptedModel("Hello"), store=tmp_path / "chats.db", conversation_id="a1").trigger("Hi")
+    return tmp_path / "chats.db"
+
+
+def run(db, *arguments, fails=False):
+    result = CliRunner().invoke(main, ["conversations", *arguments, "--db", str(db)], catch_exceptions=False)
+    assert bool(result.exit_code) == fails, result.output
+    return result.output.splitlines()
+
+
+def ids(db, *options):
+    return [line.split()[0] for line in run(db, "list", *options)]
+
+
+def kept(db):
+    """The conversations of which any word is left in any table."""
+    with closing(sqlite3.connect(db)) as store:
+        tables = [name for (name,) in store.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        everything = repr([store.execute(f"SELECT * FROM {table}").fetchall() for table in tables])
+    return [id for id in ("c1", "c2", "c3") if f"teapot{id}" in everything]
+
+
+def test_list(db):
+    assert (ids(db), ids(db, "--user", "u2"), ids(db, "--limit", "1")) == (["a1", "c3", "c2", "c1"], ["c2"], ["a1"])
+    assert json.loads(run(db, "list", "--json")[-1])["user_id"] == "u1"
+
+
+def test_show(db):
+    assert run(db, "show", "c1") == ["bot: Secret?", "user: teapotc1", "  \ufffd[2J", "bot: Noted"]
+    assert run(db, "show", "a1") == ["user: Hi", "assistant: Hello"]
+
+
+def test_export(db):
+    [exported] = map(json.loads, run(db, "export", "--user", "u1"))
+    assert (exported["id"], len(exported["actions"]), exported["messages"][-1]["content"]) == ("c1", 3, "Noted")
+    assert len(run(db, "export")) == 4
+
+
+def test_deleting_takes_what_only_that_conversation_knew(db):
+    run(db, "delete", "c1", "c3")
+    assert (ids(db), kept(db)) == (["a1", "c2"], ["c1", "c2"])
+
+
+def test_an_unknown_id_deletes_nothing(db):
+    assert "no conversation `c9`" in run(db, "delete", "c1", "c9", fails=True)[0]
+    assert len(ids(db)) == 4
+
+
+def test_erasing_a_user_takes_their_memories_and_nobody_elses(db):
+    run(db, "erase-user", "u1")
+    assert (ids(db), kept(db)) == (["a1", "c3", "c2"], ["c2", "c3"])
+
+
+def test_pruning_spares_the_recent_and_those_with_a_timer(db):
+    with closing(sqlite3.connect(db)) as store, store:
+        store.execute("UPDATE conversations SET updated_at = updated_at - 3 * 86400 WHERE id IN ('c1', 'c2')")
+    assert "unit" in run(db, "prune", "--older-than", "2", fails=True)[0]
+    assert run(db, "prune", "--older-than", "2d", "--dry-run") == ["Conversations to delete: 1"]
+    assert (run(db, "prune", "--older-than", "2d"), ids(db)) == (["Conversations deleted: 1"], ["a1", "c3", "c2"])
+
+
+def test_a_mistyped_store_is_not_created(tmp_path):
+    assert "no store" in run(tmp_path / "typo.db", "list", fails=True)[0]
+    assert not list(tmp_path.iterdir())
