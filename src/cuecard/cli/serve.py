@@ -1,0 +1,121 @@
+"""`cuecard serve`."""
+
+from __future__ import annotations
+
+import logging
+import os
+import pkgutil
+import re
+import socket
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from cuecard.cli import options
+from cuecard.errors import Problem, UsageError
+
+if TYPE_CHECKING:
+    from cuecard.runtime.bot import Bot
+    from cuecard.runtime.host import Host
+    from cuecard.server.app import App
+
+
+@click.command("serve")
+@click.argument("bot")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs CUECARD_SERVER_KEY.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one.")
+@click.option("--public", is_flag=True, help="Admit anonymous visitors.")
+@click.option("--allow-host", multiple=True, metavar="NAME", help="A name under which a proxy offers this server.")
+@click.option("--dev", is_flag=True, help="Add the inspector, and reload the bot when a file is saved.")
+@click.option("--access-log", is_flag=True, help="Log each request, without its conversation's id.")
+@options.base_url_option
+@options.model_option
+@options.db_option
+def command(
+    bot: str,
+    host: str,
+    port: int,
+    public: bool,
+    allow_host: tuple[str, ...],
+    dev: bool,
+    access_log: bool,
+    base_url: str | None,
+    model: str | None,
+    db: str | None,
+) -> None:
+    """Serve the API and web chat of BOT: a folder, a .bubble file, or MODULE:NAME of a function that makes an Agent."""
+    options.require_extra("server")
+    from cuecard.server.access import is_loopback
+    from cuecard.server.app import create_app
+
+    key, local = os.environ.get("CUECARD_SERVER_KEY", "").strip(), is_loopback(host)
+    if dev and (allow_host or not local):
+        raise UsageError("--dev shows every conversation, so it works only on loopback and without --allow-host")
+    if not key and (allow_host or not local):
+        raise UsageError("to serve beyond this machine, set CUECARD_SERVER_KEY to a long random secret")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("cuecard").setLevel(logging.INFO)
+    with load_host(bot, model, base_url, db) as served, _listen(host, port) as listener:
+        reload = partial(_reload, served, bot) if served.kind == "bot" else None
+        names = allow_host or (() if local else ("*",))
+        app = create_app(served, key=key, public=public, allow_hosts=names, dev=dev, reload=reload)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+        click.echo(f"Serving on {url}" + (f", with the inspector at {url}inspector/" if dev else ""), err=True)
+        _run(app, listener, access_log)
+
+
+def load_host(target: str, model: str | None, base_url: str | None, db: str | None) -> Host:
+    """A bot, or a factory of agents. Each has a default store of its own, since a server advances all that it finds."""
+    from cuecard.language.settings import read_settings
+    from cuecard.runtime.agent_host import AgentHost
+
+    factory = re.fullmatch(r"[\w.]+:[\w.]+", target) and not Path(target).exists()
+    if not (db := db or (None if factory else read_settings(target, os.environ, strict=False).db)):
+        name = target.replace(":", ".") if factory else Path(target).resolve().stem
+        db = str(options.default_store().with_name(f"served-{name}.db"))
+        click.echo(f"Conversations are stored in {db}", err=True)
+    if not factory:
+        options.start_model(bot := options.load_bot(target, model, base_url, db))
+        return bot
+    sys.path.insert(0, "")
+    try:
+        return AgentHost(pkgutil.resolve_name(target), db)
+    except (ImportError, AttributeError) as error:
+        raise UsageError(f"cannot load `{target}`: {error}") from None
+
+
+def _reload(bot: Bot, path: str) -> list[Problem]:
+    from cuecard.runtime.bot import read_bot
+
+    version, problems = read_bot(path)
+    if version:
+        bot.versions.current, bot.settings = version, version.settings
+    return problems
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise UsageError(f"cannot listen on {host}:{port}: {error.strerror}; try another --port or --host") from None
+
+
+def _run(app: App, listener: socket.socket, access_log: bool) -> None:
+    import uvicorn
+
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            """Uvicorn waits for open responses before it tells the app, and event streams never end by themselves."""
+            for server in self.servers:
+                server.close()
+            await app.stop()
+            await super().shutdown(sockets)
+
+    logging.getLogger("uvicorn.access").setLevel(logging.INFO)
+    config = uvicorn.Config(
+        app, log_config=None, access_log=access_log, ws="none", server_header=False, timeout_graceful_shutdown=5
+    )
+    Server(config).run([listener])

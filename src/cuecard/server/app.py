@@ -1,0 +1,153 @@
+"""The ASGI application: a guard before the routes, and a dispatcher beside them."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager
+from contextvars import Context
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import BaseRoute, Mount, Route, Router
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from cuecard.errors import Problem, StorageError, UsageError
+from cuecard.runtime.host import Host
+from cuecard.server.access import Gate, Limits, unauthorized
+from cuecard.server.api import OPERATIONS, json, perform
+from cuecard.server.desk import Desk
+from cuecard.server.dispatch import dispatcher_for, log
+
+WEB = Path(__file__).parent / "web"
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; font-src 'self';"
+    " img-src 'self' data: blob: https: http:; media-src 'self' data: blob: https: http:;"
+    " base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+)
+_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
+_PAGE_HEADERS = [*_HEADERS, (b"content-security-policy", POLICY.encode()), (b"referrer-policy", b"no-referrer")]
+_CONVERSATION = re.compile(r"(?<=/conversations/)[^/?]+")
+
+
+class App:
+    def __init__(self, desk: Desk, gate: Gate, inspector: list[BaseRoute]) -> None:
+        self._desk, self._gate = desk, gate
+        self._stop = asyncio.Event()
+        self._dispatching: asyncio.Task[None] | None = None
+        routes: list[BaseRoute] = [
+            Route(one.path, partial(perform, one, desk), methods=[one.method]) for one in OPERATIONS
+        ]
+        routes += [Mount("/inspector", partial(_inspect, Router(inspector)))] if inspector else []
+        files = {f"/{file.relative_to(WEB).as_posix()}".removesuffix("index.html"): file for file in WEB.rglob("*.*")}
+        routes += [Route(path, partial(_file, file)) for path, file in files.items()]
+        self._keyless = {*files, "/openapi.json"}
+        self._router = Router(routes, lifespan=self.lifespan)
+
+    @asynccontextmanager
+    async def lifespan(self, _: object = None) -> AsyncIterator[None]:
+        """Run turns and timers. An app that mounts this one can enter it; else they start with the first request."""
+        self._start()
+        try:
+            yield
+        finally:
+            await self.stop()
+
+    async def stop(self) -> None:
+        """Let running turns end, then end the event streams and the requests that still wait."""
+        self._stop.set()
+        if self._dispatching:
+            await self._dispatching
+        self._desk.close()
+
+    def _start(self) -> None:
+        if not self._dispatching or self._dispatching.get_loop() is not asyncio.get_running_loop():
+            self._stop, self._desk.closed = asyncio.Event(), False
+            self._dispatching = asyncio.create_task(self._desk.dispatcher.run(self._stop), context=Context())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._router(scope, receive, send)
+        self._start()
+        started = False
+
+        async def send_headed(message: Message) -> None:
+            nonlocal started
+            if not started:
+                headers = [*message.get("headers", ()), *(_PAGE_HEADERS if scope["method"] == "GET" else _HEADERS)]
+                started, message = True, {**message, "headers": headers}
+            await send(message)
+
+        scope = {
+            **scope,
+            "app": self,
+            "starlette.exception_handlers": ({}, {}),
+        }  # errors come here, not to an outer app
+        try:
+            self._admit(scope)
+            await self._router(scope, receive, send_headed)
+        except (HTTPException, UsageError, StorageError, ClientDisconnect) as error:
+            response = _refusal(error)
+            if started:  # an event stream, which its client will take up again
+                await send({"type": "http.response.body"})
+            else:
+                await response(scope, receive, send_headed)
+        return None
+
+    def _admit(self, scope: Scope) -> None:
+        path, headers = scope["path"].removeprefix(scope.get("root_path", "")), dict(scope["headers"])
+        if path != "/healthz":  # a load balancer calls it by any address
+            self._gate.check_site(headers)
+            scope["trusted"] = path not in self._keyless and self._gate.trusts(scope, headers)
+
+
+async def _inspect(inspector: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    if not scope["trusted"]:
+        raise unauthorized()
+    await inspector(scope, receive, send)
+
+
+async def _file(path: Path, _: Request) -> Response:
+    return FileResponse(path)
+
+
+def _refusal(error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return json({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, StorageError):
+        log.error("%s", error)
+        return json({"error": "the store cannot be used just now; try again"}, 503, {"Retry-After": "2"})
+    return json({"error": str(error)}, 400)
+
+
+def _hide_ids(record: logging.LogRecord) -> bool:
+    """An id is its conversation's password."""
+    if isinstance(record.args, tuple):
+        record.args = tuple(_CONVERSATION.sub("-", one) if isinstance(one, str) else one for one in record.args)
+    return True
+
+
+def create_app(
+    host: Host,
+    *,
+    key: str | None = None,
+    public: bool = False,
+    allow_hosts: Collection[str] = (),
+    dev: bool = False,
+    reload: Callable[[], list[Problem]] | None = None,
+    limits: Limits | None = None,
+) -> App:
+    """An ASGI app that serves a `Bot` or an `AgentHost`, alone or mounted under a prefix.
+
+    Whoever has `key` is trusted, and `public` admits all others as visitors. With neither, it serves this machine.
+    """
+    logging.getLogger("uvicorn.access").addFilter(_hide_ids)
+    dispatcher = dispatcher_for(host)
+    inspector = import_module("cuecard.server.inspector").routes(host, dispatcher, reload) if dev else []
+    return App(Desk(host, dispatcher, limits or Limits()), Gate(key, public, allow_hosts), inspector)
