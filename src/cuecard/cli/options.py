@@ -15,6 +15,7 @@ from cuecard.errors import Problem, ScriptError, UsageError
 
 if TYPE_CHECKING:
     from cuecard.runtime.bot import Bot
+    from cuecard.runtime.version import Version
     from cuecard.storage.database import Database
 
 EXTRAS = {"server": ("starlette", "uvicorn", "ag_ui"), "postgres": ("psycopg", "procrastinate")}
@@ -65,20 +66,21 @@ def load_bot(path: str | Path, model: str | None, base_url: str | None, db: str 
 
 def start_model(bot: Bot) -> None:
     """Start the default model if the bot will need it, so that a download comes before the first conversation."""
+    version = bot.versions.current
+    asks = {"agentloop", "LLM.complete", "GPT.complete"} & version.program.words
+    if "LLM.compact" in version.program.words or (asks and (bot.models.override or not _names_its_models(version))):
+        bot.models.open(bot.models.name())
+
+
+def _names_its_models(version: Version) -> bool:
     from cuecard.language.nodes import Scalar
     from cuecard.language.steps import Apply
 
-    version = bot.versions.current
-    program = version.program
-    steps = (step for routine in program.routines.values() for step in routine.steps)
+    steps = (step for routine in version.program.routines.values() for step in routine.steps)
     inline = [step.options for step in steps if isinstance(step, Apply) and step.name == "LLM.prompt"]
-    named = [bool(prompt.model) for prompt in version.source.prompts.values()]
-    named += [bool(one and any(isinstance(key, Scalar) and key.value == "model" for key in one.keys)) for one in inline]
-    all_named = not bot.models.override and (all(named) or "llm_smart_model" in program.constants)
-    if "LLM.compact" in program.words or (
-        {"agentloop", "LLM.complete", "GPT.complete"} & program.words and not all_named
-    ):
-        bot.models.open(bot.models.name())
+    named = [bool(one and any(isinstance(key, Scalar) and key.value == "model" for key in one.keys)) for one in inline]
+    named += [bool(prompt.model) for prompt in version.source.prompts.values()]
+    return all(named) or "llm_smart_model" in version.program.constants
 
 
 def folder_of(bot: str | Path) -> Path:

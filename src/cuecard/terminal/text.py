@@ -2,6 +2,11 @@
 
 import re
 
+from cuecard.errors import UsageError
+
+PRIMARY, SECONDARY, ERROR, DIM, USER, TEXT = "primary", "secondary", "error", "dim", "user", "text"
+COLORS = {PRIMARY: "cyan", SECONDARY: "purple", ERROR: "red", DIM: "dim", USER: "bold cyan", TEXT: "default"}
+
 # Control characters but for tab and newline, lone surrogates, and the marks that reorder the text around them.
 _ACTIVE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
@@ -9,3 +14,38 @@ _ACTIVE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2
 def inert(text: str) -> str:
     """The text with nothing in it that a terminal would obey."""
     return _ACTIVE.sub("\ufffd", text.replace("\r", ""))
+
+
+def excerpt(text: str, length: int) -> str:
+    """The start of a text, on one line."""
+    return " ".join(text[:length].split()) + "..." * (len(text) > length)
+
+
+class Styled(str):
+    """Text with colours. They travel beside the characters, so no text can pass itself off as a colour."""
+
+    spans: list[tuple[str, str]]
+
+    def __add__(self, other: str) -> str:
+        return from_spans([*self.spans, *spans(other)])
+
+    def __radd__(self, other: str) -> str:
+        return from_spans([*spans(other), *self.spans])
+
+
+def spans(text: str) -> list[tuple[str, str]]:
+    """Each piece of a text with its colour."""
+    return text.spans if isinstance(text, Styled) else [(text, "")]
+
+
+def from_spans(pieces: list[tuple[str, str]]) -> Styled:
+    text = Styled("".join(piece for piece, _ in pieces))
+    text.spans = pieces
+    return text
+
+
+def styled(color: str, text: str) -> str:
+    """Text in a colour, for `add_message`. The colour is `#rrggbb` or one of the console's constants."""
+    if color not in COLORS and not re.fullmatch("#[0-9a-fA-F]{6}", color):
+        raise UsageError(f"a colour is `#rrggbb` or one of {', '.join(COLORS)}, not {color!r}")
+    return from_spans([(str(text), COLORS.get(color, color))])

@@ -1,0 +1,152 @@
+"""`cuecard chat`."""
+
+import io
+import logging
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import click
+
+from cuecard import blocking
+from cuecard.cli import options
+from cuecard.errors import Fault, ProviderError, UsageError
+from cuecard.terminal.console import Console
+from cuecard.terminal.plain import Plain
+from cuecard.terminal.text import inert
+
+# Credentials or a query in a URL, an argument named like a secret, or a run of characters as long as a key.
+_SECRET = re.compile(r"://\S*[@?]|(key|token|secret|password)\w*[=: ]|[a-z0-9]{24}", re.I)
+
+
+@click.command()
+@click.argument("bot", required=False)
+@click.option("--conversation", metavar="ID", help="Resume this conversation, or start one with this id.")
+@click.option("--user", metavar="ID", help="Who is talking. What is remembered of a user outlasts a conversation.")
+@click.option("--frontend", metavar="NAME", help="The channel that a bot sees.  [default: web]")
+@click.option("--json", "as_json", is_flag=True, help="Print a bot's actions as JSON, one a line.")
+@click.option("--mcp", multiple=True, metavar="NAME=TARGET", help="Give the agent an MCP server: a URL or a command.")
+@click.option("--memory", is_flag=True, help="Give the agent a long-term memory.")
+@options.base_url_option
+@options.model_option
+@options.db_option
+def command(bot: str | None, **given: Any) -> None:
+    """Talk to BOT, a folder or a .bubble file, or without one to a plain agent.
+
+    From a pipe, each line is a message, and the end of input saves the conversation.
+    """
+    if bot and (given["mcp"] or given["memory"]):
+        raise click.UsageError(
+            "--mcp and --memory are for the plain agent; a bot names its own in app.yaml and prompts"
+        )
+    if not bot and (given["as_json"] or given["frontend"]):
+        raise click.UsageError("--json and --frontend need a BOT")
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    console = Console()
+    if given["as_json"]:
+        console.view = Plain()
+    if bot:
+        _with_bot(console, bot, given)
+    else:
+        _with_agent(console, given)
+
+
+def _with_bot(console: Console, path: str, given: dict[str, Any]) -> None:
+    from cuecard.terminal.chat import talk
+
+    def located(text: str) -> str:
+        file, colon, rest = text.partition(":")
+        return (
+            f"{options.folder_of(path) / file}:{rest}" if colon and file in bot.versions.current.source.files else text
+        )
+
+    with options.load_bot(path, given["model"], given["base_url"], given["db"]) as bot:
+        chat = bot.conversation(given["conversation"], user_id=given["user"], frontend=given["frontend"] or "web")
+        new = not chat.status.exists
+        options.start_model(bot)
+        _show_logs(console, located)
+        console.set_status(bot.title)
+        with _resumable(console, chat.id, new, lambda: not chat.closed):
+            status = blocking.run(talk(chat, console, as_json=given["as_json"]))
+    if status.failure:
+        raise Fault(located(status.failure))
+
+
+def _with_agent(console: Console, given: dict[str, Any]) -> None:
+    from cuecard.agent.agent import Agent
+    from cuecard.memory import Memory
+    from cuecard.models.choice import LOCAL, Models
+    from cuecard.storage import scopes
+    from cuecard.storage.database import open_database
+    from cuecard.terminal.interact import Session
+
+    def on_failure(error: Exception) -> None:
+        if not (console.view.interactive and isinstance(error, ProviderError)):  # a person can try again, a pipe cannot
+            raise error
+        console.report(error)
+
+    database = open_database(given["db"] or options.default_store())
+    memory = Memory(database, scope=scopes.personal("", given["user"] or "", "")) if given["memory"] else None
+    default = None if given["base_url"] else LOCAL
+    with ExitStack() as stack:
+        servers = [stack.enter_context(_server(server)) for server in given["mcp"]]
+        agent = Agent(None, memory=memory, mcp_servers=servers, store=database, conversation_id=given["conversation"])
+        models = stack.enter_context(closing(Models(None, given["model"], default, given["base_url"])))
+        agent.client, agent.model = models.open(models.name())
+        _show_logs(console, str)
+        with _resumable(console, str(agent.conversation_id), not agent.messages, lambda: True):
+            if console.view.interactive and agent.messages and agent.messages[-1].role == "assistant":
+                console.add_message(agent.messages[-1].content or "")
+            blocking.run(Session(agent, console, "cuecard", on_failure).run())
+
+
+def _server(option: str) -> Any:
+    from cuecard.mcp import Client
+
+    name, _, target = option.partition("=")
+    if not (re.fullmatch(r"[\w-]+", name) and target.strip()):
+        raise UsageError('--mcp takes NAME=URL or NAME=COMMAND, such as --mcp "shop=python shop.py"')
+    try:
+        program, *args = shlex.split(target)
+    except ValueError as error:
+        raise UsageError(f"the command of --mcp {name} cannot be read: {error}") from None
+    return Client(program, name, args=args)
+
+
+def _show_logs(console: Console, located: Callable[[str], str]) -> None:
+    class Shown(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if (record.name, record.levelno) != ("cuecard.script", logging.ERROR):  # that one ends the command
+                kind = "warning" if record.levelno >= logging.WARNING else "log"
+                console.add_message(f"[{kind}]", located(record.getMessage()), role="log")
+
+    logging.getLogger("cuecard").addHandler(Shown())
+    logging.getLogger("cuecard.script").setLevel(logging.INFO)
+
+
+@contextmanager
+def _resumable(console: Console, id: str, new: bool, still_open: Callable[[], bool]) -> Iterator[None]:
+    """Say how to resume: first, since the process may be killed, and last on a screen, where that has scrolled away."""
+    context = click.get_current_context()
+    given = context.params | {"conversation": id}
+    words = ["cuecard", "chat", *filter(None, [given["bot"]])]
+    for option in context.command.params:
+        if isinstance(option, click.Option) and (value := given.get(str(option.name))):
+            for one in value if option.multiple else [value]:
+                hidden = isinstance(one, str) and (option.multiple or "://" in one) and _SECRET.search(one)
+                if not (hidden and context.get_parameter_source(str(option.name)) is click.ParameterSource.ENVIRONMENT):
+                    words += [option.opts[0]] if option.is_flag else [option.opts[0], "<as before>" if hidden else one]
+    hint = inert(f"To resume: {shlex.join(words)}")  # not through the console, which would break it into lines
+    if new and context.params["conversation"]:
+        console.add_message(f"There is no conversation `{id}` yet, so this is a new one.", role="log")
+    click.secho(hint, err=True, dim=True)
+    try:
+        yield
+    finally:
+        if console.view.interactive and still_open():
+            click.secho(f"\n{hint}", err=True, dim=True)

@@ -1,0 +1,104 @@
+"""What the events of a turn look like, be it an agent's or a bot's."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from cuecard.events import Acted, Called, Compacting, Emit, Event, Reset, Returned, Text, Thinking
+from cuecard.records import Record
+from cuecard.terminal.console import Console
+from cuecard.terminal.text import excerpt
+
+
+@contextmanager
+def turn(console: Console) -> Iterator[Emit]:
+    """Gives the function that shows a turn's events. Text that the turn did not get to store is dropped."""
+    console.spinner_start("Working")
+    try:
+        yield partial(_show, console)
+    finally:
+        console.view.end_stream(void=True)
+        console.spinner_stop()
+
+
+def _show(console: Console, event: Event) -> None:
+    if isinstance(event, Text | Thinking):
+        console.view.activity = "Working"
+        return console.stream_as(event.text, *(("assistant",) if isinstance(event, Text) else ("thinking", "Thinking")))
+    console.view.end_stream(void=isinstance(event, Reset))
+    match event:
+        case Called(name=name, arguments=arguments, handoff=handoff):
+            call = f"{name} {excerpt(as_json(arguments), 120)}" if arguments else name
+            console.add_message("[handoff]" if handoff else "[tool]", call, role="tool")
+            console.spinner_start("Running tools")
+        case Returned(name=name, handoff=True):
+            console.add_message("[back from]", name, role="tool")
+        case Returned(name=name, content=content):
+            failed = event.failed or re.match(r"error:|\[error", content, re.I)
+            console.add_message("[error]" if failed else "[done]", f"{name}: {excerpt(content, 80)}", role="tool")
+            console.spinner_start("Working")
+        case Compacting():
+            console.spinner_start("Compacting")
+        case Acted(action=action, streamed=False) if action.sender == "bot":
+            for role, text in _described(action):
+                console.add_message(text, role=role)
+    return None
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def buttons(action: Record) -> list[Record]:
+    """All the buttons of an action."""
+    cards = [action.payload, *_cards(action.payload)] if action.type == "template" else []
+    return [button for card in cards for button in _maps(card.buttons)]
+
+
+def _described(action: Record) -> Iterator[tuple[str, str]]:
+    """An action as messages, each with its role. Pacing and side effects have none."""
+    payload = action.payload
+    match action.type:
+        case "text":
+            yield "assistant", payload.message
+        case "media":
+            yield "content", _line(f"[{payload.kind}]", payload.caption or payload.alt, payload.url)
+        case "location":
+            yield "content", f"[location] {payload.lat}, {payload.lon}"
+        case "contact":
+            yield "content", f"[contact] {as_json(payload)}"
+        case "template" if widget := _maps([payload.input_method]):
+            config = _maps([widget[0].payload, Record()])[0]
+            yield "choice", _line(f"[{widget[0].type}]", config.caption, _choices(config.get("items")))
+        case "template":
+            for card in [payload, *_cards(payload)]:
+                if heading := _line(card.text, card.title, card.subtitle, card.image_url, between="\n"):
+                    yield "content", heading
+                if choices := _choices(card.buttons):
+                    yield "choice", choices
+        case _:
+            return
+    if choices := _choices(payload.quick_replies):
+        yield "choice", choices
+
+
+def _choices(offered: Any) -> str:
+    listed = [one if isinstance(one, Record) else Record(title=one) for one in offered] if type(offered) is list else []
+    targets = (one.url or (one.type == "phone_number" and one.payload) for one in listed)
+    return " ".join(f"[{_line(one.title, to, between=': ')}]" for one, to in zip(listed, targets, strict=True))
+
+
+def _cards(template: Record) -> list[Record]:
+    return _maps([template.card]) + _maps(template.elements)
+
+
+def _maps(values: Any) -> list[Record]:
+    """A script can put any value in a template."""
+    return [value for value in values if isinstance(value, Record)] if isinstance(values, list) else []
+
+
+def _line(*parts: object, between: str = " ") -> str:
+    return between.join(str(part) for part in parts if part not in (None, False, "") or type(part) is int)
