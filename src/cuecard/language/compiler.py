@@ -26,6 +26,7 @@ from cuecard.language.steps import (
 )
 
 _NAMING = ("invoke", "goto", "reset", "perform", "unmock")
+_REQUESTS = ("http_get", "http_post", "http_put", "http_patch", "http_delete")
 _PATHS = ("remember", "forget", "unset")
 
 
@@ -64,7 +65,7 @@ def _annotations(function: Definition) -> MapOf:
     """A function's schemas, in the form of a declaration."""
     place = function.place
     properties = _map(place._replace(column=0), {p.name: p.schema for p in function.parameters if p.schema})
-    schemas = {"in": _map(place._replace(column=-1), {"properties": properties})}
+    schemas = {"in": _map(place._replace(column=-1), {"properties": properties})} if properties.keys else {}
     return _map(place, schemas | ({"out": function.returns} if function.returns else {}))
 
 
@@ -130,7 +131,7 @@ class _Body:
             self._steps.append(Hold(node.place, into, self._operand(node)))
         elif isinstance(node, nodes.Assign):
             self._assign(node, wanted=False)
-        elif isinstance(node, Call) and node.name.startswith("http_"):
+        elif isinstance(node, Call) and node.name in _REQUESTS:
             self._steps.append(Store(node.place, "http", (), self._operand(node)))
         elif isinstance(node, Call):
             self._call(node, wanted=False)

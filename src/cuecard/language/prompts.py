@@ -129,7 +129,7 @@ class Own(str):
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    return "" if value is None else msgspec.json.encode(value).decode()
+    return "" if value is None else msgspec.json.encode(value, enc_hook=str.__str__).decode()
 
 
 def pieces(outline: str, values: Sequence[Any]) -> Iterator[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from cuecard.language.locales import localized
 from cuecard.runtime.values import Intent, Prompt, Value
 
 if TYPE_CHECKING:
@@ -16,14 +15,14 @@ def constant_value(machine: Machine, name: str) -> Value:
     source = machine.version.source
 
     def translated(data: Value) -> Value:
-        data = localized(data, machine.locale, source.bot["locale"])
+        data = machine.localized(data)
         if isinstance(data, dict):
             return {key: translated(item) for key, item in data.items()}
         return [translated(item) for item in data] if isinstance(data, list) else data
 
     if routine := machine.program.constants.get(name):
         value = machine.evaluate(routine)
-        return Intent(value, id=name) if isinstance(value, Intent) and value["id"] is None else value
+        return Intent(value, id=name) if isinstance(value, Intent) and value.get("id") is None else value
     if name in source.intents:
         return Intent(translated(source.intents[name]), id=name)
     if name == "intents":

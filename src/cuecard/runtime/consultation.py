@@ -21,10 +21,11 @@ from cuecard.messages import CUE, Message, ToolCall, ToolSpec
 from cuecard.models.protocol import Request
 from cuecard.runtime import handoff, transcript
 from cuecard.runtime.machine import ACTION_STEPS, Machine
+from cuecard.runtime.operators import read
 from cuecard.runtime.state import Consulting
 from cuecard.runtime.statements.models import read_prompt
 from cuecard.runtime.statements.output import send
-from cuecard.runtime.values import Value, plain
+from cuecard.runtime.values import Capture, Utterance, Value, measure, plain, text
 from cuecard.runtime.version import Schema
 
 if TYPE_CHECKING:
@@ -133,6 +134,7 @@ class Consultation:
             elif part.role != "system":
                 messages.append(part)
         entry.lead = min(leads, default=len(messages))
+        messages = [Message(message.role, machine.version.masked(message.text)) for message in messages]
         return messages if messages and messages[-1].role == "user" else [*messages, CUE]
 
     async def _tools(self, model: object, name: str) -> dict[str, Tool]:
@@ -203,13 +205,37 @@ class _Bindings(Mapping[str, Any]):
         self._values = machine.state.variables | {"bot": machine.version.source.bot} | own
 
     def __getitem__(self, name: str) -> Any:
-        return plain(self._values[name])
+        measure(value := self._values[name])
+        return _bound(value)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
 
     def __len__(self) -> int:
         return len(self._values)
+
+
+class _Spoken(str):
+    """A message or an entity in a template: its text, whose fields can be read too."""
+
+    fields: Value
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        if (field := read(self.fields, key)) is None:
+            raise KeyError(key)
+        return _bound(field)
+
+
+def _bound(value: Value) -> Any:
+    if isinstance(value, Utterance | Capture):
+        spoken = _Spoken(text(value))
+        spoken.fields = value
+        return spoken
+    if isinstance(value, dict):
+        return {key: _bound(item) for key, item in value.items()}
+    return list(map(_bound, value)) if isinstance(value, list) else plain(value)
 
 
 def _output(prompt: Prompt) -> Output | None:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from cuecard.language import nodes
-from cuecard.language.locales import localized
 from cuecard.language.steps import Held
 from cuecard.runtime import matching, operators, queries
 from cuecard.runtime.values import Atom, Entity, Intent, Utterance, Value, bounded, text, truthy
@@ -18,9 +17,18 @@ class Scope(Context, Protocol):
 
     def variable(self, name: str) -> Value: ...
 
+    def localized(self, value: Value) -> Value: ...
+
 
 def evaluate(node: Any, scope: Scope) -> Value:
-    return _RULES[type(node)](node, scope)
+    kind = type(node)
+    if kind is nodes.Scalar:
+        return node.value
+    return scope.variable(node.name) if kind is nodes.Name else _RULES[kind](node, scope)
+
+
+def pairs(node: nodes.MapOf, scope: Scope) -> dict[str, Value]:
+    return {text(evaluate(k, scope)): evaluate(v, scope) for k, v in zip(node.keys, node.values, strict=True)}
 
 
 def _binary(node: nodes.Binary, scope: Scope) -> Value:
@@ -49,7 +57,7 @@ def _unary(node: nodes.Unary, scope: Scope) -> Value:
 
 def _index(node: nodes.Index, scope: Scope) -> Value:
     container, key = evaluate(node.target, scope), evaluate(node.key, scope)
-    if operators.is_query(key) and isinstance(container, list):
+    if isinstance(container, list) and operators.is_query(key):
         return [item for item in container if queries.matches(item, key)]
     return operators.read(container, key)
 
@@ -61,14 +69,12 @@ def _interpolation(node: nodes.Interpolation, scope: Scope) -> str:
 
 
 def _map(node: nodes.MapOf, scope: Scope) -> Value:
-    pairs = {text(evaluate(k, scope)): evaluate(v, scope) for k, v in zip(node.keys, node.values, strict=True)}
-    return localized(pairs, scope.locale, None)
+    fields = pairs(node, scope)
+    return scope.localized(fields) if "$i18n" in fields else fields
 
 
 _RULES: dict[type, Callable[[Any, Scope], Value]] = {
-    nodes.Scalar: lambda node, scope: node.value,
     nodes.Symbol: lambda node, scope: Atom(node.name),
-    nodes.Name: lambda node, scope: scope.variable(node.name),
     nodes.Constant: lambda node, scope: scope.constant(node.name),
     Held: lambda node, scope: scope.held[node.slot] if node.kept else scope.held.pop(node.slot),
     nodes.ListOf: lambda node, scope: [evaluate(item, scope) for item in node.items],

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from cuecard.agent.loop import Prepared
 from cuecard.agent.tools import failure
 from cuecard.errors import Fault
@@ -21,11 +23,11 @@ SILENT = "(The dialog ended without a word from either side.)"
 
 def call_tool(machine: Machine, kind: str, prepared: Prepared) -> None:
     """Start a task or a dialog for the agent on top of the stack, which is paused until it ends."""
-    id, name, arguments = prepared.call.id, prepared.tool.spec.name, plain(prepared.arguments)
+    id, name = prepared.call.id, prepared.tool.spec.name
     machine.effects.append(Called(id, name, prepared.arguments, handoff=kind == "dialog"))
-    machine.push(Handoff(id, name) if kind == "dialog" else TaskTool(id, name))
+    machine.push((Handoff if kind == "dialog" else TaskTool)(id, name, machine.time))
     machine.result = None
-    (invoke if kind == "dialog" else perform)(machine, name, arguments)
+    (invoke if kind == "dialog" else perform)(machine, name, plain(prepared.arguments))
 
 
 @stage(TaskTool)
@@ -47,6 +49,7 @@ def _dialog_ended(machine: Machine, entry: Handoff) -> None:
 def _deliver(machine: Machine, entry: Handoff | TaskTool, result: Message) -> None:
     agent = machine.stack[-1]
     assert isinstance(agent, Consulting)
+    result = replace(result, content=machine.version.masked(result.content))
     agent.inbound.append(result)
     machine.effects.append(Returned(entry.call_id, entry.name, result.text, result.failed, isinstance(entry, Handoff)))
 
@@ -79,6 +82,6 @@ def follow_prompt_files(machine: Machine) -> None:
     """After a deploy, give a running agent the new version of its prompt."""
     for entry in machine.stack:
         if isinstance(entry, Consulting) and entry.filed:
-            prompt = read(machine.constant("prompts"), entry.prompt["id"])
+            prompt = read(machine.constant("prompts"), entry.prompt.get("id"))
             if prompt and prompt != entry.prompt:
                 entry.prompt, entry.outdated = prompt, True

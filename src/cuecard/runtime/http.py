@@ -1,4 +1,4 @@
-"""The HTTP requests that scripts make: checked and stored as data first, sent afterwards."""
+"""The HTTP requests that scripts make: checked and encoded, then sent."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cuecard.agent.tools import UNKNOWN_OUTCOME
 from cuecard.errors import Fault, did_you_mean
 from cuecard.runtime.builtins.arguments import as_map
 from cuecard.runtime.builtins.conversions import json_decode, json_encode
@@ -111,7 +112,7 @@ async def perform(request: HttpRequest) -> dict[str, Value]:
                 request, gate = following, _Gate(public_only=gate.public)
         cause = f"more than {MAX_REDIRECTS} redirects"
     except TimeoutError:
-        cause = f"no complete reply within {request.timeout:g} s"
+        cause = _unanswered(request, f"no complete reply within {request.timeout:g} s")
     except Fault as fault:
         cause = str(fault)
     except aiohttp.ClientConnectorError as error:
@@ -121,6 +122,10 @@ async def perform(request: HttpRequest) -> dict[str, Value]:
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
         cause = f"the request or its reply is malformed ({type(error).__name__})"  # their messages quote the URL
     raise Fault(f"{subject} failed: {cause}")
+
+
+def _unanswered(request: HttpRequest, cause: str) -> str:
+    return cause if request.method == "GET" else UNKNOWN_OUTCOME.format(cause)
 
 
 class _Gate:
@@ -161,7 +166,7 @@ async def _exchange(request: HttpRequest, gate: _Gate) -> dict[str, Value]:
         except aiohttp.ClientConnectorError:
             raise
         except aiohttp.ClientConnectionError:  # on which aiohttp would send a PUT or DELETE a second time
-            raise Fault("the connection closed before a reply came") from None
+            raise Fault(_unanswered(request, "the connection closed before a reply came")) from None
 
     # A session of its own shares no cookie, and no open connection that the gate has not seen.
     connector = aiohttp.TCPConnector(socket_factory=gate)

@@ -7,16 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from random import Random
+from time import thread_time
 from typing import Any, TypeVar
 
 from cuecard.errors import Fault, Place
 from cuecard.events import Acted
+from cuecard.language.locales import localized
+from cuecard.language.nodes import Binary
 from cuecard.language.steps import Apply, Hold, Jump, Next, Release, Return, Routine, Store
-from cuecard.records import Record, recorded
+from cuecard.records import recorded
 from cuecard.runtime.constants import constant_value
 from cuecard.runtime.effects import Effect, Log
-from cuecard.runtime.expressions import evaluate
-from cuecard.runtime.operators import read, written
+from cuecard.runtime.expressions import evaluate, pairs
+from cuecard.runtime.operators import BINARY, grown, is_query, read, sole, written
 from cuecard.runtime.queries import matches
 from cuecard.runtime.state import (
     AnyEntry,
@@ -37,9 +40,13 @@ from cuecard.runtime.version import Contract, Version
 from cuecard.runtime.vocabulary import WORDS
 
 MAX_STEPS = 2_000_000
+"""A step is a pass of a loop, or the start of a routine or a return to one."""
 GRACE_STEPS = 20_000
 """What is left, past that, for `__error__`."""
+MAX_SECONDS = 20
+"""Of processor time between two waits, since one step can do much work."""
 MAX_STACK = 1000
+GRACE_STACK = 20
 ACTION_STEPS = 1000
 """What an action or a request counts for, so that a runaway script neither floods the user nor a back end."""
 
@@ -61,17 +68,13 @@ class Machine:
     words = WORDS
 
     def __init__(self, version: Version, state: State, time: float) -> None:
-        self.version, self.program, self.state, self.stack, self.time = (
-            version,
-            version.program,
-            state,
-            state.stack,
-            time,
-        )
+        self.version, self.state, self.time = version, state, time
+        self.program, self.stack = version.program, state.stack
         self.effects: list[Effect] = []
         self.result: Value = None
         """What the entry that ended last gives to the one below: a value, or for a task tool a `Fault`."""
         self._measured: Variables = {}
+        self._deadline = thread_time() + MAX_SECONDS
         self._enter(Frame(""), None)
 
     # Running
@@ -79,6 +82,7 @@ class Machine:
     @contextmanager
     def advancing(self) -> Iterator[None]:
         """Let the block change the state, then run until something waits. A `Fault` goes to the script's handler."""
+        self._deadline = thread_time() + MAX_SECONDS
         try:
             yield
         except Fault as fault:
@@ -139,51 +143,62 @@ class Machine:
         steps, held, index = routine.steps, frame.held, routine.calls[frame.at] + 1 if frame.at else 0
         if index and isinstance(call := steps[index - 1], Apply) and call.wanted:
             held[frame.at] = self.result
+        step = steps[index]
         try:
-            while True:
+            self.spend(1)
+            while True:  # Much faster than `match`, and every step passes here.
                 step, index = steps[index], index + 1
-                self.spend(1)
-                match step:
-                    case Store():
-                        self.assign(step.name, [evaluate(key, self) for key in step.keys], evaluate(step.value, self))
-                    case Apply():
-                        frame.at = step.slot
-                        value = self._apply(step)
-                        if not self.stack or self.stack[-1] is not frame:
-                            return None
-                        if step.wanted:
-                            held[step.slot] = value
-                    case Jump():
-                        if step.test is None or truthy(evaluate(step.test, self)) == step.when:
-                            index = step.to
-                    case Next():
-                        items, done = held[step.slot] or (0, 0)  # dropped, if it was too large to keep
-                        if done >= (items if isinstance(items, int) else len(items)):
-                            index = step.to
-                            continue
-                        held[step.slot] = [items, done + 1]
-                        if step.name:
-                            self.assign(step.name, (), items[done])
-                    case Hold():
-                        held[step.slot] = evaluate(step.value, self)
-                    case Release():
-                        held.pop(step.slot, None)
-                    case Return():
-                        return self.leave(evaluate(step.value, self))
+                if type(step) is Store:
+                    self._store(step)
+                elif type(step) is Jump:
+                    if step.test is None or truthy(evaluate(step.test, self)) is step.when:
+                        index = step.to
+                elif type(step) is Apply:
+                    frame.at = step.slot
+                    value = self._apply(step)
+                    if not self.stack or self.stack[-1] is not frame:
+                        return None
+                    if step.wanted:
+                        held[step.slot] = value
+                elif type(step) is Next:
+                    items, done = held[step.slot] or ([], 0)  # dropped, if it was too large to keep
+                    if done >= (items if type(items) is int else len(items)):
+                        index = step.to
+                        continue
+                    self.spend(1)
+                    held[step.slot] = [items, done + 1]
+                    if step.name:
+                        self.scope(step.name)[step.name] = items[done]
+                elif type(step) is Hold:
+                    held[step.slot] = evaluate(step.value, self)
+                elif type(step) is Release:
+                    held.pop(step.slot, None)
+                elif type(step) is Return:
+                    return self.leave(evaluate(step.value, self))
         except Fault as fault:
             fault.place = fault.place or step.place
             raise
 
+    def _store(self, step: Store) -> None:
+        keys, node = [evaluate(key, self) for key in step.keys] if step.keys else (), step.value
+        if type(node) is not Binary or node.operator not in ("+", "++"):
+            return self.assign(step.name, keys, evaluate(node, self))
+        sides = [evaluate(node.left, self), evaluate(node.right, self)]
+        if type(sides[0]) in (list, dict) and not any(map(is_query, keys)):
+            # Once the old value is let go of, `items = items + [one]` usually has the list to itself.
+            return self.assign(step.name, keys, grown(node.operator, sides, lambda: self.assign(step.name, keys, None)))
+        return self.assign(step.name, keys, BINARY[node.operator](*sides))
+
     def _apply(self, step: Apply) -> Value:
         arguments = [evaluate(argument, self) for argument in step.arguments]
-        options = evaluate(step.options, self) if step.options else None
         functions = self.program.named.get(("function", step.name))
-        word = None if functions else self.words[step.name]
-        if step.options and not (word and (word.options or word.signature.any_options)):
-            arguments, options = [*arguments, options], None
+        word, options = None if functions else self.words[step.name], {}
+        if step.options and word and (word.options or word.signature.any_options):
+            options = {word.options.get(name, name): value for name, value in pairs(step.options, self).items()}
+        elif step.options:
+            arguments.append(evaluate(step.options, self))
         if word:
-            named = {word.options.get(name, name): value for name, value in options.items()} if options else {}
-            return word.function(self, *arguments, **named) if word.contextual else word.function(*arguments, **named)
+            return word.function(*(self, *arguments) if word.contextual else arguments, **options)
         for function in functions or ():
             locals = dict(zip(function.parameters, arguments, strict=False))
             if len(function.parameters) == len(arguments) and self.applies(function, locals):
@@ -192,15 +207,20 @@ class Machine:
         raise Fault(f"no definition of function `{step.name}` applies to these arguments")
 
     def spend(self, steps: int) -> None:
-        before = self.state.steps
-        self.state.steps += steps
-        if before <= MAX_STEPS < self.state.steps or self.state.steps > MAX_STEPS + GRACE_STEPS:
+        state, before = self.state, self.state.steps
+        state.steps += steps
+        if before <= MAX_STEPS < state.steps or state.steps > MAX_STEPS + GRACE_STEPS:
             raise Fault(f"the script took more than {MAX_STEPS:,} steps for one input; does it loop forever?")
+        if thread_time() > self._deadline:
+            self._deadline += MAX_SECONDS
+            state.steps = max(state.steps, MAX_STEPS) + GRACE_STEPS // 2 + 1  # so that there is one reprieve
+            raise Fault(f"the script computed for more than {MAX_SECONDS} s without a break; does it loop forever?")
 
     # The stack
 
     def push(self, *entries: AnyEntry) -> None:
-        if len(self.stack) >= MAX_STACK:
+        excess = len(self.stack) - MAX_STACK
+        if excess >= 0 and not (excess < GRACE_STACK and Handled in map(type, [*self.stack, *entries])):
             raise Fault(f"dialogs, tasks and functions are nested more than {MAX_STACK} deep; does one call itself?")
         self.stack += entries
 
@@ -296,11 +316,12 @@ class Machine:
             if not (catcher := self.catcher()):
                 raise fault
             height, handler = catcher
+            in_root = [routine.name for routine in self.active(1)] == ["__root__"]
             del self.stack[height:]
             self.log(logging.WARNING, report)
             self.result = fault
             if handler:
-                self.push(Handled(owned=height > 0))
+                self.push(Handled(owned=height > 0, in_root=in_root))
                 self.start(handler)
         except Fault:
             self.log(logging.ERROR, report)
@@ -311,7 +332,7 @@ class Machine:
 
     def stop(self, failure: str = "") -> None:
         self.stack.clear()
-        self.state.running, self.state.failure, self.state.expires_at = False, failure, None
+        self.state.running, self.state.failure, self.state.expires_at = False, self.version.masked(failure), None
 
     @property
     def place(self) -> Place | None:
@@ -338,7 +359,11 @@ class Machine:
         return scope.get(name)
 
     def assign(self, name: str, keys: Sequence[Value], value: Value) -> None:
-        self.scope(name)[name] = written(self.variable(name), keys, value, matches) if keys else value
+        scope = self.scope(name)
+        if keys:
+            owned = sole(scope, name)
+            value = written(self.variable(name), keys, value, matches, owned=owned)
+        scope[name] = value
 
     def constant(self, name: str) -> Value:
         key = self.locale, name
@@ -357,6 +382,9 @@ class Machine:
         chosen = read(variables.get("conversation"), "locale") or read(variables.get("user"), "locale")
         return text(chosen or self.state.locale or self.version.source.bot["locale"])
 
+    def localized(self, value: Value) -> Value:
+        return localized(value, self.locale, self.version.source.bot["locale"])
+
     def random(self) -> Random:
         self.state.draws += 1
         return Random(f"{self.state.seed} {self.state.draws}")
@@ -364,11 +392,11 @@ class Machine:
     def act(self, type: str, payload: Value, *, streamed: bool = False, **fields: Value) -> None:
         """Add an action to the conversation."""
         time = self.now.isoformat(timespec="milliseconds")
-        action = Record(id=self.state.actions + 1, type=type, payload=recorded(plain(payload)), time=time)
-        action.update({"delay": 0, "sender": "bot"} | recorded(plain(fields)))
+        action: Any = {"id": self.state.actions + 1, "type": type, "payload": payload, "time": time, "delay": 0}
+        action = recorded(self.version.masked(plain(action | {"sender": "bot"} | fields)))
         self.state.actions += 1
         self.effects.append(Acted(action, streamed))
-        if action.sender == "bot":
+        if action["sender"] == "bot":
             self.overhear(action)
             self.spend(ACTION_STEPS)
 
@@ -379,4 +407,4 @@ class Machine:
                 entry.lines.append(said)
 
     def log(self, level: int, message: str) -> None:
-        self.effects.append(Log(level, message))
+        self.effects.append(Log(level, self.version.masked(message)))

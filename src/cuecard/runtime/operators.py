@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
+from sys import getrefcount
 
 from cuecard.errors import Fault
 from cuecard.runtime.values import Capture, Intent, Special, Utterance, Value, bounded, plain, text
 
+_NUMBERS = (int, float)
+_SPOKEN = (Utterance, Capture)
+
 
 def _simple(value: Value) -> Value:
-    return plain(value) if isinstance(value, Utterance | Capture) else value
-
-
-def _is_number(value: Value) -> bool:
-    return type(value) in (int, float)
+    return plain(value) if type(value) in _SPOKEN else value
 
 
 def equal(left: Value, right: Value) -> bool:
@@ -22,13 +23,19 @@ def equal(left: Value, right: Value) -> bool:
         left, right = right, left
     if isinstance(left, Utterance) and isinstance(right, Intent):
         left = left.get("intent")
-    return isinstance(left, bool) == isinstance(right, bool) and bool(plain(left) == plain(right))
+    left, right = _simple(left), _simple(right)
+    return _outline(left) == _outline(right) and bool(plain(left) == plain(right))
+
+
+def _outline(value: Value) -> int:
+    """Tells `true` from 1, and spares walking a long list to compare it with `nil` or `[]`."""
+    return len(value) if isinstance(value, (list, dict)) else -1 - (type(value) is bool)
 
 
 def compare(left: Value, right: Value) -> int:
     """Negative, zero or positive. Text is compared as a number when the other side is one."""
     left, right = _simple(left), _simple(right)
-    if isinstance(left, str | None) and isinstance(right, str | None):
+    if (left is None or isinstance(left, str)) and (right is None or isinstance(right, str)):
         left, right = left or "", right or ""
     else:
         left, right = _number("<", left), _number("<", right)
@@ -36,7 +43,7 @@ def compare(left: Value, right: Value) -> int:
 
 
 def _number(symbol: str, value: Value) -> float:
-    if _is_number(value):
+    if type(value) in _NUMBERS:
         return value  # type: ignore[no-any-return]
     from cuecard.runtime.builtins.arguments import as_number
 
@@ -49,6 +56,8 @@ def _arithmetic(symbol: str, apply: Callable[[float, float], float]) -> Callable
             result = apply(_number(symbol, left), _number(symbol, right))
         except ZeroDivisionError:
             raise Fault("cannot divide by zero") from None
+        except OverflowError:
+            result = math.inf
         if not abs(result) < 1e308:
             raise Fault("the result is too large to be a number")
         return result
@@ -60,6 +69,8 @@ _sum = _arithmetic("+", operator.add)
 
 
 def _add(left: Value, right: Value) -> Value:
+    if type(left) in _NUMBERS and type(right) in _NUMBERS:
+        return _sum(left, right)
     left, right = _simple(left), _simple(right)
     if isinstance(left, str) or isinstance(right, str):
         return _join(left, right)
@@ -144,24 +155,54 @@ def is_query(key: Value) -> bool:
     return isinstance(key, dict) and not isinstance(key, Special)
 
 
-def written(container: Value, keys: Sequence[Value], value: Value, matches: Callable[[Value, Value], bool]) -> Value:
-    """A copy of the container with a value at the path, which is made where it is missing."""
+def sole(holder: Value, key: Value) -> bool:
+    """Whether nothing but its holder refers to this part, so that changing it in place cannot be noticed."""
+    return key in (holder if isinstance(holder, dict) else range(-len(holder), len(holder))) and (
+        getrefcount(holder[key]) == 2  # the holder's reference, and this call's
+    )
+
+
+def grown(symbol: str, sides: list[Value], release: Callable[[], None]) -> Value:
+    """A list or a map `+` or `++` the other side: in place, if after `release` only `sides` holds it."""
+    kind, right = type(sides[0]), sides[1]
+    if kind is type(right) and (kind is list or symbol == "+"):
+        bounded(len(sides[0]) + len(right))
+        release()
+        if sole(sides, 0):
+            (sides[0].extend if kind is list else sides[0].update)(right)
+            return sides[0]
+    return BINARY[symbol](*sides)
+
+
+def written(
+    container: Value,
+    keys: Sequence[Value],
+    value: Value,
+    matches: Callable[[Value, Value], bool],
+    *,
+    owned: bool = False,
+) -> Value:
+    """The container with a value at the path, which is made where it is missing: a copy, unless it is `owned`."""
     if not keys:
         return value
     key, rest = _simple(keys[0]), keys[1:]
     if is_query(key):
         return [written(item, rest, value, matches) if matches(item, key) else item for item in _items(container)]
-    copy: Value
     if type(key) is int and not isinstance(container, dict):
-        copy = list(container) if isinstance(container, list) else []
-        if key < -len(copy):
-            raise Fault(f"index {key} is before the start of a list of {len(copy)}")
+        container = [] if not isinstance(container, list) else container if owned else list(container)
+        if key < -len(container):
+            raise Fault(f"index {key} is before the start of a list of {len(container)}")
         bounded(key + 1)
-        copy += [None] * (key + 1 - len(copy))
     else:
-        copy, key = type(container)(container) if isinstance(container, dict) else {}, text(key)
-    copy[key] = written(read(copy, key), rest, value, matches)
-    return copy
+        container = {} if not isinstance(container, dict) else container if owned else type(container)(container)
+        key = text(key)
+    if rest:
+        owned = sole(container, key)
+        value = written(read(container, key), rest, value, matches, owned=owned)
+    if isinstance(container, list):
+        container += [None] * (key + 1 - len(container))
+    container[key] = value
+    return container
 
 
 def removed(container: Value, keys: Sequence[Value], matches: Callable[[Value, Value], bool]) -> Value:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cuecard.errors import Fault, UsageError, did_you_mean
+from cuecard.language.patterns.tokens import MAX_TEXT
 from cuecard.runtime.values import measure
 
 MAX_INPUT_BYTES = 1_000_000
@@ -18,7 +19,7 @@ class _Payload(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class _Message(_Payload):
-    text: str
+    text: Annotated[str, Meta(max_length=MAX_TEXT)]
     data: Any = None
     type: str | None = None
     input_type: str | None = None

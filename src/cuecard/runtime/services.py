@@ -6,8 +6,6 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from cuecard.agent import tools
 from cuecard.agent.typed import to_data
 from cuecard.errors import Fault
@@ -69,7 +67,7 @@ async def _kv(driver: Driver, query: Value) -> Value:
 
 
 _SERVICES: dict[str, Callable[[Driver, Value], Awaitable[Value]]] = {
-    "http": lambda _, request: http.perform(msgspec.convert(request, http.HttpRequest)),
+    "http": lambda driver, asked: driver.bot.fetch(http.prepare(asked["method"], asked["url"], asked["options"])),
     "python": _python,
     "kv": _kv,
     "compact": lambda driver, _: compact_transcript(driver),

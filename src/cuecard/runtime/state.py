@@ -42,7 +42,9 @@ class Accept(Stage):
 
 
 class Resolve(Stage):
-    """Look for a dialog that `message` triggers."""
+    """Look for a dialog that `message` triggers, or with `fallback` else for `__unknown__`."""
+
+    fallback: bool = True
 
 
 class Notify(Stage):
@@ -57,25 +59,28 @@ class Repeat(Stage):
     """Put the waiting question again."""
 
 
-class Handoff(Stage):
-    """Give the agent below what was said while its dialog tool ran."""
-
+class ToolRun(Stage):
     call_id: str
     name: str
+    since: float
+
+
+class Handoff(ToolRun):
+    """Give the agent below what was said while its dialog tool ran."""
+
     lines: list[str] = []
 
 
-class TaskTool(Stage):
+class TaskTool(ToolRun):
     """Give the agent below the result of its task tool."""
-
-    call_id: str
-    name: str
 
 
 class Handled(Stage):
     """An `__error__` dialog has ended, and so does the dialog that owns it, if it has one."""
 
     owned: bool
+    in_root: bool = False
+    """The error came from `__root__`, which would only meet it again."""
 
 
 class Raise(Stage):
@@ -104,7 +109,7 @@ class Asking(Question):
 
 
 class Prompting(Question):
-    texts: list[str]
+    texts: Value
     options: Value
     dialog: str | None = None
     count: int = 0
@@ -112,7 +117,10 @@ class Prompting(Question):
 
 class Awaiting(Wait):
     event: str
+    timeout: float | None = None
     deadline: float | None = None
+    arrived: Value = None
+    """The event, if it came while another dialog had the floor."""
 
 
 class Consulting(Wait):
@@ -152,7 +160,8 @@ class Scheduled(Struct):
     at: float
     to: Value
     event: Value
-    immediate: bool = False
+    span: float = 0
+    """How far ahead it was scheduled."""
 
 
 class State(Struct, omit_defaults=True):
@@ -180,6 +189,8 @@ class State(Struct, omit_defaults=True):
     """What the user's record held when it was last seen, as JSON by path."""
     early: list[dict[str, Any]] = []
     """Messages typed before a handoff's question, which wait for the agent."""
+    opening: str = ""
+    """The kind of input that started the conversation, until `main` has had its turn."""
     scheduled: list[Scheduled] = []
     expires_at: float | None = None
     transcript_start: int = 0

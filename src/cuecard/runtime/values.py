@@ -1,6 +1,7 @@
 """A script's values: JSON data, atoms, and maps that are more than data.
 
-No list or map is ever changed in place, which is how two variables never share a change. A keyword list is a map.
+A list or a map is changed in place only while nothing else refers to it, which is how two variables never share a
+change. A keyword list is a map.
 """
 
 from __future__ import annotations

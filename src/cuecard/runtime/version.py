@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import json
+from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, quote_plus
 
 from cuecard.agent.tools import Tool
 from cuecard.errors import Fault
 from cuecard.language.settings import Settings
 from cuecard.language.source import Source
 from cuecard.language.steps import Program, Routine
-from cuecard.runtime.values import Value, plain
+from cuecard.runtime.values import Value, plain, text
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
 SHORTEST_SECRET = 6
+MASK = "[secret]"
 
 
 @dataclass
@@ -35,10 +39,36 @@ class Version:
 
     @cached_property
     def secrets(self) -> dict[str, str]:
-        """What must not be stored, by a name under which it can be found again."""
-        named = {f"env.{name}": value for name, value in self.settings.env.items()}
-        named |= {f"tokens.{name}": value for name, value in self.settings.tokens.items()}
-        return {name: value for name, value in named.items() if len(value) >= SHORTEST_SECRET}
+        """What must not be stored, in each usual encoding and longest first, by a name that finds it again."""
+        forms = {
+            form: f"{group}.{name}{encoding}"
+            for group, values in (("env", self.settings.env), ("tokens", self.settings.tokens))
+            for name, value in values.items()
+            for encoding, form in _encodings(value).items()
+            if min(len(value), len(form)) >= SHORTEST_SECRET
+        }
+        return {forms[form]: form for form in sorted(forms, key=len, reverse=True)}
+
+    def masked(self, data: Value) -> Value:
+        """Plain data without its tokens, for what is stored as it is shown: actions, logs and a model's history."""
+        if not self.settings.tokens:
+            return data
+        if isinstance(data, dict):
+            return {self.masked(key): self.masked(item) for key, item in data.items()}
+        if isinstance(data, list):
+            return list(map(self.masked, data))
+        for name, secret in self.secrets.items() if isinstance(data, str) else ():
+            data = data.replace(secret, MASK) if name.startswith("tokens.") else data
+        return data
+
+
+def _encodings(secret: str) -> dict[str, str]:
+    """In Base64 of a longer text, such as `user:token`, a secret has three spellings, by where it starts."""
+    data = secret.encode(errors="replace")
+    whole_groups = {f" base64+{skip}": data[skip:][: (len(data) - skip) // 3 * 3] for skip in range(3)}
+    forms = {name: b64encode(part).decode() for name, part in (whole_groups | {" base64": data}).items()}
+    forms |= {" url": quote(data, safe=""), " query": quote_plus(data, safe="/?:@!$'()*,")}
+    return forms | {" json": json.dumps(secret, ensure_ascii=False)[1:-1], "": secret}
 
 
 class Schema:
@@ -46,6 +76,8 @@ class Schema:
         import jsonschema_rs
 
         self.json: dict[str, Any] = plain(schema)
+        if not isinstance(self.json, dict):
+            raise Fault('a JSON Schema is a map, such as %{type: "string"}')
         try:
             self._validator: Validator = jsonschema_rs.validator_for(self.json, offline=True)
         except ValueError as error:
@@ -63,7 +95,7 @@ class Contract:
     """What a declaration, or a function's annotations, promise."""
 
     def __init__(self, subject: str, fields: Mapping[str, Value]) -> None:
-        self._subject, self.description = subject, plain(fields.get("description")) or ""
+        self._subject, self.description = subject, text(fields.get("description"))
         self.schemas = {side: Schema(fields[side]) for side in ("in", "out") if fields.get(side) is not None}
 
     def enforce(self, side: str, value: Value) -> None:

@@ -23,7 +23,8 @@ from cuecard.runtime.vocabulary import TEST_WORDS, WORDS
 from cuecard.storage import programs
 from cuecard.storage.database import Database
 
-for _module in ("builtins", "handoff", "inputs", "statements.kv", "statements.models", "statements.tags", "statements.outside", "testing.words"):
+_STATEMENTS = ("statements.kv", "statements.models", "statements.outside", "statements.tags")
+for _module in ("builtins", "handoff", "inputs", *_STATEMENTS, "testing.words"):
     import_module(f"cuecard.runtime.{_module}")  # each registers its words and stages
 
 

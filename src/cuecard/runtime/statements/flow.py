@@ -52,14 +52,23 @@ def continue_(machine: Machine) -> None:
         machine.leave()
         return
     del machine.stack[height:]
+    give_up(machine)
+
+
+def give_up(machine: Machine, result: Value = None) -> None:
+    """End the wait on top without what it waited for."""
     if isinstance(machine.stack[-1], Asking):
-        machine.state.variables["answer"] = None
-    machine.finish()
+        machine.state.variables["answer"] = result
+    machine.finish(result)
 
 
 @word(converses=True, statement=True)
 def close(machine: Machine) -> None:
-    farewell = machine.state.running and machine.find("dialog", "__closed__")
+    end(machine, "__closed__")
+
+
+def end(machine: Machine, last_dialog: str) -> None:
+    farewell = machine.state.running and machine.find("dialog", last_dialog)
     machine.stop()
     if farewell:
         machine.push(Closing())
@@ -91,7 +100,7 @@ def _raise(_: Machine, entry: Raise) -> None:
 def _end_owner(machine: Machine, entry: Handled) -> None:
     if entry.owned:
         machine.leave()
-    else:
+    elif not entry.in_root:
         machine.start_root()
 
 

@@ -1,25 +1,21 @@
-"""Statements about what is kept: of the user, of the conversation, and in the bot's key-value stores."""
+"""The user's record: variables that outlast a conversation."""
 
 from collections.abc import Mapping
 
 import msgspec
 
-from cuecard.errors import Fault
-from cuecard.runtime.builtins.arguments import as_list, as_map
-from cuecard.runtime.builtins.dates import duration
 from cuecard.runtime.effects import Put
-from cuecard.runtime.machine import Machine
+from cuecard.runtime.machine import ACTION_STEPS, Machine
 from cuecard.runtime.operators import read, removed, written
 from cuecard.runtime.queries import matches
-from cuecard.runtime.state import Requesting
-from cuecard.runtime.values import Value, measure, pack, plain, text, unpack
+from cuecard.runtime.values import Value, measure, pack, text, unpack
 from cuecard.runtime.vocabulary import word
 
 REMEMBERED = "remembered/"
-KV_SECONDS = 365 * 86_400
 
 
-def _encoded(machine: Machine, value: Value) -> bytes:
+def encoded(machine: Machine, value: Value) -> bytes:
+    machine.spend(ACTION_STEPS // 100)
     measure(value)
     return msgspec.json.encode(pack(value, machine.version.secrets))
 
@@ -30,30 +26,34 @@ def decoded(machine: Machine, stored: bytes | str) -> Value:
 
 @word()
 def remember(machine: Machine, path: list[Value]) -> None:
-    value = machine.variable(path[0])
+    """A path into a list stands for the whole list, whose items have no lasting names."""
+    value, names = machine.variable(path[0]), path[:1]
     for key in path[1:]:
-        value = read(value, key)
-    stored = _encoded(machine, value)
-    machine.state.remembered[text(path)] = stored.decode()
-    machine.effects.append(Put(True, REMEMBERED + text(path), stored))
+        if isinstance(value, list):
+            break
+        value, names = read(value, key), [*names, text(key)]
+    _record(machine, text(names), encoded(machine, value))
 
 
 @word()
 def forget(machine: Machine, path: list[Value]) -> None:
     """Also what was remembered below the path, and its part of what was remembered above."""
     unset(machine, path)
-    wanted = plain(path)
-    for key in list(machine.state.remembered):
+    wanted = list(map(text, path))
+    for key, stored in list(machine.state.remembered.items()):
         other = msgspec.json.decode(key)
         if other[: len(wanted)] == wanted:
-            del machine.state.remembered[key]
-            machine.effects.append(Put(True, REMEMBERED + key, None))
+            _record(machine, key, None)
         elif wanted[: len(other)] == other:
-            rest = _encoded(
-                machine, removed(decoded(machine, machine.state.remembered[key]), wanted[len(other) :], matches)
-            )
-            machine.state.remembered[key] = rest.decode()
-            machine.effects.append(Put(True, REMEMBERED + key, rest))
+            _record(machine, key, encoded(machine, removed(decoded(machine, stored), path[len(other) :], matches)))
+
+
+def _record(machine: Machine, key: str, stored: bytes | None) -> None:
+    if stored is None:
+        del machine.state.remembered[key]
+    else:
+        machine.state.remembered[key] = stored.decode()
+    machine.effects.append(Put(True, REMEMBERED + key, stored))
 
 
 @word()
@@ -77,60 +77,3 @@ def catch_up(machine: Machine, record: dict[str, str]) -> None:
     seen, machine.state.remembered = machine.state.remembered, record
     if machine.state.variables:
         restore(machine, {key: record.get(key) for key in seen.keys() | record if seen.get(key) != record.get(key)})
-
-
-def _retag(machine: Machine, change: str, name: str) -> None:
-    variables = machine.state.variables
-    conversation = as_map("conversation", variables.get("conversation"))
-    group = name.rpartition("::")[0] + "::" if change == "tag" and "::" in name else None
-    tags = [text(one) for one in as_list("conversation.tags", conversation.get("tags"))]
-    tags = [one for one in tags if one != name and not (group and one.startswith(group))]
-    variables["conversation"] = conversation | {"tags": [*tags, name] if change == "tag" else tags}
-    machine.act("side_effect", {"type": change, "data": name}, visibility="internal")
-
-
-@word()
-def tag(machine: Machine, name: Value) -> None:
-    _retag(machine, "tag", text(name))
-
-
-@word()
-def untag(machine: Machine, name: Value) -> None:
-    _retag(machine, "untag", text(name))
-
-
-def _shelf(store: Value) -> tuple[bool, str]:
-    """Whether a store's keys are the user's own, and what they start with."""
-    if read(store, "provider") != "keyvalue_db":
-        raise Fault("`KV` needs a store: the constant that a `keyvalue_db` entry in integrations.yaml defines")
-    return read(store, "context") == "user", f"kv/{text(read(store, 'alias'))}/"
-
-
-@word("KV.put")
-def _put(machine: Machine, store: Value, key: Value, value: Value, *, ttl: Value = KV_SECONDS) -> Value:
-    (personal, prefix), seconds = _shelf(store), duration(ttl)
-    stored = None if value is None else _encoded(machine, value)
-    machine.effects.append(
-        Put(personal, prefix + text(key), stored, None if seconds is None else machine.time + seconds)
-    )
-    return value
-
-
-def _query(machine: Machine, store: Value, **query: Value) -> None:
-    personal, prefix = _shelf(store)
-    machine.wait(Requesting("kv", {"personal": personal, "prefix": prefix, **query}))
-
-
-@word("KV.get")
-def _get(machine: Machine, store: Value, key: Value, *, default: Value = None) -> None:
-    _query(machine, store, key=text(key), default=default)
-
-
-@word("KV.keys")
-def _keys(machine: Machine, store: Value, pattern: Value = "%") -> None:
-    _query(machine, store, like=text(pattern), values=False)
-
-
-@word("KV.get_many")
-def _get_many(machine: Machine, store: Value, pattern: Value = "%") -> None:
-    _query(machine, store, like=text(pattern), values=True)

@@ -93,7 +93,9 @@ def show(
     extra = _given(
         caption=caption, class_=class_, quick_replies=_quick_replies(quick_replies), zoom=zoom, maptype=maptype
     )
-    send(machine, text(content["type"]), as_map("show", content["payload"]) | extra, _given(as_=as_, delay=delay))
+    send(
+        machine, text(content.get("type")), as_map("show", content.get("payload")) | extra, _given(as_=as_, delay=delay)
+    )
 
 
 def _media(

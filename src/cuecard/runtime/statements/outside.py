@@ -3,15 +3,12 @@
 from bisect import insort
 from functools import partial
 
-import msgspec
-
 from cuecard.errors import Fault
-from cuecard.runtime import http
 from cuecard.runtime.builtins.conversions import uuid
 from cuecard.runtime.builtins.dates import duration, moment
-from cuecard.runtime.inputs import send_event
 from cuecard.runtime.machine import ACTION_STEPS, Machine
 from cuecard.runtime.state import Requesting, Scheduled
+from cuecard.runtime.timers import send_event
 from cuecard.runtime.values import Atom, Value, plain, text
 from cuecard.runtime.vocabulary import word
 
@@ -26,7 +23,7 @@ def emit(
     when = machine.time + (duration(in_) or 0) if at is None else moment(at).timestamp()
     target = Atom("self" if later else "client") if to is None else to if isinstance(to, Atom) else text(to)
     event = {"name": text(name), "payload": plain(payload), "sender": state.user_id}
-    due = Scheduled(when, target, event, immediate=when <= machine.time)
+    due = Scheduled(when, target, event, when - machine.time)
     machine.spend(ACTION_STEPS)
     if not later and not (isinstance(target, Atom) and target == "self"):
         send_event(machine, due)
@@ -39,7 +36,8 @@ def emit(
 
 
 def _fetch(method: str, machine: Machine, url: Value, options: Value = None) -> None:
-    machine.wait(Requesting("http", msgspec.to_builtins(http.prepare(method, url, options))))
+    """The request is stored as it was written, and encoded only to be sent, so that its secrets can be left out."""
+    machine.wait(Requesting("http", {"method": method.upper(), "url": text(url), "options": options}))
 
 
 for _method in ("get", "post", "put", "patch", "delete"):

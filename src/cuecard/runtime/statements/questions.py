@@ -9,7 +9,7 @@ from cuecard.runtime.state import AnyEntry, Asking, Awaiting, Closing, Prompting
 from cuecard.runtime.statements.flow import invoke
 from cuecard.runtime.statements.output import send, speech
 from cuecard.runtime.statements.widgets import offers
-from cuecard.runtime.values import Atom, Value, text
+from cuecard.runtime.values import Value, text
 from cuecard.runtime.vocabulary import word
 
 
@@ -56,10 +56,11 @@ def prompt(
 
 @word("await", converses=True)
 def await_(machine: Machine, event: Value, *, timeout: Value = None) -> None:
-    name = event if isinstance(event, str | Atom) else read(event, "event")
+    name = event if isinstance(event, str) else read(event, "event")
     if not name:
         raise Fault('`await` needs an event, as in `await event("paid")`')
-    wait_for_user(machine, Awaiting(text(name), _deadline(machine, duration(timeout))))
+    seconds = duration(timeout)
+    wait_for_user(machine, Awaiting(text(name), seconds, _deadline(machine, seconds)))
 
 
 @stage(Repeat)
@@ -70,6 +71,8 @@ def _put_question(machine: Machine, _: Repeat) -> None:
             question.deadline = _deadline(machine, question.timeout)
             for action in question.actions:
                 send(machine, *action)
+        case [Awaiting(arrived=event)] if event:
+            machine.finish(event)
         case [Prompting(dialog=str(name))]:
             invoke(machine, name)
         case [Prompting() as question] if question.texts:

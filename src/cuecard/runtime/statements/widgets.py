@@ -28,9 +28,10 @@ def input_method(type: Value, config: Value = None) -> Widget:
 
 def _divided(expecting: Value) -> tuple[list[Widget], list[Atom], Value]:
     listed = expecting if isinstance(expecting, list) else [expecting]
-    widgets = [one for one in listed if isinstance(one, Widget)]
+    # Built anew, since a script may have changed its fields.
+    widgets = [input_method(one.get("type"), one.get("payload")) for one in listed if isinstance(one, Widget)]
     uploads = [one for one in listed if isinstance(one, Atom) and one in UPLOADS]
-    rest = [one for one in listed if not any(one is other for other in (*widgets, *uploads))]
+    rest = [one for one in listed if not (isinstance(one, Widget) or (isinstance(one, Atom) and one in UPLOADS))]
     return widgets, uploads, rest if isinstance(expecting, list) else next(iter(rest), None)
 
 
