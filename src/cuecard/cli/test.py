@@ -13,7 +13,7 @@ from cuecard.errors import ScriptError, UsageError
 from cuecard.models.choice import LOCAL, Models
 from cuecard.runtime.bot import Bot, read_bot
 from cuecard.runtime.testing.suite import Outcome, Suite
-from cuecard.storage.database import Database
+from cuecard.storage.database import open_database
 from cuecard.terminal.text import inert
 
 
@@ -34,7 +34,7 @@ def command(bot: str, only: str, junit: Path | None, model: str | None, base_url
     settings = version.settings
     base_url = base_url or settings.base_url
     models = Models(None, model, settings.model or (None if base_url else LOCAL), base_url, settings.api_key)
-    with Bot(version, Database(), models) as real:
+    with Bot(version, open_database(":memory:"), models) as real:
         suite = Suite(real, **allowed)
         if not (tests := [test for test in suite.tests if only.casefold() in test.name.casefold()]):
             advice = f'none has "{only}" in its title' if suite.tests else 'add `test "title" do ... end` to a script'

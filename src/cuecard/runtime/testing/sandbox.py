@@ -17,6 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cuecard.agent.tools import Tool, simple_spec
+from cuecard.errors import Place
 from cuecard.events import Acted, Called, Emit, Event, Returned
 from cuecard.language.steps import Routine
 from cuecard.memory import duplicates
@@ -28,11 +29,12 @@ from cuecard.models.scripted import ScriptedModel
 from cuecard.runtime.bot import Bot
 from cuecard.runtime.driver import Driver
 from cuecard.runtime.effects import Log
-from cuecard.runtime.state import Requesting
+from cuecard.runtime.http import HttpRequest
+from cuecard.runtime.operators import read
 from cuecard.runtime.transcript import spoken
 from cuecard.runtime.values import Value, text
 from cuecard.storage.conversations import Journal, find
-from cuecard.storage.database import Database
+from cuecard.storage.database import open_database
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC).timestamp()
 
@@ -45,6 +47,10 @@ class Line(Struct):
     kind: Kind
     text: str
     data: Value = None
+
+    @property
+    def quick_replies(self) -> list[str]:
+        return [text(read(reply, "title")) for reply in read(self.data, "quick_replies") or ()]
 
 
 class Unprepared(BaseException):
@@ -74,10 +80,10 @@ class Sandbox(Bot):
             for name, tool in version.tools.items()
         }
         version = dataclasses.replace(version, mocks={}, tools=self.tools)
-        super().__init__(version, Database(), real.models if live else Models(self, "scripted"))
+        super().__init__(version, open_database(":memory:"), real.models if live else Models(self, "scripted"))
         self.time, self.seed, self.clock = START, "test", lambda: self.time
         self.lines: list[Line] = []
-        self.replies = deque[tuple[Any, Scripted]]()
+        self.replies = deque[tuple[Place | None, Scripted]]()
         """What the model will answer, each with the place where it was scripted."""
         self.requests: list[list[tuple[str, str]]] = []
         """What it was asked."""
@@ -101,20 +107,17 @@ class Sandbox(Bot):
     async def _serve(self, name: str, _: object) -> Value:
         return self.served[name]
 
-    async def between_steps(self, driver: Driver) -> None:
-        await self._put_down(driver)
-        while isinstance(entry := driver.busy, Requesting) and entry.service == "http":
-            route = self._note_request(entry.request)
-            if self.backends:
-                return
-            reply = next((reply for mock, reply in reversed(self.routes.items()) if fnmatchcase(route, mock)), None)
-            if not reply:
-                raise Unprepared(f'the bot would send a real request; first add `mock_http "{route}", BODY`')
-            with driver.advancing():
-                driver.machine.finish(reply)
-            await self._put_down(driver)
+    async def fetch(self, request: HttpRequest) -> Value:
+        route = f"{request.method} {urlsplit(request.url).path or '/'}"
+        self.lines.append(Line("call", route, _fields(request)))
+        if self.backends:
+            return await super().fetch(request)
+        for mock, reply in reversed(self.routes.items()):
+            if fnmatchcase(route, mock):
+                return reply
+        raise Unprepared(f'the bot would send a real request; first add `mock_http "{route}", BODY`')
 
-    async def _put_down(self, driver: Driver) -> None:
+    async def between_steps(self, driver: Driver) -> None:
         effects = driver.machine.effects
         logged = [Line("log", effect.text) for effect in effects if isinstance(effect, Log)]
         effects[:] = [effect for effect in effects if not isinstance(effect, Log)]
@@ -126,16 +129,6 @@ class Sandbox(Bot):
             driver.journal = Journal(self.database, row)
             driver.journal.forget_messages(range(row.message_count))
             await driver.load()
-
-    def _note_request(self, request: dict[str, Any]) -> str:
-        url, body = urlsplit(request["url"]), request["body"] or ""
-        fields: dict[str, Value] = dict(parse_qsl(url.query))
-        if request["headers"].get("content-type") == "application/x-www-form-urlencoded":
-            fields |= parse_qsl(body)
-        with suppress(msgspec.DecodeError):
-            fields |= msgspec.json.decode(body, type=dict[str, Any])
-        self.lines.append(Line("call", route := f"{request['method']} {url.path or '/'}", fields))
-        return route
 
     def note(self, event: Event) -> None:
         match event:
@@ -153,6 +146,16 @@ class Sandbox(Bot):
 
 async def _refuse_python(name: str, _: object) -> None:
     raise Unprepared(f"the bot would run Python; first add `mock {name} do ... end`, or `unmock {name}` to allow it")
+
+
+def _fields(request: HttpRequest) -> dict[str, Value]:
+    """Those of the query and of the body together."""
+    fields: dict[str, Value] = dict(parse_qsl(urlsplit(request.url).query))
+    if request.headers.get("content-type") == "application/x-www-form-urlencoded":
+        fields |= parse_qsl(request.body)
+    with suppress(msgspec.DecodeError):
+        fields |= msgspec.json.decode(request.body or "", type=dict[str, Any])
+    return fields
 
 
 def _words(payload: Value) -> Iterator[str]:

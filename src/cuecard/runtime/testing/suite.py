@@ -96,5 +96,5 @@ def _shown(line: Line) -> str:
     if line.kind in ("call", "event") and line.data:
         said += f" {text(line.data)}"
     elif line.kind == "bot":
-        said += "".join(f" [{reply.title}]" for reply in line.data.quick_replies or ())
+        said += "".join(f" [{title}]" for title in line.quick_replies)
     return f"{line.kind:>8}: " + f"\n{'':10}".join(said.splitlines())

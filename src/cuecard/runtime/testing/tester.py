@@ -7,12 +7,13 @@ the message that they answer, where they read best.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
+from cuecard import blocking
 from cuecard.errors import CuecardError, Fault, Place
 from cuecard.language.steps import Routine
 from cuecard.runtime.machine import ACTION_STEPS, Machine
@@ -59,7 +60,7 @@ class Tester(Machine):
         self._put_off.append((self.place, work))
 
     def send(self, type: str, payload: Value) -> None:
-        self.later(partial(self._provoke, self.chat.deliver, type, plain(payload)))
+        self.later(partial(self._provoke, self._drive, self.chat.deliver_async, type, plain(payload)))
 
     def let_pass(self, seconds: float, shown: str) -> None:
         self.time += seconds
@@ -69,25 +70,26 @@ class Tester(Machine):
         self._start()
         if self._fresh:
             self._fresh, self._since = False, len(self.bot.lines)
-        self._drive(act, *arguments)
+        act(*arguments)
 
     def _start(self) -> None:
         if not self.status.exists:
             self._fresh = False
-            self._drive(self.chat.start)
+            self._drive(self.chat.start_async)
 
-    def _sleep(self, until: float, shown: str, on_event: object) -> None:
+    def _sleep(self, until: float, shown: str) -> None:
         self.bot.lines.append(Line("pause", shown))
-        for _ in range(MAX_TIMERS):
+        for _ in range(MAX_TIMERS + 1):
             if self.status.wake_at is None or self.status.wake_at > until:
                 self.bot.time = until
                 return
             self.bot.time = max(self.bot.time, self.status.wake_at)
-            self._drive(self.chat.wake)
+            self._drive(self.chat.wake_async)
         raise Fault(f"more than {MAX_TIMERS:,} timers fire during this pause; make it shorter")
 
-    def _drive(self, act: Callable[..., object], *arguments: Any) -> None:
-        act(*arguments, on_event=self.bot.note)
+    def _drive(self, act: Callable[..., Coroutine[Any, Any, object]], *arguments: Any) -> None:
+        # The blocking calls report events on this thread, out of step with the lines that the bot adds on its own.
+        blocking.run(act(*arguments, on_event=self.bot.note))
         self.status = self.chat.status
         if self.status.failure:
             raise Fault(f"the bot stopped on an error at {self.status.failure}")

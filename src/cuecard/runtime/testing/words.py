@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
 from cuecard.errors import Fault, ProviderError, did_you_mean
-from cuecard.models.scripted import Line, call
+from cuecard.models import scripted
 from cuecard.runtime import matching
 from cuecard.runtime.builtins.arguments import as_integer, as_list, as_map, shown
 from cuecard.runtime.builtins.dates import duration
@@ -16,6 +17,7 @@ from cuecard.runtime.values import Atom, Content, Value, plain, text, truthy
 from cuecard.runtime.vocabulary import TEST_WORDS, word
 
 if TYPE_CHECKING:
+    from cuecard.runtime.testing.sandbox import Kind, Line
     from cuecard.runtime.testing.tester import Tester
 
 test_word = partial(word, table=TEST_WORDS)
@@ -56,7 +58,7 @@ def pause(machine: Tester, time: Value) -> None:
 # The model
 
 
-def _script(machine: Tester, reply: Line) -> None:
+def _script(machine: Tester, reply: scripted.Line) -> None:
     if not machine.bot.live:
         machine.bot.replies.append((machine.place, reply))
 
@@ -68,7 +70,7 @@ def model_says(machine: Tester, message: Value) -> None:
 
 @test_word()
 def model_calls(machine: Tester, tool: Value, arguments: Value = None) -> None:
-    _script(machine, call(text(tool), **plain(as_map("model_calls", arguments))))
+    _script(machine, scripted.call(text(tool), **plain(as_map("model_calls", arguments))))
 
 
 @test_word()
@@ -112,8 +114,8 @@ def mock_tool(machine: Tester, tool: Value, result: Value) -> None:
 # Expectations
 
 
-def _matches(machine: Tester, pattern: Value, said: str) -> bool:
-    return matching.match(machine, pattern, matching.utterance(said)) is not None
+def _matches(machine: Tester, pattern: Value, line: Line) -> bool:
+    return matching.match(machine, pattern, matching.utterance(line.text)) is not None
 
 
 def _holds(data: Value, wanted: Value) -> bool:
@@ -129,43 +131,43 @@ def _quoted(pattern: Value) -> str:
     return f'"{text(pattern)}"'
 
 
-def _is_closed(machine: Tester, atom: Atom) -> bool:
+def _sought(machine: Tester, pattern: Value) -> tuple[str, Callable[[Line], bool], Kind]:
+    """What the bot is to do or not to do, in words and as a test of one kind of line."""
+    if name := read(pattern, "event"):
+        fields = plain(pattern.get("payload")) or {}
+        what = f"send the event `{name}`" + f" with {text(fields)}" * bool(fields)
+        return what, lambda line: line.text == name and _holds(line.data, fields), "event"
+    return f"say {_quoted(pattern)}", partial(_matches, machine, pattern), "bot"
+
+
+def _require_closed(machine: Tester, atom: Atom, *, closed: bool) -> None:
     if atom != "closed":
         raise Fault(f"the only atom to expect or refute is :closed, not :{atom}")
     machine.catch_up()
-    return machine.status.closed
+    if machine.status.closed != closed:
+        raise Fault(f"expected the conversation to be {'closed' if closed else 'open'}")
 
 
 @test_word()
 def expect(machine: Tester, pattern: Value, *, quick_replies: Value = None) -> None:
     if isinstance(pattern, Atom):
-        if not _is_closed(machine, pattern):
-            raise Fault("expected the conversation to be closed")
-    elif name := read(pattern, "event"):
-        payload = plain(pattern.get("payload")) or {}
-        what = f"the event `{name}`" + f" with {text(payload)}" * bool(payload)
-        machine.expect(what, lambda line: line.text == name and _holds(line.data, payload), "event")
-    else:
-        titles = [text(title) for title in as_list("quick_replies:", quick_replies)]
-        machine.expect(
-            f"the bot to say {_quoted(pattern)}" + f" with the quick replies {text(titles)}" * bool(titles),
-            lambda line: (
-                _matches(machine, pattern, line.text)
-                and (quick_replies is None or titles == [one.get("title") for one in line.data.quick_replies or ()])
-            ),
-            "bot",
-        )
+        return _require_closed(machine, pattern, closed=True)
+    what, fits, kind = _sought(machine, pattern)
+    if quick_replies is None:
+        return machine.expect(f"the bot to {what}", fits, kind)
+    titles = [text(title) for title in as_list("quick_replies:", quick_replies)]
+    what = f"the bot to {what} with the quick replies {text(titles)}"
+    return machine.expect(what, lambda line: fits(line) and line.quick_replies == titles, kind)
 
 
 @test_word()
 def refute(machine: Tester, pattern: Value) -> None:
     if isinstance(pattern, Atom):
-        if _is_closed(machine, pattern):
-            raise Fault("expected the conversation to be open")
+        _require_closed(machine, pattern, closed=False)
         return
-    quoted = _quoted(pattern)
-    if any(_matches(machine, pattern, line.text) for line in machine.latest("bot")):
-        raise Fault(f"expected the bot not to say {quoted}")
+    what, fits, kind = _sought(machine, pattern)
+    if any(map(fits, machine.latest(kind))):
+        raise Fault(f"expected the bot not to {what}")
 
 
 @test_word()
@@ -178,11 +180,12 @@ def expect_call(machine: Tester, name: Value, arguments: Value = None) -> None:
 @test_word()
 def expect_result(machine: Tester, pattern: Value) -> None:
     what = f"a tool to give the model {_quoted(pattern)}"
-    machine.expect(what, lambda line: _matches(machine, pattern, line.text), "result", "error")
+    machine.expect(what, partial(_matches, machine, pattern), "result", "error")
 
 
 @test_word()
 def assert_(machine: Tester, condition: Value, message: Value = "this is not true") -> None:
+    machine.catch_up()
     if not truthy(condition):
         place, known = machine.place, machine.status.variables | machine.state.variables | machine.frame.locals
         assert place
@@ -194,5 +197,6 @@ def assert_(machine: Tester, condition: Value, message: Value = "this is not tru
 
 
 @test_word()
-def fail(message: Value) -> None:
+def fail(machine: Tester, message: Value) -> None:
+    machine.catch_up()  # for the transcript
     raise Fault(text(message))
