@@ -24,15 +24,15 @@ RECALLED_MESSAGES = 3
 TERSE_WORDS = 3
 
 GENERAL_INTENTS = {
-    "goodbye": "The user says goodbye, is leaving or needs nothing more",
+    "goodbye": "The user says no, says goodbye, is leaving or needs nothing more",
     "acknowledgement": "Only ok, thanks or praise",
     "smalltalk": "A greeting, or chat about something else",
 }
 EXAMPLES = {
     "Hey, how are you?": "smalltalk",
-    "No, that is everything.": "goodbye",
+    "No thanks, that is everything.": "goodbye",
     "Good, thanks a lot.": "acknowledgement",
-    "Thanks, take care!": "goodbye",
+    "I am fine for now, take care!": "goodbye",
 }
 AFTER_RESULT = "Result of {call}: {result}\nAnswer briefly, using only this result."
 AFTER_FAILURE = "{call} failed: {result}\nTell me briefly that it did not work."
@@ -98,7 +98,8 @@ class _Guide:
         intents = own | {name: meaning for name, meaning in GENERAL_INTENTS.items() if name not in own}
         listed = "".join(f"- {name}: {meaning}\n" for name, meaning in intents.items())
         prompt = [Message("system", f"Classify the user's message as one of these intents:\n{listed}Answer in JSON.")]
-        for text, intent in (EXAMPLES | {meaning: name for name, meaning in own.items()}).items():
+        examples = EXAMPLES | {meaning: name for name, meaning in own.items()} | _previous_call(self._request.messages)
+        for text, intent in examples.items():
             prompt += [Message("user", text), Message("assistant", json.dumps({"intent": intent}))]
         schema = {"type": "object", "properties": {"intent": {"enum": list(intents)}}, "required": ["intent"]}
         return str((await self._fill(schema, [*prompt, Message("user", self._said[-1])])).get("intent"))
@@ -122,6 +123,16 @@ class _Guide:
         if reply.usage:
             self.usage = (self.usage or Usage()) + reply.usage
         return reply
+
+
+def _previous_call(messages: Sequence[Message]) -> dict[str, str]:
+    """The user's message before the latest and the tool that it led to, if any, which a follow-up may leave unsaid."""
+    name = ""
+    for message in reversed(messages[:-1]):
+        if message.role == "user":
+            return {message.text: name} if name else {}
+        name = message.calls[0].name if message.calls else name
+    return {}
 
 
 def _awaited(messages: Sequence[Message]) -> str:

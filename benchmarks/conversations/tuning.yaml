@@ -1,0 +1,45 @@
+# The conversations that the prompts were tuned on. The wordings are model-written; run.py describes the keys.
+shop:
+  - - {say: "Where is order 1042?", task: order_status, with: 1042, shows: Monday}
+    - {say: "The kettle arrived broken, I want to send it back", dialog: refund, answers: ["1042", "It leaks", "Yes"]}
+    - {say: "Thanks, that's all", ends: true}
+  - - {say: "hi"}
+    - {say: "my parcel still hasn't come", shows: number}
+    - {say: "1043", task: order_status, with: 1043, shows: Thursday}
+    - {say: "I'd like to be reimbursed", dialog: refund, answers: ["order 1043", "Too slow", "No"]}
+    - {say: "no", ends: true}
+  - - {say: "Can I get my money back for order 1042?", dialog: refund, answers: ["1042", "Wrong colour", "yes"]}
+    - {say: "what about #1044, has it shipped?", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "Thanks!"}
+    - {say: "see you later", ends: true}
+  - - {say: "what did I buy in 1043?", task: order_status, with: 1043, shows: lamp}
+    - {say: "I changed my mind, can I return it?", dialog: refund, answers: ["1043", "Not needed", "Yes"]}
+    - {say: "nope, I'm good", ends: true}
+library:
+  - - {say: "Do you have Dracula?", task: find_book, with: dracula, shows: H7}
+    - {say: "How do I join?", dialog: register, answers: ["AB1 2CD", "Yes"]}
+    - {say: "cheers, have a good day", ends: true}
+  - - {say: "I'm looking for a book", shows: title}
+    - {say: "the time machine", task: find_book, with: the time machine, shows: S5}
+    - {say: "I need a card", dialog: register, answers: ["90210", "No"]}
+    - {say: "nothing more, thanks", ends: true}
+  - - {say: "Can you make me a member?", dialog: register, answers: ["1011", "Yes"]}
+    - {say: "I want to borrow Emma", task: find_book, with: emma, shows: C2}
+    - {say: "That will be all", ends: true}
+trains:
+  - - {say: "When's the next train to Leeds?", task: next_train, with: leeds, shows: "14:05|2:05"}
+    - {say: "I left my bag on the train", dialog: lost_property, answers: ["Black leather", "Yes"]}
+    - {say: "ok thanks, bye!", ends: true}
+  - - {say: "How much is it to York?", task: ticket_price, with: york, shows: "27"}
+    - {say: "and Bristol?", task: ticket_price, with: bristol, shows: "44"}
+    - {say: "my umbrella has gone missing", dialog: lost_property, answers: ["Red", "No"]}
+    - {say: "no thank you", ends: true}
+  - - {say: "I can't find my phone", dialog: lost_property, answers: ["Cracked screen", "Yes"]}
+    - {say: "what time can I leave for Glasgow", task: next_train, with: glasgow, shows: "17:10|5:10"}
+    - {say: "I have to run", ends: true}
+  - - {say: "Good afternoon"}
+    - {say: "I'd like to know a fare", shows: "destination|city|where"}
+    - {say: "Glasgow", task: ticket_price, with: glasgow, shows: "68"}
+    - {say: "I forgot my coat on the train from York", dialog: lost_property, answers: ["Long and grey", "Yes"]}
+    - {say: "great, thanks"}
+    - {say: "I'm all set", ends: true}
