@@ -8,17 +8,15 @@ import pkgutil
 import re
 import socket
 import sys
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from cuecard.cli import options
-from cuecard.errors import Problem, UsageError
+from cuecard.errors import UsageError
 
 if TYPE_CHECKING:
-    from cuecard.runtime.bot import Bot
     from cuecard.runtime.host import Host
     from cuecard.server.app import App
 
@@ -59,9 +57,8 @@ def command(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("cuecard").setLevel(logging.INFO)
     with load_host(bot, model, base_url, db) as served, _listen(host, port) as listener:
-        reload = partial(_reload, served, bot) if served.kind == "bot" else None
         names = allow_host or (() if local else ("*",))
-        app = create_app(served, key=key, public=public, allow_hosts=names, dev=dev, reload=reload)
+        app = create_app(served, key=key, public=public, allow_hosts=names, dev=dev, watch=bot)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         click.echo(f"Serving on {url}" + (f", with the inspector at {url}inspector/" if dev else ""), err=True)
         _run(app, listener, access_log)
@@ -85,15 +82,6 @@ def load_host(target: str, model: str | None, base_url: str | None, db: str | No
         return AgentHost(pkgutil.resolve_name(target), db)
     except (ImportError, AttributeError) as error:
         raise UsageError(f"cannot load `{target}`: {error}") from None
-
-
-def _reload(bot: Bot, path: str) -> list[Problem]:
-    from cuecard.runtime.bot import read_bot
-
-    version, problems = read_bot(path)
-    if version:
-        bot.versions.current, bot.settings = version, version.settings
-    return problems
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -17,16 +17,15 @@ from cuecard.errors import UsageError
 from cuecard.events import Reset, Text
 from cuecard.language.locales import canonical
 from cuecard.server.access import unauthorized
-from cuecard.server.desk import Action, Desk, News, is_shown
+from cuecard.server.desk import RETRYING, Action, Desk, News, is_shown
 from cuecard.server.dispatch import Standing, standing
 from cuecard.storage import records
 from cuecard.storage.conversations import checked_id
 
 T = TypeVar("T")
+Handler = Callable[..., Awaitable[Response]]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Id = Annotated[str, Meta(min_length=1, max_length=500)]
-
-RETRYING = "the bot cannot answer just now; what you sent is stored, and will be answered"
 
 
 class Opening(Struct, forbid_unknown_fields=True):
@@ -74,16 +73,21 @@ class Reply(Struct):
 class Operation(NamedTuple):
     method: str
     path: str
-    handle: Callable[..., Awaitable[Response]]
+    handle: Handler
     shapes: dict[str, Any]
     """The types of its `body`, its `query` and its `reply`, where it has them."""
+    streams: bool
 
 
 OPERATIONS: list[Operation] = []
 
 
-def route(method: str, path: str, **shapes: Any) -> Callable[[Callable[..., Awaitable[Response]]], None]:
-    return lambda handle: OPERATIONS.append(Operation(method, path, handle, shapes))
+def route(method: str, path: str, *, streams: bool = False, **shapes: Any) -> Callable[[Handler], Handler]:
+    def register(handle: Handler) -> Handler:
+        OPERATIONS.append(Operation(method, path, handle, shapes, streams))
+        return handle
+
+    return register
 
 
 async def perform(operation: Operation, desk: Desk, request: Request) -> Response:
@@ -137,27 +141,25 @@ async def start(desk: Desk, request: Request, body: Opening, query: Waiting) -> 
 @route("POST", "/conversations/{id}/messages", body=Message, query=Waiting, reply=Reply)
 async def send_message(desk: Desk, request: Request, id: str, body: Message, query: Waiting) -> Response:
     """Send a message, and get the bot's actions up to its next wait. A repeated message id is not handled again."""
-    return await _deliver(desk, request, id, Input("user_message", {"text": body.text}, body.id), query)
+    return await deliver(desk, request, id, Input("user_message", {"text": body.text}, body.id), query)
 
 
 @route("POST", "/conversations/{id}/events/{name}", body=Event, query=Waiting, reply=Reply)
 async def send_event(desk: Desk, request: Request, id: str, name: str, body: Event, query: Waiting) -> Response:
     """Deliver an event. A visitor can send only one that a button offered."""
-    return await _deliver(
+    return await deliver(
         desk, request, id, Input("user_event", {"name": name, "payload": body.payload}, body.id), query
     )
 
 
-async def _deliver(desk: Desk, request: Request, id: str, body: Input, query: Waiting) -> Response:
+@route("POST", "/conversations/{id}/inputs", body=Input, query=Waiting, reply=Reply)
+async def deliver(desk: Desk, request: Request, id: str, body: Input, query: Waiting) -> Response:
     """Deliver any input: a message with a widget's data, an event, an attachment or a location."""
     row, position, input = await desk.post(request, id, body.type, body.payload, body.id)
     if not query.wait:
         await desk.dispatcher.nudge(id)
         return json(Reply(id, [], False), 202)
     return await _reply(id, desk.answer(request, row, position, input, live=False))
-
-
-route("POST", "/conversations/{id}/inputs", body=Input, query=Waiting, reply=Reply)(_deliver)
 
 
 async def _reply(id: str, answer: AsyncGenerator[News]) -> Response:
@@ -216,6 +218,20 @@ async def list_conversations(desk: Desk, request: Request, query: Listing) -> Re
     user_id = query.user_id and checked_id("user_id", query.user_id)
     listed = partial(records.listed, user_id=user_id, below=query.below, limit=query.limit)
     return json({"conversations": await desk.host.database.run(listed, write=False)})
+
+
+@route("POST", "/ag-ui", body=dict[str, Any], streams=True)
+async def run_ag_ui(desk: Desk, request: Request, body: dict[str, Any]) -> Response:
+    """One run of the AG-UI protocol. The body is its RunAgentInput, whose threadId names the conversation."""
+    from cuecard.server import agui  # Pydantic is slow to import
+
+    return event_stream(await agui.run(desk, request, body))
+
+
+@route("GET", "/about", reply=dict[str, str])
+async def about(desk: Desk, request: Request) -> Response:
+    """The bot's title."""
+    return json({"title": desk.host.title})
 
 
 @route("GET", "/healthz", reply=dict[str, str])

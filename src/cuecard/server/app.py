@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from contextvars import Context
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -18,18 +19,22 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cuecard.errors import Problem, StorageError, UsageError
+from cuecard.errors import StorageError, UsageError
 from cuecard.runtime.host import Host
 from cuecard.server.access import Gate, Limits, unauthorized
 from cuecard.server.api import OPERATIONS, json, perform
 from cuecard.server.desk import Desk
 from cuecard.server.dispatch import dispatcher_for, log
+from cuecard.server.openapi import describe
+
+if TYPE_CHECKING:
+    from cuecard.server.inspector import Inspector
 
 WEB = Path(__file__).parent / "web"
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; font-src 'self';"
     " img-src 'self' data: blob: https: http:; media-src 'self' data: blob: https: http:;"
-    " base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+    " base-uri 'none'; form-action 'none'; frame-src 'self'; frame-ancestors 'self'"
 )
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 _PAGE_HEADERS = [*_HEADERS, (b"content-security-policy", POLICY.encode()), (b"referrer-policy", b"no-referrer")]
@@ -37,16 +42,17 @@ _CONVERSATION = re.compile(r"(?<=/conversations/)[^/?]+")
 
 
 class App:
-    def __init__(self, desk: Desk, gate: Gate, inspector: list[BaseRoute]) -> None:
-        self._desk, self._gate = desk, gate
+    def __init__(self, desk: Desk, gate: Gate, inspector: Inspector | None) -> None:
+        self._desk, self._gate, self._inspector = desk, gate, inspector
         self._stop = asyncio.Event()
         self._dispatching: asyncio.Task[None] | None = None
         routes: list[BaseRoute] = [
             Route(one.path, partial(perform, one, desk), methods=[one.method]) for one in OPERATIONS
         ]
-        routes += [Mount("/inspector", partial(_inspect, Router(inspector)))] if inspector else []
-        files = {f"/{file.relative_to(WEB).as_posix()}".removesuffix("index.html"): file for file in WEB.rglob("*.*")}
+        routes += [Mount("/inspector", partial(_inspect, Router(inspector.routes)))] if inspector else []
+        files = {f"/{file.name}".removesuffix("index.html"): file for file in WEB.glob("*.*")}
         routes += [Route(path, partial(_file, file)) for path, file in files.items()]
+        routes.append(Route("/openapi.json", _description))
         self._keyless = {*files, "/openapi.json"}
         self._router = Router(routes, lifespan=self.lifespan)
 
@@ -69,7 +75,10 @@ class App:
     def _start(self) -> None:
         if not self._dispatching or self._dispatching.get_loop() is not asyncio.get_running_loop():
             self._stop, self._desk.closed = asyncio.Event(), False
-            self._dispatching = asyncio.create_task(self._desk.dispatcher.run(self._stop), context=Context())
+            self._dispatching = asyncio.create_task(self._run(), context=Context())
+
+    async def _run(self) -> None:
+        await asyncio.gather(*(part.run(self._stop) for part in (self._inspector, self._desk.dispatcher) if part))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -117,6 +126,10 @@ async def _file(path: Path, _: Request) -> Response:
     return FileResponse(path)
 
 
+async def _description(request: Request) -> Response:
+    return json(describe(OPERATIONS, request.scope.get("root_path", "")))
+
+
 def _refusal(error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return json({"error": error.detail}, error.status_code, error.headers)
@@ -140,7 +153,7 @@ def create_app(
     public: bool = False,
     allow_hosts: Collection[str] = (),
     dev: bool = False,
-    reload: Callable[[], list[Problem]] | None = None,
+    watch: str | Path | None = None,
     limits: Limits | None = None,
 ) -> App:
     """An ASGI app that serves a `Bot` or an `AgentHost`, alone or mounted under a prefix.
@@ -149,5 +162,5 @@ def create_app(
     """
     logging.getLogger("uvicorn.access").addFilter(_hide_ids)
     dispatcher = dispatcher_for(host)
-    inspector = import_module("cuecard.server.inspector").routes(host, dispatcher, reload) if dev else []
+    inspector = import_module("cuecard.server.inspector").Inspector(host, watch) if dev else None
     return App(Desk(host, dispatcher, limits or Limits()), Gate(key, public, allow_hosts), inspector)

@@ -12,6 +12,7 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from cuecard.errors import UsageError
 from cuecard.events import Acted, Reset, Text
 from cuecard.runtime.conversation import Conversation
 from cuecard.runtime.host import Host
@@ -26,6 +27,7 @@ Action: TypeAlias = dict[str, Any]
 News: TypeAlias = Action | Text | Reset | Standing | None
 """`None` when nothing has happened for a while."""
 
+RETRYING = "the bot cannot answer just now; what you sent is stored, and will be answered"
 QUIET_SECONDS = 15
 START_SECONDS = 2
 """How long a new conversation's greeting waits for someone to watch it."""
@@ -71,6 +73,15 @@ class Desk:
             return row
 
         return await self.host.database.run(create)
+
+    async def named(self, request: Request, id: str) -> Row:
+        """The conversation with an id of the caller's choice, which is opened if need be."""
+        if not (request.scope["trusted"] or UNGUESSABLE.fullmatch(id)):
+            raise UsageError("a visitor's threadId is the password to their conversation, so it must be a random UUID")
+        try:
+            return await self.row(request, id)
+        except HTTPException:
+            return await self.open(request, self.host.conversation(id))
 
     async def post(
         self, request: Request, id: str, type: str, payload: Mapping[str, Any], input_id: str | None

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import Context
 from functools import partial
+from importlib import import_module
 from typing import Literal, Protocol, TypeAlias
 
 from msgspec import Struct
@@ -196,4 +197,7 @@ async def _pause(interruption: asyncio.Event, seconds: float) -> None:
 
 
 def dispatcher_for(host: Host) -> Dispatcher:
-    return LocalDispatcher(host)
+    if not host.database.url:
+        return LocalDispatcher(host)
+    cluster: Dispatcher = import_module("cuecard.server.cluster").ClusterDispatcher(host)
+    return cluster

@@ -1,0 +1,102 @@
+"""AG-UI. A thread is a conversation, and a run is the bot's answer to the user's newest messages.
+
+The store is the only history that the bot believes: the client's earlier messages, tools and state are not read.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from itertools import takewhile
+from typing import Any
+
+from ag_ui import core
+from ag_ui.encoder import EventEncoder
+from pydantic import ValidationError
+from starlette.requests import Request
+
+from cuecard.errors import UsageError
+from cuecard.events import Reset, Text
+from cuecard.server.desk import RETRYING, Desk, News
+from cuecard.server.dispatch import Standing
+
+MAX_NEW_MESSAGES = 100
+
+_encode = EventEncoder().encode
+
+
+async def run(desk: Desk, request: Request, body: dict[str, Any]) -> AsyncGenerator[bytes]:
+    """Store the run's input, and give its events."""
+    try:
+        given = core.RunAgentInput.model_validate(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"this is no RunAgentInput: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    new = [(one.id, _text(one)) for one in takewhile(lambda one: one.role == "user", reversed(given.messages))][::-1]
+    if len(new) > MAX_NEW_MESSAGES:
+        raise UsageError(f"a run takes at most {MAX_NEW_MESSAGES} new messages")
+    row = await desk.named(request, given.thread_id)
+    posted = [await desk.post(request, row.id, "user_message", {"text": text}, id) for id, text in new]
+    answers = [desk.answer(request, *one, live=True) for one in posted]
+    return _events(given, answers if given.messages else [desk.answer(request, row, live=True)])
+
+
+def _text(message: Any) -> str:
+    if isinstance(message.content, str):
+        return message.content
+    if any(part.type != "text" for part in message.content):
+        raise UsageError("a message can hold only text; send attachments to /conversations/{id}/inputs")
+    return "\n".join(part.text for part in message.content)
+
+
+async def _events(given: core.RunAgentInput, answers: list[AsyncGenerator[News]]) -> AsyncGenerator[bytes]:
+    yield _encode(core.RunStartedEvent(thread_id=given.thread_id, run_id=given.run_id)).encode()
+    transcript, last = _Transcript(given.messages), None
+    for answer in answers:
+        async with aclosing(answer):
+            async for last in answer:
+                yield "".join(map(_encode, transcript.add(last))).encode() or b":\n\n"
+        if not isinstance(last, Standing) or last.state in ("error", "deleted"):
+            ending = [*transcript.add(Reset()), core.RunErrorEvent(message=RETRYING)]
+            yield "".join(map(_encode, ending)).encode()
+            return
+    yield _encode(core.RunFinishedEvent(thread_id=given.thread_id, run_id=given.run_id)).encode()
+
+
+class _Transcript:
+    """The client's messages. Provisional text that comes to nothing is taken back by sending them all again."""
+
+    def __init__(self, messages: list[Any]) -> None:
+        self._messages, self._id, self._draft = list(messages), "", ""
+
+    def add(self, news: News) -> Iterator[core.BaseEvent]:
+        match news:
+            case Text(text):
+                yield from self._write(text)
+            case {"type": "text", "payload": {"message": str(text)}}:
+                if not text.startswith(self._draft):
+                    yield from self._end(kept=False)
+                yield from self._write(text.removeprefix(self._draft))
+                yield from self._end(kept=True)
+            case Reset() | Standing():
+                yield from self._end(kept=False)
+        if isinstance(news, dict):
+            yield core.CustomEvent(name="cuecard.action", value=news)
+
+    def _write(self, text: str) -> Iterator[core.BaseEvent]:
+        if text and not self._draft:
+            self._id = str(uuid.uuid4())
+            yield core.TextMessageStartEvent(message_id=self._id, role="assistant")
+        if text:
+            self._draft += text
+            yield core.TextMessageContentEvent(message_id=self._id, delta=text)
+
+    def _end(self, *, kept: bool) -> Iterator[core.BaseEvent]:
+        if self._draft:
+            yield core.TextMessageEndEvent(message_id=self._id)
+            if kept:
+                self._messages.append(core.AssistantMessage(id=self._id, content=self._draft))
+            else:
+                yield core.MessagesSnapshotEvent(messages=self._messages)
+            self._draft = ""

@@ -1,0 +1,65 @@
+"""The OpenAPI description, drawn from the routes themselves."""
+
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cuecard.server.api import Operation
+
+_REFUSALS = {
+    400: "The request is malformed.",
+    401: "It needs the key.",
+    403: "Its Host, Origin or event is not allowed.",
+    404: "There is no such conversation.",
+    413: "Its body is too large.",
+    429: "A limit on rate or on waiting input is reached.",
+    503: "The store or the model is down. Repeat the request.",
+}
+
+
+class Refusal(Struct):
+    error: str
+
+
+def describe(operations: Sequence[Operation], root: str) -> dict[str, Any]:
+    shapes = [Refusal, *(shape for operation in operations for shape in operation.shapes.values())]
+    found, components = msgspec.json.schema_components(shapes, ref_template="#/components/schemas/{name}")
+    schemas = dict(zip(shapes, found, strict=True))
+
+    def content(shape: Any) -> dict[str, Any]:
+        return {"application/json": {"schema": schemas[shape]}} if shape else {}
+
+    paths: dict[str, dict[str, Any]] = {}
+    for method, path, handle, given, streams in operations:
+        query = components[given["query"].__name__]["properties"] if "query" in given else {}
+        done: dict[str, Any] = content(given.get("reply")) | ({"text/event-stream": {}} if streams else {})
+        answers = {200 if done else 204: {"description": "Done.", "content": done}}
+        if "wait" in query:
+            answers[202] = {"description": "Stored, and not waited for.", "content": done}
+        described = paths.setdefault(path, {})[method.lower()] = {
+            "operationId": handle.__name__,
+            "description": handle.__doc__,
+            "parameters": [
+                *({"name": n, "in": "path", "required": True, "schema": {"type": "string"}} for n in _names(path)),
+                *({"name": name, "in": "query", "schema": schema} for name, schema in query.items()),
+            ],
+            "responses": answers | {s: {"description": m, "content": content(Refusal)} for s, m in _REFUSALS.items()},
+        }
+        if "body" in given:
+            described["requestBody"] = {"content": content(given["body"])}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Cuecard", "version": version("cuecard")},
+        "servers": [{"url": root or "/"}],
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
+        "security": [{"key": []}, {}],
+    }
+
+
+def _names(path: str) -> list[str]:
+    return re.findall(r"\{(\w+)\}", path)
