@@ -54,9 +54,9 @@ def command(
         raise UsageError("--dev shows every conversation, so it works only on loopback and without --allow-host")
     if not key and (allow_host or not local):
         raise UsageError("to serve beyond this machine, set CUECARD_SERVER_KEY to a long random secret")
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("cuecard").setLevel(logging.INFO)
-    with load_host(bot, model, base_url, db) as served, _listen(host, port) as listener:
+    with _listen(host, port) as listener, load_host(bot, model, base_url, db) as served:
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+        logging.getLogger("cuecard").setLevel(logging.INFO)
         names = allow_host or (() if local else ("*",))
         app = create_app(served, key=key, public=public, allow_hosts=names, dev=dev, watch=bot)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
