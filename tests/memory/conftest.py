@@ -4,11 +4,13 @@ import pytest
 
 import scriptling.runtime as runtime
 from scriptling.ai import memory
+from tests.support.postgres import empty_store, server_url  # noqa: F401
 
 
-@pytest.fixture
+@pytest.fixture(params=["sqlite", "postgres"])
 def store(request):
-    store = runtime.kv.open(f":memory:{request.node.nodeid}")
+    name = f":memory:{request.node.nodeid}"
+    store = runtime.kv.open(name if request.param == "sqlite" else empty_store(request.getfixturevalue("server_url")))
     yield store
     store.close()
 

@@ -1,7 +1,6 @@
 import pytest
 
 from cuecard.storage import entries
-from cuecard.storage.database import Database
 
 
 @pytest.mark.parametrize(
@@ -14,8 +13,8 @@ from cuecard.storage.database import Database
         ("%1", ["A1", "a1"]),
     ],
 )
-def test_items_are_those_of_one_scope_that_match_and_have_not_expired(like, keys):
-    with Database().transaction() as connection:
+def test_items_are_those_of_one_scope_that_match_and_have_not_expired(database, like, keys):
+    with database.transaction() as connection:
         for key in ("a1", "a_", "a*", "A1"):
             entries.put(connection, "mine", key, key.encode(), 11)
         entries.put(connection, "mine", "a2", b"", 10)

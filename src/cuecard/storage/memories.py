@@ -146,7 +146,8 @@ class Shelf:
 
     def _execute(self, query: str, *parameters: object) -> list[Any]:
         """Run a query whose first parameter is the scope."""
-        return self._connection.execute(query, (self._scope, *parameters)).fetchall()
+        cursor = self._connection.execute(query, (self._scope, *parameters))
+        return cursor.fetchall() if cursor.description else []
 
     def _among(self, query: str, values: Collection[object], *parameters: object) -> list[Any]:
         """Run a query that ends with a column, for the rows where that is among the values."""

@@ -7,7 +7,7 @@ import os
 import re
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import cache, lru_cache
@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 CONNECTIONS = 8
 ATTEMPTS = 5
+BATCH_ROWS = 500
 
 # The server ends the session of a process that freezes inside a transaction, and so frees its rows.
 _OPTIONS = "-c search_path=cuecard -c idle_in_transaction_session_timeout=5s -c tcp_user_timeout=5s"
@@ -55,9 +56,13 @@ class Connection:
     def execute(self, query: str, parameters: Sequence[object] = ()) -> psycopg.Cursor[Any]:
         return self.raw.execute(_translated(query), parameters)
 
-    def executemany(self, query: str, rows: Iterable[Sequence[object]]) -> None:
-        for row in rows:  # not in a pipeline, where no timeout would end the session of a frozen process
-            self.execute(query, row)
+    def executemany(self, query: str, rows: Sequence[Sequence[object]]) -> None:
+        """Inserts go in batches. A pipeline would not do: no timeout ends the session of a process frozen in one."""
+        values = re.search(r"(?<=VALUES )\([?, ]+\)", query)
+        size = BATCH_ROWS if values else 1
+        for batch in (rows[start : start + size] for start in range(0, len(rows), size)):
+            widened = query.replace(values[0], ", ".join([values[0]] * len(batch))) if values else query
+            self.execute(widened, [value for row in batch for value in row])
 
     def lock(self, name: str) -> None:
         """Take turns with the other transactions that name this lock."""

@@ -1,0 +1,44 @@
+"""`cuecard worker`."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import signal
+from typing import TYPE_CHECKING
+
+import click
+
+from cuecard.cli import options
+from cuecard.cli.serve import load_host
+from cuecard.errors import UsageError
+
+if TYPE_CHECKING:
+    from cuecard.server.dispatch import Dispatcher
+
+
+@click.command("worker")
+@click.argument("bot")
+@click.option("--concurrency", type=click.IntRange(1), default=100, show_default=True, help="Turns to run at once.")
+@options.base_url_option
+@options.model_option
+@options.db_option
+def command(bot: str, concurrency: int, base_url: str | None, model: str | None, db: str | None) -> None:
+    """Run turns and timers from a PostgreSQL store, without serving HTTP. BOT is as for `cuecard serve`."""
+    options.require_extra("postgres")
+    from cuecard.server.cluster import ClusterDispatcher
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("cuecard").setLevel(logging.INFO)
+    with load_host(bot, model, base_url, db) as host:
+        if not host.database.url:
+            raise UsageError("a worker shares its store with servers: give it --db postgresql://USER@HOST/DATABASE")
+        asyncio.run(_work(ClusterDispatcher(host, concurrency), host.database.name))
+
+
+async def _work(dispatcher: Dispatcher, store: str) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    click.echo(f"Working on {store}", err=True)
+    await dispatcher.run(stop)

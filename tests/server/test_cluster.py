@@ -1,0 +1,119 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+from click.testing import CliRunner
+
+from cuecard import Bot
+from cuecard.cli import main
+from cuecard.errors import ProviderError
+from cuecard.events import Acted, Text
+from cuecard.server.cluster import ClusterDispatcher
+from cuecard.server.dispatch import Standing
+from cuecard.testing import ScriptedModel
+from tests.support.cluster import chaos
+from tests.support.postgres import empty_store, server_url  # noqa: F401
+
+CHAT = 'dialog main do\n  ask "Yes?"\n  agentloop(LLM.prompt(text: "system: Help."))\nend'
+
+
+@pytest.fixture
+def load(request, tmp_path):
+    url = empty_store(request.getfixturevalue("server_url"))
+
+    def load(*replies, script=CHAT):
+        (tmp_path / "bot.bubble").write_text(script)
+        return Bot.load(tmp_path / "bot.bubble", client=ScriptedModel(*replies), model="m", store=url)
+
+    return load
+
+
+@asynccontextmanager
+async def watching(worker, bot):
+    """Runs `worker`'s turns, and gives a dispatcher that runs none, with a function that waits for its signals."""
+    watcher, stop, queue = ClusterDispatcher(bot, concurrency=0), asyncio.Event(), asyncio.Queue()
+
+    async def until(state):
+        signals = [await queue.get()]
+        while not (isinstance(signals[-1], Standing) and signals[-1].state == state):
+            signals.append(await queue.get())
+        return signals
+
+    with watcher.watch("c", queue.put_nowait):
+        async with asyncio.timeout(60), asyncio.TaskGroup() as group:
+            for dispatcher in (watcher, ClusterDispatcher(worker)):
+                group.create_task(dispatcher.run(stop))
+            await until("idle")
+            yield watcher, until
+            stop.set()
+
+
+def said(signals):
+    return [one.action.payload.message for one in signals if isinstance(one, Acted) and one.action.sender == "bot"]
+
+
+def jobs(bot):
+    with bot.database.transaction() as connection:
+        return connection.execute("SELECT lock, scheduled_at IS NOT NULL FROM procrastinate_jobs").fetchall()
+
+
+def test_a_watcher_sees_a_turn_that_runs_elsewhere_with_its_text_in_batches(load):
+    answer = "😀 word " * 3000 + "end"
+    (chat := load().conversation("c")).start()
+
+    async def talk():
+        async with watching(load(answer), chat.host) as (watcher, until):
+            await chat.post_async("user_message", {"text": "Hi"})
+            await watcher.nudge("c")
+            await until("busy")
+            return await until("idle")
+
+    signals = asyncio.run(talk())
+    assert [one.text for one in signals if isinstance(one, Text)] == said(signals) == [answer]
+
+
+def test_a_failed_turn_is_reported_and_tried_again(load):
+    (chat := load().conversation("c")).start()
+
+    async def talk():
+        async with watching(load(ProviderError("down"), "Back."), chat.host) as (_, until):
+            await chat.post_async("user_message", {"text": "Hi"})
+            await until("error")
+            return await until("idle")
+
+    assert said(asyncio.run(talk())) == ["Back."]
+
+
+def test_a_timer_needs_no_job_until_it_is_due(load):
+    bot = load(script='@timeout "1h"\ndialog main, do: ask "Yes?"\ndialog __timeout__, do: say "Bye"')
+    ClusterDispatcher(bot)
+    bot.conversation("c").start()
+    bot.conversation("by the library").send("Hi")
+    assert jobs(bot) == []
+
+    async def wait():
+        async with watching(bot, bot) as (_, until):
+            clock, bot.clock = bot.clock, lambda: clock() + 3600
+            return await until("closed")
+
+    assert said(asyncio.run(wait())) == ["Bye"]
+
+
+def test_nudges_leave_one_job_and_cut_a_delay_short(load):
+    dispatcher = ClusterDispatcher(bot := load())
+    asyncio.run(dispatcher._enqueue(["c"], failures=9, delay=60))
+    assert jobs(bot) == [(None, True)]
+    for _ in range(3):
+        asyncio.run(dispatcher.nudge("c"))
+    assert jobs(bot) == [("c", False)]
+
+
+def test_a_worker_needs_postgresql(tmp_path):
+    (script := tmp_path / "bot.bubble").write_text('dialog main, do: say "Hi"')
+    result = CliRunner().invoke(main, ["worker", str(script), "--db", str(tmp_path / "chats.db")])
+    assert (result.exit_code, "--db postgresql://" in result.output) == (1, True)
+
+
+def test_nothing_is_lost_or_doubled_by_kills_a_freeze_or_a_database_crash():
+    found = chaos(["kill", "freeze", "database", "kill"], conversations=4)
+    assert found["outcomes"]["charged"] and found["outcomes"]["unknown"] >= 3

@@ -1,0 +1,179 @@
+"""Real servers and workers on one PostgreSQL, and a run that breaks them while they are under load."""
+
+import itertools
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx2
+
+from cuecard.testing import call
+from tests.support.postgres import Postgres, new_database
+from tests.support.provider import Provider
+from tests.support.serving import Served, until
+
+FILES = {
+    "app.yaml": "tools: till",
+    "main.bubble": 'dialog main do\n  ask "Yes?"\n  agentloop(@prompts.clerk)\nend',
+    "prompts.yaml": "prompts: [{id: clerk, text: 'system: Sell.', tools: [{type: task, task: charge}]}]",
+    "till.py": '''
+import os, time
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from cuecard.errors import StorageError
+from cuecard.storage.database import open_database
+import cuecard.server.app, cuecard.server.cluster
+cuecard.server.app.dispatcher_for = cuecard.server.cluster.ClusterDispatcher  # SHIM
+
+def charge(order: str) -> str:
+    """Not idempotent. An order named for a fault waits for it; to be frozen, with its conversation's row locked."""
+    folder, (fault, *_, id) = Path(__file__).parent, order.split()
+    held = open_database(os.environ["CUECARD_DB"]).transaction() if fault == "freeze" else nullcontext()
+    with suppress(StorageError), held as connection:
+        if connection:
+            connection.execute("SELECT FROM conversations WHERE id = ? FOR UPDATE", (id,))
+        with (folder / "ledger").open("a") as ledger:
+            ledger.write(f"{order}={os.getpid()}\\n")
+        time.sleep(0.02)
+        while fault != "buy" and not (folder / order).exists():
+            time.sleep(0.02)
+    return "charged"
+''',
+}
+
+
+def clerk(request):
+    """The model: it charges for each message, and then says how that went."""
+    *_, before, last = request.messages
+    if last.role == "user":
+        return call("charge", order=last.text)
+    return f"{before.calls[0].parsed()['order']}: {'charged' if 'charged' in last.text else 'unknown'}"
+
+
+class Worker:
+    def __init__(self, *arguments, env):
+        self._command, self._env = [sys.executable, "-m", "cuecard.cli", "worker", *map(str, arguments)], env
+        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115 - it outlives restarts
+
+    log, kill, stop, restart = Served.log, Served.kill, Served.stop, Served.restart
+
+    def start(self):
+        known = len(self.log)
+        self.process = subprocess.Popen(self._command, env=os.environ | self._env, stderr=self._log)
+        until(lambda: "Working on" in self.log[known:] or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log
+        return self
+
+    __enter__ = start
+
+    def __exit__(self, *_):
+        self.kill()
+        self._log.close()
+
+
+class Shop(ExitStack):
+    """The bot above, with its model."""
+
+    def __init__(self, url, model=clerk):
+        super().__init__()
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        for name, text in {**FILES, "ledger": ""}.items():
+            (self.folder / name).write_text(text)
+        self.provider = self.enter_context(Provider().script(*[model] * 1_000_000))
+        self.env = {"CUECARD_DB": url, "CUECARD_BASE_URL": self.provider.url, "CUECARD_MODEL": "m"}
+
+    def server(self):
+        return self.enter_context(Served(self.folder, env=self.env))
+
+    def worker(self, *options):
+        return self.enter_context(Worker(self.folder, *options, env=self.env))
+
+    def ledger(self):
+        return [line.split("=") for line in (self.folder / "ledger").read_text().splitlines()]
+
+
+def chaos(faults, conversations, seed=0, pause=0.0):
+    """Inflict each of `kill`, `freeze` and `database` in turn, check every conversation, and say what happened."""
+    with Postgres() as postgres, Shop(new_database(postgres.url)) as shop, ThreadPoolExecutor(conversations) as threads:
+        servers, calm = [shop.server(), shop.server()], threading.Event()
+        nodes, refusals, takeovers = [*servers, shop.worker()], Counter(), []
+        sent = {servers[0].http.post("/conversations").json()["id"]: [] for _ in range(conversations + 1)}
+        probe, *others = sent
+
+        def send(id, text, dice, wait=True):
+            """Try servers until one acknowledges the message. Gives the texts of its answer."""
+
+            def attempt():
+                with suppress(httpx2.TransportError):
+                    path, body = f"/conversations/{id}/messages?wait={wait}", {"text": text, "id": text}
+                    response = dice.choice(servers).http.post(path, json=body, timeout=2)
+                    assert response.status_code in (200, 202, 429, 503), response.text
+                    if response.is_success:
+                        return response.json()
+                    refusals[response.status_code] += 1
+                time.sleep(0.1)
+                return None
+
+            return [action["payload"]["message"] for action in until(attempt)["actions"]]
+
+        def talk(id, dice):
+            for number in itertools.takewhile(lambda _: not calm.wait(dice.random()), range(5000)):
+                sent[id].append(text := f"buy {number} {id}")
+                for _ in range(dice.choice([1, 1, 2])):
+                    assert len(send(id, text, dice, wait=dice.random() < 0.3)) <= 1
+
+        def inflict(fault, order, dice):
+            sent[probe].append(order)
+            send(probe, order, dice, wait=False)
+            pid = int(until(lambda: dict(shop.ledger()).get(order)))
+            [victim] = [node for node in nodes if node.process.pid == pid]
+            if fault == "database":
+                postgres.crash()
+                assert servers[0].http.post(f"/conversations/{probe}/messages", json={"text": "-"}).status_code == 503
+                time.sleep(dice.uniform(0, pause))
+                postgres.start()
+                (shop.folder / order).touch()
+            else:
+                began = time.monotonic()
+                victim.process.send_signal(signal.SIGKILL if fault == "kill" else signal.SIGSTOP)
+                witness = servers[victim is servers[0]].http
+                until(lambda: f"{order}: unknown" in witness.get(f"/conversations/{probe}/actions").text)
+                takeovers.append((fault, time.monotonic() - began))
+                (shop.folder / order).touch()
+                victim.restart() if fault == "kill" else victim.process.send_signal(signal.SIGCONT)
+            assert len(send(probe, order, dice)) == 1
+
+        talking = [threads.submit(talk, id, random.Random(f"{seed} {n}")) for n, id in enumerate(others)]
+        try:
+            dice = random.Random(seed)
+            for number, fault in enumerate(faults):
+                time.sleep(dice.uniform(0, pause))
+                inflict(fault, f"{fault} {number} {probe}", dice)
+        finally:
+            calm.set()
+        for talker in talking:
+            talker.result()
+
+        outcomes = {}
+        for id, texts in sent.items():
+            if texts:
+                send(id, texts[-1], dice)
+            actions = servers[0].http.get(f"/conversations/{id}/actions").json()["actions"][1:]
+            said = [one["payload"].get("text") or one["payload"]["message"] for one in actions]
+            assert said[::2] == texts == [answer.partition(": ")[0] for answer in said[1::2]]
+            outcomes |= dict(answer.split(": ") for answer in said[1::2])
+        charges = Counter(order for order, _ in shop.ledger())
+        assert max(charges.values()) == 1
+        assert all(charges[order] for order, outcome in outcomes.items() if outcome == "charged")
+        for node in nodes:
+            assert node.process.poll() is None and "Traceback" not in node.log, node.log
+        return {"outcomes": Counter(outcomes.values()), "refusals": refusals, "takeovers": takeovers}
