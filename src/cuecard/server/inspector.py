@@ -1,0 +1,180 @@
+"""What `serve --dev` adds: a view into any conversation, and a bot that follows its files."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import time
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict, replace
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from watchfiles import awatch
+
+from cuecard import tracing
+from cuecard.errors import CuecardError, Problem
+from cuecard.language.folder import SUFFIXES
+from cuecard.messages import Message
+from cuecard.models import protocol
+from cuecard.runtime.bot import Bot, read_bot
+from cuecard.runtime.driver import Driver
+from cuecard.runtime.host import Host
+from cuecard.runtime.machine import Machine
+from cuecard.runtime.state import Awaiting, Consulting, Frame, Handoff, Requesting
+from cuecard.runtime.values import plain
+from cuecard.runtime.versions import build
+from cuecard.server.api import Resuming, json, parsed
+from cuecard.server.dispatch import log
+from cuecard.storage.conversations import Journal, find
+
+KEPT_REQUESTS = 200
+KEPT_MESSAGES = 30
+KEPT_CHARACTERS = 4000
+NEARBY_LINES = 3
+
+
+class Inspector:
+    """`watch` is the bot's folder or file."""
+
+    def __init__(self, host: Host, watch: str | Path | None) -> None:
+        self._host, self._path = host, Path(watch or "").resolve()
+        # A lone script is watched through its folder, since many editors save by replacing the file.
+        self._folder = self._path if self._path.is_dir() else self._path.parent
+        self._reloading = host if watch and isinstance(host, Bot) else None
+        self._requests: deque[tuple[str | None, dict[str, Any]]] = deque(maxlen=KEPT_REQUESTS)
+        self._numbers = itertools.count(time.time_ns() // 1000)  # so that they keep rising after a restart
+        self._problems: list[dict[str, str]] = []
+        self._secrets: dict[str, str] = {}
+        self._loaded = "Reloads when you save" if self._reloading else ""
+        if isinstance(host, Bot):
+            version = host.versions.current
+            self._problems = _shown(build(version.source.files, version.settings, version.tools)[1])
+            self._secrets |= version.secrets
+        page = StaticFiles(directory=Path(__file__).with_name("web") / "inspector", html=True)
+        self.routes = [Route("/conversations/{id}", self._describe), Mount("", page)]
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Record model requests, and reload the bot at each save, until `stop`."""
+        tracing.observers.append(self._record)
+        try:
+            await (self._follow(self._reloading, stop) if self._reloading else stop.wait())
+        finally:
+            tracing.observers.remove(self._record)
+
+    async def _follow(self, bot: Bot, stop: asyncio.Event) -> None:
+        path, folder = self._path, self._folder
+
+        def matters(_: object, file: str) -> bool:
+            return file.lower().endswith((*SUFFIXES, ".py")) if folder == path else Path(file) == path
+
+        async for _ in awatch(folder, watch_filter=matters, recursive=folder == path, stop_event=stop):
+            try:
+                version, problems = await asyncio.to_thread(read_bot, path)
+                if version:
+                    bot.versions.current, bot.settings = version, version.settings
+                    self._loaded = f"Reloaded at {time.strftime('%X')}"
+                    self._secrets |= version.secrets
+                self._problems = _shown(problems)
+            except CuecardError as error:
+                self._problems = [{"severity": "error", "text": str(error)}]
+            log.info("%s", "\n".join(problem["text"] for problem in self._problems) or "the bot is reloaded")
+
+    def _record(
+        self, id: str | None, request: protocol.Request, outcome: protocol.Reply | Exception, seconds: float
+    ) -> None:
+        kept = [*request.messages[:1], *request.messages[1:][1 - KEPT_MESSAGES :]]
+        entry = {
+            "number": next(self._numbers),
+            "model": request.model,
+            "messages": list(map(self._said, kept)),
+            "omitted": len(request.messages) - len(kept),
+            "tools": [tool.name for tool in request.tools],
+            "seconds": seconds,
+        }
+        if isinstance(outcome, Exception):
+            entry["error"] = self._masked(str(outcome) or repr(outcome))
+        else:
+            entry |= {"reply": self._said(outcome.message), "usage": outcome.usage and asdict(outcome.usage)}
+        self._requests.append((id, entry))
+
+    def _said(self, message: Message) -> Any:
+        calls = [f"{call.name}({call.arguments})" for call in message.calls]
+        return self._masked({"role": message.role, "text": message.text, "calls": calls})
+
+    def _masked(self, data: Any) -> Any:
+        """JSON data with each secret's name in its place, and long texts cut short."""
+        if isinstance(data, dict):
+            return {self._masked(key): self._masked(item) for key, item in data.items()}
+        if isinstance(data, list):
+            return list(map(self._masked, data))
+        if not isinstance(data, str):
+            return data
+        for name, secret in sorted(self._secrets.items(), key=lambda item: -len(item[1])):
+            data = data.replace(secret, f"‹{name}›")
+        return data[:KEPT_CHARACTERS] + "…" * (len(data) > KEPT_CHARACTERS)
+
+    async def _describe(self, request: Request) -> Response:
+        id, after = request.path_params["id"], parsed(dict(request.query_params), Resuming).after
+        host, program = self._host, self._loaded
+        seen: dict[str, Any] = {"floor": {"detail": "There is no conversation."}, "stack": [], "variables": {}}
+        row = await host.database.run(partial(find, id=id), write=False) if id.isprintable() else None
+        if row and row.kind == host.kind:
+            await (writer := host.writer(Journal(host.database, row))).load()
+            if isinstance(writer, Driver):
+                machine = writer.machine
+                seen = {"floor": _floor(writer), "stack": [*_stack(machine)][::-1], "variables": _variables(machine)}
+                if machine.version is not writer.bot.versions.current:
+                    program += "; this conversation is finishing on an earlier version"
+            else:
+                seen["floor"] = {"holder": "model", "detail": "The agent has the floor."}
+        requests = [entry for of, entry in list(self._requests) if row and of == id and entry["number"] > after]
+        return json(self._masked(seen | {"problems": self._problems}) | {"program": program, "requests": requests})
+
+
+def _shown(problems: list[Problem]) -> list[dict[str, str]]:
+    return [{"severity": problem.severity, "text": str(problem)} for problem in problems]
+
+
+def _floor(driver: Driver) -> dict[str, str]:
+    stack, status = driver.machine.stack, driver.status()
+    if status.closed:
+        return {"detail": "The conversation has ended.", "failure": status.failure}
+    top = stack[-1] if stack else None
+    if isinstance(top, Requesting | Awaiting):
+        doing = f"waits for {f'the event {top.event}' if isinstance(top, Awaiting) else f'its {top.service} request'}"
+    else:
+        doing = "is working" if driver.busy else "waits for the user"
+    if isinstance(top, Consulting) and top.purpose != "complete":
+        return {"holder": "model", "detail": f"The model has the floor, and {doing}."}
+    if handoffs := [entry.name for entry in stack if isinstance(entry, Handoff)]:
+        return {"holder": "handoff", "detail": f"The model handed the floor to {handoffs[-1]}, which {doing}."}
+    return {"holder": "script", "detail": f"The script has the floor, and {doing}."}
+
+
+def _stack(machine: Machine) -> Iterator[dict[str, Any]]:
+    for height, entry in enumerate(machine.stack, 1):
+        if isinstance(entry, Frame):
+            routine = machine.program.routines[entry.routine]
+            place = Machine(machine.version, replace(machine.state, stack=machine.stack[:height]), 0).place
+            file, line, _ = place or routine.place
+            first = max(routine.place.line, line - NEARBY_LINES)
+            source = machine.version.source.files[file].split("\n")[first - 1 : line + NEARBY_LINES]
+            where = {"file": file, "line": line, "first": first, "source": source}
+            yield {"kind": routine.kind, "name": routine.name} | where
+        elif isinstance(entry, Consulting):
+            yield {"kind": "agent", "name": "LLM.complete" if entry.purpose == "complete" else "agentloop"}
+        elif isinstance(entry, Handoff):
+            yield {"kind": "handoff", "name": entry.name}
+
+
+def _variables(machine: Machine) -> dict[str, Any]:
+    """The innermost frame's own, then the globals."""
+    own = next((entry.locals for entry in reversed(machine.stack) if isinstance(entry, Frame)), {})
+    return {name: plain(value) for name, value in (own | machine.state.variables | own).items()}

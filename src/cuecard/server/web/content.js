@@ -1,0 +1,81 @@
+// What an action looks like. `send(type, payload)` gives the conversation an input.
+
+import { button, el, link, listed, picture, source } from "./dom.js";
+import { markdown } from "./markdown.js";
+
+export const bubble = (text) => el("div.bubble.prose", { dir: "auto" }, markdown(text));
+const plain = (text) => el("div.bubble", { dir: "auto" }, el("p", {}, text));
+
+/** What a button of a template does, on whatever is given as its face. */
+export function control({ type, url, event, payload, title }, send, face = title) {
+  if (type === "phone_number") return link(`tel:${payload}`, face);
+  if (url) return link(url, face);
+  const input = event ? ["user_event", { name: event, payload }] : ["user_message", { text: String(payload ?? title) }];
+  return button("button", () => send(...input), face);
+}
+
+function card({ title, subtitle, text, image_url, buttons, default_action }, send) {
+  const heading = title && el("strong", {}, default_action ? control({ title, ...default_action }, send, title) : title);
+  const controls = listed(buttons).map((one) => control(one, send));
+  return el(
+    "div.card",
+    {},
+    picture(image_url),
+    el("div.about.prose", {}, heading, subtitle && el("small", {}, subtitle), markdown(text)),
+    controls.length > 0 && el("div.controls", {}, controls),
+  );
+}
+
+function template(payload, send) {
+  const kind = payload.template_type;
+  if (kind !== "list" && kind !== "gallery") return card(payload.card ?? payload, send);
+  return el(`div.${kind}`, { tabindex: kind === "gallery" && 0 }, listed(payload.elements).map((one) => card(one, send)));
+}
+
+function media({ kind, url, caption, alt, preview_image }) {
+  const src = source(url);
+  const label = alt ?? caption;
+  const shown =
+    kind === "image"
+      ? picture(url, label ?? "Image")
+      : kind === "audio" || kind === "video"
+        ? el(kind, { src, controls: true, preload: "metadata", poster: source(preview_image), "aria-label": label })
+        : [picture(preview_image), el("div.controls", {}, link(url, kind === "web" ? url : "Open the file"))];
+  return el("figure.card", {}, caption && el("figcaption.about.prose", {}, markdown(caption)), shown);
+}
+
+/** A link to a map, since a map's tiles would have to come from elsewhere. */
+function place({ lat, lon, zoom = 15, caption }, send) {
+  const url = `https://www.openstreetmap.org/?mlat=${lat}&mlon=${lon}#map=${zoom}/${lat}/${lon}`;
+  const subtitle = `${lat.toFixed(5)}, ${lon.toFixed(5)}`;
+  return card({ title: caption ?? "Location", subtitle, buttons: { title: "Open the map", url } }, send);
+}
+
+function contact({ name, org, phones, emails, urls, addresses, birthday }) {
+  // Each field is a text, or a map of its parts beside a `type` such as "work".
+  const words = (field) =>
+    field && typeof field === "object"
+      ? (field.formatted_name ?? Object.keys(field).flatMap((key) => (key === "type" ? [] : field[key])).join(" "))
+      : field;
+  const links = (fields, scheme) => listed(fields).map(words).map((text) => link(scheme + text, text));
+  const details = [org, addresses, birthday].flatMap(listed).map((field) => el("small", {}, words(field)));
+  return el(
+    "div.card",
+    {},
+    el("div.about", {}, el("strong", {}, words(name)), details),
+    el("div.controls", {}, links(phones, "tel:"), links(emails, "mailto:"), links(urls, "")),
+  );
+}
+
+/** By the action's type. The types that are missing show nothing. */
+export const CONTENT = {
+  text: ({ message }) => bubble(message),
+  media,
+  location: place,
+  contact,
+  template,
+  user_message: ({ text }) => text && plain(text),
+  user_location: place,
+  user_attachment: ({ type, url, caption }) =>
+    type === "image" && url.startsWith("data:") ? media({ kind: type, url }) : plain(caption ?? url),
+};
