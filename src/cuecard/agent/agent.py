@@ -231,8 +231,9 @@ class Agent:
             raise
 
     async def _save(self) -> None:
-        async with self._writing():
-            pass
+        async with self._writing() as loop:
+            if not loop.history.unanswered():  # an unfinished turn went with the history that it belonged to
+                loop.progress.turn = None
 
     @asynccontextmanager
     async def _writing(self) -> AsyncIterator[Loop]:
