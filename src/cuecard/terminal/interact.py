@@ -45,32 +45,29 @@ class Session:
         console.set_status(self._title, status[1] or agent.model or "default")
         try:
             async with console.session(commands):
-                message, resuming = None, agent.unfinished
-                while await self._decide():
-                    if not (resuming and agent.unfinished) and (message := await console.read()) is None:
-                        break
-                    await self._attend(message)
-                    message, resuming = None, bool(agent.pending)
+                await self._converse()
         finally:
             console.view.status = status
 
-    async def _decide(self) -> bool:
-        """Ask about each call that needs approval. False if the user leaves instead, and the calls stay pending."""
-        while pending := self._agent.pending:
-            call = pending[0]
-            question = (
-                f"Allow {call.name} {rendering.as_json(call.arguments)}? Answer y, or n, or give a reason to refuse."
-            )
-            self._console.add_message(question, role="system")
-            if (answer := await self._console.read()) is None:
-                return False
-            if call not in self._agent.pending:  # the history was cleared
-                continue
-            if answer.lower() in ("y", "yes"):
-                await self._agent.approve_async(call.id)
+    async def _converse(self) -> None:
+        """While calls need approval, a line is the decision on the first. If the user leaves, they stay pending."""
+        agent, resuming = self._agent, True
+        while True:
+            if resuming and agent.unfinished and not agent.pending:
+                await self._attend(None)
+            for call in agent.pending[:1]:
+                question = f"Allow {call.name} {rendering.as_json(call.arguments)}?"
+                self._console.add_message(question, "Answer y, or n, or give a reason to refuse.", role="system")
+            if (line := await self._console.read()) is None:
+                return
+            pending = agent.pending
+            resuming = bool(pending)
+            if not pending:
+                await self._attend(line)
+            elif line.lower() in ("y", "yes"):
+                await agent.approve_async(pending[0].id)
             else:
-                await self._agent.deny_async(call.id, "" if answer.lower() in ("n", "no") else answer)
-        return True
+                await agent.deny_async(pending[0].id, "" if line.lower() in ("n", "no") else line)
 
     async def _attend(self, message: str | None) -> None:
         """Run a turn, which Esc or a new line cancels."""

@@ -9,8 +9,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, redirect_stderr, redirect_stdout
+from contextlib import asynccontextmanager, closing, redirect_stderr, redirect_stdout
 from functools import lru_cache
+from io import TextIOBase
 from typing import TextIO, cast
 
 from prompt_toolkit import ANSI, PromptSession
@@ -18,7 +19,6 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import DynamicCompleter, WordCompleter
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings
-from prompt_toolkit.patch_stdout import StdoutProxy
 from prompt_toolkit.renderer import CPR_Support
 from rich.console import Console, RenderableType
 from rich.segment import Segment, Segments
@@ -57,10 +57,8 @@ class Screen(Plain):
         keys = KeyBindings()
         self._prompt: PromptSession[str] = PromptSession(
             lambda: self._live,
-            completer=DynamicCompleter(
-                lambda: WordCompleter([*self.completions], meta_dict=self.completions, sentence=True)
-            ),
-            complete_while_typing=Condition(lambda: self._prompt.default_buffer.text.startswith("/")),
+            completer=DynamicCompleter(self._completer),
+            complete_while_typing=Condition(lambda: bool(self._completer())),
             key_bindings=keys,
             erase_when_done=True,
         )
@@ -79,10 +77,11 @@ class Screen(Plain):
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         self._typed, self._arrived, started = deque(), asyncio.Event(), asyncio.Event()
-        with ExitStack() as stack:  # what tools print goes above the prompt
-            above = cast(TextIO, stack.enter_context(StdoutProxy(sleep_between_writes=0)))
-            stack.enter_context(redirect_stdout(above))
-            stack.enter_context(redirect_stderr(above if sys.stderr.isatty() else sys.stderr))
+        with (
+            closing(cast(TextIO, _Printed(self))) as printed,
+            redirect_stdout(printed),
+            redirect_stderr(printed if sys.stderr.isatty() else sys.stderr),
+        ):
             running = asyncio.create_task(
                 self._app.run_async(started.set, set_exception_handler=False, handle_sigint=False)
             )
@@ -102,6 +101,11 @@ class Screen(Plain):
             self._arrived.clear()
             await self._arrived.wait()
         return self._typed.popleft()
+
+    def _completer(self) -> WordCompleter | None:
+        if not self._prompt.default_buffer.text.startswith("/"):
+            return None
+        return WordCompleter([*self.completions], meta_dict=self.completions, sentence=True)
 
     def _accept(self, buffer: Buffer) -> bool:
         if buffer.text.strip():
@@ -194,6 +198,28 @@ class Screen(Plain):
                 self._rich.print(Segments(segments), crop=False)
             drawn.append("\n".join(map(_trimmed, capture.get().split("\n"))).strip("\n") + "\n")
         return "".join(drawn)
+
+
+class _Printed(TextIOBase):
+    """Puts what tools and libraries print above the prompt, line by line."""
+
+    encoding = "utf-8"
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen, self._line = screen, ""
+
+    def write(self, text: str) -> int:
+        lines, newline, self._line = (self._line + text).rpartition("\n")
+        if newline:
+            self._screen.show(lines, "tool")
+        self._line = self._line.rpartition("\r")[2]  # a progress bar overwrites itself
+        return len(text)
+
+    def fileno(self) -> int:
+        return 1
+
+    def close(self) -> None:
+        self.write("\n" * bool(self._line))
 
 
 def _trimmed(line: str) -> str:
