@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from cuecard.runtime.builtins.dates import duration
 from cuecard.runtime.values import Intent, Prompt, Value
 
 if TYPE_CHECKING:
     from cuecard.runtime.machine import Machine
+
+_DURATIONS = ("timeout", "ask_timeout", "delay", "typing_indicator")
 
 
 def constant_value(machine: Machine, name: str) -> Value:
@@ -22,6 +25,8 @@ def constant_value(machine: Machine, name: str) -> Value:
 
     if routine := machine.program.constants.get(name):
         value = machine.evaluate(routine)
+        if name in _DURATIONS:
+            duration(value)  # so that a bad one stops the load
         return Intent(value, id=name) if isinstance(value, Intent) and value.get("id") is None else value
     if name in source.intents:
         return Intent(translated(source.intents[name]), id=name)

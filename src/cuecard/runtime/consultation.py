@@ -170,9 +170,9 @@ class Consultation:
             hint = did_you_mean(name, declared) or f"; add `declare {kind} {name}, description: ...`"
             raise Fault(f"the prompt's tool `{name}` is not a declared {kind}{hint}")
         contract = machine.contract(kind, name)
-        schema = contract.schemas.get("in")
-        parameters = {"type": "object", "properties": {}} | (schema.json if schema else {})
-        return Tool(ToolSpec(name, contract.description, parameters), None, validate=schema.check if schema else None)
+        schema = contract.schemas.get("in") or Schema({})
+        parameters = {"type": "object", "properties": {}} | schema.json
+        return Tool(ToolSpec(name, contract.description, parameters), None, validate=schema.check)
 
 
 async def earlier(driver: Driver, *, whole: bool) -> list[Message]:

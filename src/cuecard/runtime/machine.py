@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -13,13 +14,12 @@ from typing import Any, TypeVar
 from cuecard.errors import Fault, Place
 from cuecard.events import Acted
 from cuecard.language.locales import localized
-from cuecard.language.nodes import Binary
-from cuecard.language.steps import Apply, Hold, Jump, Next, Release, Return, Routine, Store
+from cuecard.language.steps import Routine
 from cuecard.records import recorded
 from cuecard.runtime.constants import constant_value
 from cuecard.runtime.effects import Effect, Log
-from cuecard.runtime.expressions import evaluate, pairs
-from cuecard.runtime.operators import BINARY, grown, is_query, read, sole, written
+from cuecard.runtime.execution import execute
+from cuecard.runtime.operators import read, sole, written
 from cuecard.runtime.queries import matches
 from cuecard.runtime.state import (
     AnyEntry,
@@ -74,26 +74,36 @@ class Machine:
         self.result: Value = None
         """What the entry that ended last gives to the one below: a value, or for a task tool a `Fault`."""
         self._measured: Variables = {}
-        self._deadline = thread_time() + MAX_SECONDS
-        self._enter(Frame(""), None)
+        self._deadline = math.inf
+        self.enter(Frame(""), None)
 
     # Running
 
     @contextmanager
     def advancing(self) -> Iterator[None]:
         """Let the block change the state, then run until something waits. A `Fault` goes to the script's handler."""
-        self._deadline = thread_time() + MAX_SECONDS
-        try:
-            yield
-        except Fault as fault:
-            self._unwind(fault)
-        while True:
+        with self._timed():
             try:
-                while self.stack and not isinstance(self.stack[-1], Wait):
-                    self._move()
-                return self._measure_variables()
+                yield
             except Fault as fault:
                 self._unwind(fault)
+            while True:
+                try:
+                    while self.stack and not isinstance(self.stack[-1], Wait):
+                        self._move()
+                    return self._measure_variables()
+                except Fault as fault:
+                    self._unwind(fault)
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        """The clock runs only inside this, since the thread also works for other conversations."""
+        if outermost := self._deadline == math.inf:
+            self._deadline = thread_time() + MAX_SECONDS
+        try:
+            yield
+        finally:
+            self._deadline = math.inf if outermost else self._deadline
 
     def _measure_variables(self) -> None:
         """What is too large to store is dropped. Measuring at each assignment instead would make loops quadratic."""
@@ -113,98 +123,29 @@ class Machine:
         floor, caller, result = len(self.stack), (self.frame, self.routine), self.result
         self.push(Frame(routine.key, locals=locals or {}))
         try:
-            while len(self.stack) > floor:
-                if not isinstance(self.stack[-1], Frame):
-                    raise Fault("a guard, an option or a constant cannot wait; do this in a dialog or a task")
-                self._move()
+            with self._timed():
+                while len(self.stack) > floor:
+                    if not isinstance(self.stack[-1], Frame):
+                        raise Fault("a guard, an option or a constant cannot wait; do this in a dialog or a task")
+                    self._move()
             return self.result
         except Fault as fault:
             fault.place = fault.place or self.place
             raise
         finally:
             del self.stack[floor:]
-            self._enter(*caller)
+            self.enter(*caller)
             self.result = result
 
     def _move(self) -> None:
         try:
             if isinstance(top := self.stack[-1], Frame):
-                self._execute(top)
+                execute(self, top)
             else:
                 assert isinstance(top, Stage)
                 STAGES[type(top)](self, self.stack.pop())
         except RecursionError:
             raise Fault("values, guards or options are nested too deeply here") from None
-
-    def _execute(self, frame: Frame) -> None:
-        """Take the frame's steps until it ends, or a call puts something else on top of the stack."""
-        routine = self.program.routines[frame.routine]
-        self._enter(frame, routine)
-        steps, held, index = routine.steps, frame.held, routine.calls[frame.at] + 1 if frame.at else 0
-        if index and isinstance(call := steps[index - 1], Apply) and call.wanted:
-            held[frame.at] = self.result
-        step = steps[index]
-        try:
-            self.spend(1)
-            while True:  # Much faster than `match`, and every step passes here.
-                step, index = steps[index], index + 1
-                if type(step) is Store:
-                    self._store(step)
-                elif type(step) is Jump:
-                    if step.test is None or truthy(evaluate(step.test, self)) is step.when:
-                        index = step.to
-                elif type(step) is Apply:
-                    frame.at = step.slot
-                    value = self._apply(step)
-                    if not self.stack or self.stack[-1] is not frame:
-                        return None
-                    if step.wanted:
-                        held[step.slot] = value
-                elif type(step) is Next:
-                    items, done = held[step.slot] or ([], 0)  # dropped, if it was too large to keep
-                    if done >= (items if type(items) is int else len(items)):
-                        index = step.to
-                        continue
-                    self.spend(1)
-                    held[step.slot] = [items, done + 1]
-                    if step.name:
-                        self.scope(step.name)[step.name] = items[done]
-                elif type(step) is Hold:
-                    held[step.slot] = evaluate(step.value, self)
-                elif type(step) is Release:
-                    held.pop(step.slot, None)
-                elif type(step) is Return:
-                    return self.leave(evaluate(step.value, self))
-        except Fault as fault:
-            fault.place = fault.place or step.place
-            raise
-
-    def _store(self, step: Store) -> None:
-        keys, node = [evaluate(key, self) for key in step.keys] if step.keys else (), step.value
-        if type(node) is not Binary or node.operator not in ("+", "++"):
-            return self.assign(step.name, keys, evaluate(node, self))
-        sides = [evaluate(node.left, self), evaluate(node.right, self)]
-        if type(sides[0]) in (list, dict) and not any(map(is_query, keys)):
-            # Once the old value is let go of, `items = items + [one]` usually has the list to itself.
-            return self.assign(step.name, keys, grown(node.operator, sides, lambda: self.assign(step.name, keys, None)))
-        return self.assign(step.name, keys, BINARY[node.operator](*sides))
-
-    def _apply(self, step: Apply) -> Value:
-        arguments = [evaluate(argument, self) for argument in step.arguments]
-        functions = self.program.named.get(("function", step.name))
-        word, options = None if functions else self.words[step.name], {}
-        if step.options and word and (word.options or word.signature.any_options):
-            options = {word.options.get(name, name): value for name, value in pairs(step.options, self).items()}
-        elif step.options:
-            arguments.append(evaluate(step.options, self))
-        if word:
-            return word.function(*(self, *arguments) if word.contextual else arguments, **options)
-        for function in functions or ():
-            locals = dict(zip(function.parameters, arguments, strict=False))
-            if len(function.parameters) == len(arguments) and self.applies(function, locals):
-                self.contract("function", function.key).enforce("in", locals)
-                return self.push(Frame(function.key, locals=locals))
-        raise Fault(f"no definition of function `{step.name}` applies to these arguments")
 
     def spend(self, steps: int) -> None:
         state, before = self.state, self.state.steps
@@ -345,7 +286,7 @@ class Machine:
 
     # What steps and words see
 
-    def _enter(self, frame: Frame, routine: Routine | None) -> None:
+    def enter(self, frame: Frame, routine: Routine | None) -> None:
         self.frame, self.routine, self.held = frame, routine, frame.held
         self._globals = frame.locals if routine and routine.kind == "function" else self.state.variables
 

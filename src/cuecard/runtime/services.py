@@ -46,7 +46,8 @@ async def _python(driver: Driver, request: Value) -> Value:
         return to_data(await tools.run(*tools.prepare(driver.machine.version.tools, call), request["key"]))
     except Exception as error:
         tools.log.info("task %s failed", call.name, exc_info=True)
-        raise Fault(f"task `{call.name}` failed: {str(error) or type(error).__name__}") from error
+        cause = str(error).encode(errors="replace").decode() or type(error).__name__  # it may quote a file's name
+        raise Fault(f"task `{call.name}` failed: {cause}") from error
 
 
 async def _kv(driver: Driver, query: Value) -> Value:

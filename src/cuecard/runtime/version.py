@@ -85,7 +85,11 @@ class Schema:
 
     def check(self, value: Value) -> Value:
         """The value, or a `ValueError` that says what does not fit."""
-        for error in self._validator.iter_errors(plain(value)):
+        try:
+            data = plain(value)
+        except Fault as fault:
+            raise ValueError(fault) from None
+        for error in self._validator.iter_errors(data):
             where = ".".join(map(str, error.instance_path))
             raise ValueError(f"{error.message:.300}" + (f" (at `{where}`)" if where else ""))
         return value

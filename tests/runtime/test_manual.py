@@ -1,0 +1,23 @@
+import re
+from pathlib import Path
+
+from cuecard.testing import call
+
+
+def examples(page, language="elixir"):
+    return re.findall(
+        rf"```{language}\n(.*?)\n```", (Path(__file__).parents[2] / "docs" / page).read_text("utf-8"), re.S
+    )
+
+
+def test_the_examples_of_the_language(play):
+    menu, task = examples("language.md")
+    chat = play(menu).start().user("Order a bulb").user("e27")
+    chat.bot("One E27 bulb is on its way.", "Can I do anything else?").user("bye").bot("Until next time.")
+    play(task).start().bot("7.26")
+
+
+def test_the_example_of_an_agent(play):
+    chat = play(*examples("agentloop.md"), call("take_back"), call("finish")).start().user("1042")
+    assert [chat.sent()[-1][1]] == examples("agentloop.md", "text")
+    assert chat.said[-1] == "Thanks for your visit."
