@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: chat test test-model
+.PHONY: bench chat test test-model
 
 chat: .venv/local
 	@$(BIN)/cuecard chat examples/shop $(ARGS)
@@ -16,6 +16,19 @@ test: .venv/dev
 
 test-model: .venv/dev
 	$(BIN)/pytest -m model
+
+# Each runtime gets an environment of its own, and Cuecard is installed as its users get it.
+PEERS := $(patsubst benchmarks/requirements/%.txt,.venv/bench/%/installed,$(wildcard benchmarks/requirements/*.txt))
+
+bench: $(PEERS) | .venv/dev
+	@$(PYTHON) -m venv --without-pip .venv/bench/cuecard
+	@$(BIN)/pip --python .venv/bench/cuecard install --quiet '.[server]'
+	@$(BIN)/python -m benchmarks.run $(ARGS)
+
+.venv/bench/%/installed: benchmarks/requirements/%.txt | .venv/dev
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(BIN)/pip --python $(@D) install --quiet --requirement $<
+	@touch $@
 
 # An empty file records that the extra of its name is installed.
 .venv/local .venv/dev: pyproject.toml

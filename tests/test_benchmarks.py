@@ -1,0 +1,44 @@
+"""The benchmarks still run on Cuecard. Each scenario checks its own work; no time is asserted."""
+
+import sys
+
+import pytest
+
+from benchmarks import plan, report, run
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
+
+
+@pytest.fixture(scope="module")
+def url():
+    with run.model() as url:
+        yield url
+
+
+@pytest.mark.parametrize(
+    ("target", "command", "figures"),
+    [
+        ("cuecard", "loop.chunks 5 1", "burst paced"),
+        ("cuecard:blocking", "loop.crowd 3", "rate memory"),
+        ("cuecard:messages", "loop.rounds 2 1", "cpu"),
+        ("cuecard:responses", "loop.rounds 2 1", "cpu"),
+        ("cuecard:plain", "stored.turns 6", "early late size"),
+        ("bot", "stored.long 3", "middle last restarted"),
+        ("bot", "stored.handoff 1", "cpu"),
+        ("bot", "serving.waiting 3", "start memory"),
+        ("bot", "sizes.records 3", "cpu"),
+    ],
+)
+def test_a_scenario_does_its_work(url, target, command, figures):
+    assert list(run.measure(sys.executable, url, target, command)) == figures.split()
+
+
+def test_the_best_peer_sets_the_bar():
+    rates = {"cuecard": 700, "cuecard:blocking": 500, "agno": 100, "strands": 50, "floor": 1000}
+    tables = report.tables({f"crowd {target} rate": rate for target, rate in rates.items()})
+    assert "| Agno | 8x | 7.0x (missed) |  | 5.0x |" in tables
+
+
+def test_each_bound_names_figures_that_are_taken():
+    for scenario, target, _ in (name.split() for bound in plan.BOUNDS for name in (bound.figure, bound.base)):
+        assert target in plan.SCENARIOS[scenario].targets
