@@ -168,6 +168,18 @@ def test_messages_during_a_turn_wait_their_turn_and_a_disconnect_cancels_nothing
     assert said(site.actions()) == ["Hello.", "slow", "Released.", "a", "Got a", "b", "Got b", "c", "Got c"]
 
 
+def test_erasing_a_conversation_during_its_turn_leaves_nothing(serve, hold, caplog):
+    site = serve().open()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(site.send, "slow")
+        hold.entered.wait(60)
+        site.http.delete(site.path)
+        hold.set()
+        assert waiting.result().status_code == 404
+    assert site.http.get("/conversations").json() == {"conversations": []}
+    assert not caplog.records
+
+
 def test_a_visitor_may_send_a_hundred_messages_at_once_and_each_gets_its_own_answer(serve):
     site = serve(public=True).open()
     with ThreadPoolExecutor(25) as pool:

@@ -10,15 +10,18 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import Context
 from functools import partial
 from importlib import import_module
+from sqlite3 import Connection
 from typing import Literal, Protocol, TypeAlias
 
 from msgspec import Struct
 
-from cuecard.errors import CuecardError, StorageError
+from cuecard import tracing
+from cuecard.errors import ConflictError, CuecardError, StorageError
 from cuecard.events import Acted, Event, Reset, Text
 from cuecard.runtime.host import Host
+from cuecard.runtime.writer import Writer
 from cuecard.storage import feed
-from cuecard.storage.conversations import Journal, Row, find
+from cuecard.storage.conversations import Journal, Row, find, writing
 
 log = logging.getLogger("cuecard.server")
 
@@ -55,35 +58,47 @@ class Dispatcher(Protocol):
         """Hear each `Standing` of a conversation. A turn that starts while a `live` watcher is there also streams."""
 
 
-async def standing(host: Host, row: Row | None, answered: int = -1) -> Standing:
-    if not row:
-        return Standing("deleted")
-    if not row.version or row.input_count > row.inputs_handled or (row.wake_at == 0 and answered < row.input_count):
-        return Standing("busy", row.action_count, max(answered, row.inputs_handled - 1))
+async def standing(host: Host, row: Row) -> Standing:
+    if not row.version or row.wake_at == 0:
+        return Standing("busy", row.action_count, row.inputs_handled - 1)
     writer = host.writer(Journal(host.database, row))
     await writer.load()
-    status = writer.status()
-    state: Literal["idle", "closed", "failed"] = (
-        "idle" if not status.closed else "failed" if status.failure else "closed"
-    )
-    return Standing(state, row.action_count, row.inputs_handled)
+    return _at_rest(writer)
+
+
+def _at_rest(writer: Writer) -> Standing:
+    status, row = writer.status(), writer.journal.row
+    if not status.closed:
+        return Standing("idle", row.action_count, row.inputs_handled)
+    return Standing("failed" if status.failure else "closed", row.action_count, row.inputs_handled)
+
+
+class _Deleted(Exception):
+    pass
 
 
 async def advance(host: Host, id: str, tell: Listener, *, live: bool) -> None:
-    """Do a conversation's work, if it has any. If this raises, it has told of the error, and must be called again."""
-    read = partial(host.database.run, partial(find, id=id), write=False)
+    """Do a conversation's work, if it has any. If this raises, it must be called again."""
+
+    def existing(connection: Connection) -> Row:
+        if row := find(connection, id):
+            return row
+        raise _Deleted
+
     try:
-        row, answered = await read(), -1
-        if row and row.wake_at is not None and (row.wake_at <= host.clock() or not row.version):
-            tell(Standing("busy"))
-            chat, answered = host.conversation(id), row.input_count
-            await (chat.wake_async if row.version else chat.start_async)(on_event=tell if live else None)
-            if not row.version:
-                await host.database.run(partial(feed.mark_started, id=id))
-            row = await read()
-        tell(await standing(host, row, answered))
-    except Exception:
-        tell(Standing("error"))
+        async with writing(host.database, id, existing) as journal:
+            row, writer = journal.row, host.writer(journal, tell if live else None)
+            await writer.load()
+            if row.wake_at is not None and (row.wake_at <= host.clock() or not row.version):
+                tell(Standing("busy"))
+                with tracing.turn(id, host.title):
+                    await writer.settle(row.input_count, start=not row.version)
+            tell(_at_rest(writer))
+    except _Deleted:
+        tell(Standing("deleted"))
+    except Exception as error:
+        if not isinstance(error, ConflictError):
+            tell(Standing("error"))
         raise
 
 
@@ -164,6 +179,8 @@ class LocalDispatcher:
                 try:
                     await advance(self._host, id, partial(self._tell, id), live=live)
                     failures = 0
+                except ConflictError:  # it was deleted during the turn
+                    self._nudged.add(id)
                 except Exception as error:
                     failures += 1
                     log.error("a turn will be tried again: %s", error, exc_info=not isinstance(error, CuecardError))

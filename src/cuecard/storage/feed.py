@@ -15,9 +15,3 @@ def wake_at(connection: Connection, key: int, time: float) -> None:
 
 def is_posted(connection: Connection, key: int, input_id: str) -> bool:
     return bool(connection.execute("SELECT 1 FROM inbox WHERE conversation = ? AND id = ?", (key, input_id)).fetchall())
-
-
-def mark_started(connection: Connection, id: str) -> None:
-    """For a conversation whose start had nothing to store."""
-    untouched = "id = ? AND version = 0 AND input_count = 0"
-    connection.execute(f"UPDATE conversations SET version = 1, wake_at = NULL WHERE {untouched}", (id,))
