@@ -33,6 +33,8 @@ EXAMPLES = {
     "No thanks, that is everything.": "goodbye",
     "Good, thanks a lot.": "acknowledgement",
     "I am fine for now, take care!": "goodbye",
+    "No.": "goodbye",
+    "No idea.": "smalltalk",
 }
 AFTER_RESULT = "Result of {call}: {result}\nAnswer briefly, using only this result."
 AFTER_FAILURE = "{call} failed: {result}\nTell me briefly that it did not work."
