@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import struct
 import threading
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from cuecard.server import create_app
 from cuecard.server.access import Limits
 from cuecard.testing import ScriptedModel, call
 from tests.support.browser import Chat, chromium
-from tests.support.serving import Served
+from tests.support.serving import Served, until
 
 SHOP = Path(__file__).parents[2] / "examples" / "shop"
 SHOWCASE = Path(__file__).with_name("showcase.bubble")
@@ -147,8 +148,10 @@ def test_a_message_typed_ahead_leaves_the_next_question_its_quick_replies(page, 
     provider.script(lambda _: typed.wait(60) and call("order"), "Ordered.", "Red it is.")
     with Served(script, "--db", tmp_path / "db", "--base-url", provider.url, "--model", "m") as server:
         page.goto(server.url)
+        chat = Chat(page).shows("#connection", "Online")
+        until(lambda: provider.requests)
         with page.expect_response("**/inputs?*"):
-            chat = Chat(page).user("in red")
+            chat.user("in red")
         typed.set()
         expect(chat.bubbles).to_have_text(["Sure?", "in red"])
         chat.click("Yes").bot("Red it is.")
@@ -252,10 +255,7 @@ def test_widgets(chat, page):
     page.get_by_label("4 digits").fill("0042")
     page.get_by_label("4 digits").press("Enter")
     chat.bot("Got 0042. Where?").click("Use my location").click("Location")
-    with page.expect_file_chooser() as chooser:
-        chat.click("File")
-    chooser.value.set_files({"name": "a.txt", "mimeType": "text/plain", "buffer": b"hi"})
-    chat.click("Skip").shows("#offers", "We are closed.")
+    chat.upload("File", "a.txt", b"hi").click("Skip").shows("#offers", "We are closed.")
     expect(chat.box).to_be_disabled()
     assert page.locator("#log .bot .bubble").all_inner_texts()[-5:] == [
         'Got {"lat":59.5,"lon":10.5}. And now?',
@@ -264,6 +264,14 @@ def test_widgets(chat, page):
         'Got {"timeout":true}. Wait longer.',
         'Got {"event":"skip"}.',
     ]
+
+
+def test_a_large_photo_is_scaled_down_and_a_large_file_refused(chat, page):
+    bitmap = struct.pack("<2sI4xIIiiHH24x", b"BM", 768_054, 54, 40, 2560, 100, 1, 24) + bytes(768_000)
+    chat.user("uploads")
+    chat.upload("Image", "wide.bmp", bitmap).upload("File", "wide.bmp", bitmap)
+    expect(page.locator(".user img")).to_have_js_property("naturalWidth", 1280)
+    chat.shows("#notice", "too large")
 
 
 def test_by_keyboard_alone(chat, page):

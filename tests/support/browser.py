@@ -1,5 +1,6 @@
 """Debian's Chromium under Playwright, and the web chat as its user sees it."""
 
+import mimetypes
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
@@ -35,6 +36,12 @@ class Chat:
 
     def click(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()
+        return self
+
+    def upload(self, button, name, content):
+        with self.page.expect_file_chooser() as chooser:
+            self.click(button)
+        chooser.value.set_files({"name": name, "mimeType": mimetypes.guess_type(name)[0], "buffer": content})
         return self
 
     def shows(self, selector, text):

@@ -29,6 +29,7 @@ from cuecard.runtime.host import Host
 from cuecard.runtime.machine import Machine
 from cuecard.runtime.state import Awaiting, Consulting, Frame, Handoff, Requesting
 from cuecard.runtime.values import plain
+from cuecard.runtime.version import MASK
 from cuecard.runtime.versions import build
 from cuecard.server.api import Resuming, json, parsed
 from cuecard.server.dispatch import log
@@ -56,7 +57,7 @@ class Inspector:
         if isinstance(host, Bot):
             version = host.versions.current
             self._problems = _shown(build(version.source.files, version.settings, version.tools)[1])
-            self._secrets |= version.secrets
+            self._secrets = version.secrets
         page = StaticFiles(directory=Path(__file__).with_name("web") / "inspector", html=True)
         self.routes = [Route("/conversations/{id}", self._describe), Mount("", page)]
 
@@ -80,7 +81,7 @@ class Inspector:
                 if version:
                     bot.versions.current, bot.settings = version, version.settings
                     self._loaded = f"Reloaded at {time.strftime('%X')}"
-                    self._secrets |= version.secrets
+                    self._secrets = version.secrets
                 self._problems = _shown(problems)
             except CuecardError as error:
                 self._problems = [{"severity": "error", "text": str(error)}]
@@ -109,15 +110,15 @@ class Inspector:
         return self._masked({"role": message.role, "text": message.text, "calls": calls})
 
     def _masked(self, data: Any) -> Any:
-        """JSON data with each secret's name in its place, and long texts cut short."""
+        """JSON data without `env` values and tokens, and with long texts cut short."""
         if isinstance(data, dict):
             return {self._masked(key): self._masked(item) for key, item in data.items()}
         if isinstance(data, list):
             return list(map(self._masked, data))
         if not isinstance(data, str):
             return data
-        for name, secret in sorted(self._secrets.items(), key=lambda item: -len(item[1])):
-            data = data.replace(secret, f"‹{name}›")
+        for secret in self._secrets.values():
+            data = data.replace(secret, MASK)
         return data[:KEPT_CHARACTERS] + "…" * (len(data) > KEPT_CHARACTERS)
 
     async def _describe(self, request: Request) -> Response:

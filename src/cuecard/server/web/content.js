@@ -15,7 +15,8 @@ export function control({ type, url, event, payload, title }, send, face = title
 }
 
 function card({ title, subtitle, text, image_url, buttons, default_action }, send) {
-  const heading = title && el("strong", {}, default_action ? control({ title, ...default_action }, send, title) : title);
+  const heading =
+    title && el("strong", {}, default_action ? control({ title, ...default_action }, send, title) : title);
   const controls = listed(buttons).map((one) => control(one, send));
   return el(
     "div.card",
@@ -29,7 +30,11 @@ function card({ title, subtitle, text, image_url, buttons, default_action }, sen
 function template(payload, send) {
   const kind = payload.template_type;
   if (kind !== "list" && kind !== "gallery") return card(payload.card ?? payload, send);
-  return el(`div.${kind}`, { tabindex: kind === "gallery" && 0 }, listed(payload.elements).map((one) => card(one, send)));
+  return el(
+    `div.${kind}`,
+    { tabindex: kind === "gallery" && 0 },
+    listed(payload.elements).map((one) => card(one, send)),
+  );
 }
 
 function media({ kind, url, caption, alt, preview_image }) {
@@ -55,9 +60,15 @@ function contact({ name, org, phones, emails, urls, addresses, birthday }) {
   // Each field is a text, or a map of its parts beside a `type` such as "work".
   const words = (field) =>
     field && typeof field === "object"
-      ? (field.formatted_name ?? Object.keys(field).flatMap((key) => (key === "type" ? [] : field[key])).join(" "))
+      ? (field.formatted_name ??
+        Object.keys(field)
+          .flatMap((key) => (key === "type" ? [] : field[key]))
+          .join(" "))
       : field;
-  const links = (fields, scheme) => listed(fields).map(words).map((text) => link(scheme + text, text));
+  const links = (fields, scheme) =>
+    listed(fields)
+      .map(words)
+      .map((text) => link(scheme + text, text));
   const details = [org, addresses, birthday].flatMap(listed).map((field) => el("small", {}, words(field)));
   return el(
     "div.card",

@@ -17,7 +17,9 @@ const INLINE = new RegExp(
     /(?<closing>\])(?:\((?<target>[^\s()]*(?:\([^\s()]*\)[^\s()]*)*)(?: "[^"\n]*")?\))?/,
     /(?<address>https?:\/\/(?:[^\s<>[\]()]|\([^\s()]*\))+(?<![.,:;!?*_~'"]))/,
     /(?<mark>\*+|_+|~~)/,
-  ].map((part) => part.source).join("|"),
+  ]
+    .map((part) => part.source)
+    .join("|"),
   "g",
 );
 const STYLES = { "*": ["em"], "**": ["strong"], "***": ["em", "strong"], "~~": ["del"] };
@@ -38,7 +40,7 @@ function blocks(lines, depth) {
 
   function list([, indent, start]) {
     const items = [];
-    for (let item; (item = lines[at]?.match(ITEM)) && !item[2] === !start && !RULE.test(lines[at]); ) {
+    for (let item; (item = lines[at]?.match(ITEM)) && !item[2] === !start && !RULE.test(lines[at]);) {
       const first = lines[at++].slice(item[0].length);
       const rest = take((line) => !line.trim() || line.search(/\S/) > indent.length + 1);
       const outdented = rest.map((line) => line.slice(Math.min(item[0].length, line.search(/\S|$/))));
@@ -52,7 +54,9 @@ function blocks(lines, depth) {
     let found;
     if ((found = line.match(FENCE))) {
       at++;
-      nodes.push(el("pre", { tabindex: 0 }, el("code", {}, take((one) => !one.trim().startsWith(found[1])).join("\n"))));
+      nodes.push(
+        el("pre", { tabindex: 0 }, el("code", {}, take((one) => !one.trim().startsWith(found[1])).join("\n"))),
+      );
       at++;
     } else if ((found = line.match(HEADING))) {
       nodes.push(el(`h${Math.min(found[1].length + 1, 6)}`, {}, inline(lines[at++].slice(found[0].length))));
@@ -75,9 +79,23 @@ function blocks(lines, depth) {
 }
 
 function table([head, , ...rows]) {
-  const cells = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
-  const row = (tag, line) => el("tr", {}, cells(line).map((cell) => el(tag, {}, inline(cell.trim()))));
-  return el("table", { tabindex: 0 }, row("th", head), rows.map((line) => row("td", line)));
+  const cells = (line) =>
+    line
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split(/(?<!\\)\|/);
+  const row = (tag, line) =>
+    el(
+      "tr",
+      {},
+      cells(line).map((cell) => el(tag, {}, inline(cell.trim()))),
+    );
+  return el(
+    "table",
+    { tabindex: 0 },
+    row("th", head),
+    rows.map((line) => row("td", line)),
+  );
 }
 
 /** One mark of each kind is open at a time, which bounds both the nesting and how often a node is moved. */

@@ -13,17 +13,25 @@ async function attachment(type, original) {
     const image = await createImageBitmap(file);
     const scale = Math.min(1, MAX_IMAGE_PIXELS / Math.max(image.width, image.height));
     const canvas = new OffscreenCanvas(image.width * scale, image.height * scale);
-    canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
+    const context = Object.assign(canvas.getContext("2d"), { fillStyle: "white" }); // JPEG has no transparency
+    context.fillRect(0, 0, canvas.width, canvas.height);
+    context.drawImage(image, 0, 0, canvas.width, canvas.height);
     file = await canvas.convertToBlob({ type: "image/jpeg", quality: 0.7 });
   }
   if (file.size > MAX_FILE_BYTES) throw new Error(`That file is too large. The limit is ${MAX_FILE_BYTES / 1000} KB.`);
   const reader = new FileReader();
-  await new Promise((onload, fail) => Object.assign(reader, { onload, onerror: () => fail(reader.error) }).readAsDataURL(file));
+  await new Promise((onload, fail) =>
+    Object.assign(reader, { onload, onerror: () => fail(reader.error) }).readAsDataURL(file),
+  );
   return { type, url: reader.result, caption: original.name };
 }
 
 export function quickReply({ content_type: kind, title, image_url }, send, warn) {
-  const deliver = (type, coming) => coming.then((payload) => send(type, payload), ({ message }) => warn(message));
+  const deliver = (type, coming) =>
+    coming.then(
+      (payload) => send(type, payload),
+      ({ message }) => warn(message),
+    );
   const change = () => deliver("user_attachment", attachment(kind, chooser.files[0]));
   const chooser = el("input", { type: "file", accept: kind !== "file" && `${kind}/*`, change });
   function click() {

@@ -1,4 +1,4 @@
-// One conversation's traffic. An input stays in the outbox, and is sent again under its id, until its action comes back.
+// One conversation's traffic. An input stays in the outbox, and is resent under its id, until its action comes back.
 
 import { load, save } from "./saved.js";
 
@@ -48,7 +48,11 @@ export class Session {
   }
 
   async #request(path, body) {
-    const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+    const post = body && {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify(body),
+    };
     const response = await fetch(`conversations${path}`, { ...post, signal: this.#ending.signal });
     if (response.ok) return response.json();
     throw { status: response.status, seconds: Number(response.headers.get("Retry-After")) };
@@ -65,7 +69,10 @@ export class Session {
         if (connected) failures = 0;
         this.#on.connection(OBSTACLES[status] ?? "Reconnecting…");
         await new Promise((resolve) => {
-          setTimeout(resolve, 1000 * (seconds || Math.min(2 ** failures / 4, LONGEST_RETRY_SECONDS) * (0.5 + Math.random())));
+          setTimeout(
+            resolve,
+            1000 * (seconds || Math.min(2 ** failures / 4, LONGEST_RETRY_SECONDS) * (0.5 + Math.random())),
+          );
           this.#nudges.addEventListener("nudge", resolve, { once: true });
         });
       }
@@ -110,7 +117,11 @@ export class Session {
 
   #remove(id) {
     const input = outbox().find((one) => one.id === id);
-    if (input) save("outbox", outbox().filter((one) => one.id !== id));
+    if (input)
+      save(
+        "outbox",
+        outbox().filter((one) => one.id !== id),
+      );
     return input;
   }
 

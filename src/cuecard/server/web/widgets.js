@@ -34,13 +34,18 @@ function checkboxes(items, ticked, least = 0, most = items.length) {
   const chosen = () => items.filter((_, at) => boxes[at].checked);
   function check() {
     const count = chosen().length;
-    boxes[0]?.setCustomValidity(count < least ? `Choose at least ${least}.` : count > most ? `Choose at most ${most}.` : "");
+    boxes[0]?.setCustomValidity(
+      count < least ? `Choose at least ${least}.` : count > most ? `Choose at most ${most}.` : "",
+    );
   }
   check();
   return { nodes: items.map((item, at) => el("label.option", {}, boxes[at], face(item))), chosen };
 }
 
-const face = ({ title, subtitle, image_url }) => [picture(image_url), el("span", {}, title, subtitle && el("small", {}, subtitle))];
+const face = ({ title, subtitle, image_url }) => [
+  picture(image_url),
+  el("span", {}, title, subtitle && el("small", {}, subtitle)),
+];
 
 function item_picker(config, answer) {
   const items = listed(config.items)
@@ -61,10 +66,18 @@ function field(schema, ui = {}, name = "", required = false, value = schema.defa
   const words = (text) => (text ? [`${title}: ${text}`] : []);
   const group = (nodes) => el("fieldset", {}, title && el("legend", {}, title), nodes);
   if (properties) {
-    const names = [...new Set([...listed(ui["ui:order"]), ...Object.keys(properties)])].filter((key) => properties[key]);
-    const parts = names.map((key) => field(properties[key], ui[key], key, schema.required?.includes(key), value?.[key]));
+    const names = [...new Set([...listed(ui["ui:order"]), ...Object.keys(properties)])].filter(
+      (key) => properties[key],
+    );
+    const parts = names.map((key) =>
+      field(properties[key], ui[key], key, schema.required?.includes(key), value?.[key]),
+    );
     const read = () => Object.fromEntries(names.map((key, at) => [key, parts[at].read()]));
-    return { node: group(parts.map((part) => part.node)), read, summary: () => parts.flatMap((part) => part.summary()) };
+    return {
+      node: group(parts.map((part) => part.node)),
+      read,
+      summary: () => parts.flatMap((part) => part.summary()),
+    };
   }
   if (schema.items?.enum) {
     const items = schema.items.enum.map((one) => ({ title: one, value: one }));
@@ -77,11 +90,22 @@ function field(schema, ui = {}, name = "", required = false, value = schema.defa
     return { node: nodes, read: () => chosen().length > 0, summary: () => words(chosen().length ? "yes" : "no") };
   }
   const [widget, numeric] = [ui["ui:widget"], type === "number" || type === "integer"];
-  const common = { required, placeholder: ui["ui:placeholder"], minlength: schema.minLength, maxlength: schema.maxLength };
-  const typed = (text) => ([type, schema.items?.type].some((one) => one === "number" || one === "integer") ? +text : text);
+  const common = {
+    required,
+    placeholder: ui["ui:placeholder"],
+    minlength: schema.minLength,
+    maxlength: schema.maxLength,
+  };
+  const typed = (text) =>
+    [type, schema.items?.type].some((one) => one === "number" || one === "integer") ? +text : text;
   let input, parsed;
   if (schema.enum) {
-    input = el("select", { required }, el("option"), schema.enum.map((one) => el("option", {}, String(one))));
+    input = el(
+      "select",
+      { required },
+      el("option"),
+      schema.enum.map((one) => el("option", {}, String(one))),
+    );
     parsed = () => schema.enum[input.selectedIndex - 1];
   } else if (type === "array") {
     input = el("textarea", { ...common, placeholder: "One on each line" });
@@ -128,7 +152,11 @@ function location(config, answer) {
   return form(
     config,
     () => give({ lat: lat.valueAsNumber, lon: lon.valueAsNumber }),
-    button("button.option", () => locate().then(give, (error) => refused.replaceChildren(error.message)), "Use my location"),
+    button(
+      "button.option",
+      () => locate().then(give, (error) => refused.replaceChildren(error.message)),
+      "Use my location",
+    ),
     refused,
     el("div.pair", {}, labelled("Latitude", lat), labelled("Longitude", lon)),
   );
@@ -140,7 +168,11 @@ function wait({ wait_time, description, button: stop }, answer, { id, since }) {
   // Each open tab reports the timeout, so they share one id.
   if (wait_time != null) setTimeout(() => bar.isConnected && answer("", { timeout: true }, `timeout-${id}`), left);
   const title = stop?.title ?? stop;
-  return [el("p", {}, description), bar, stop && button("button.option", () => answer(title, { event: stop.event ?? title }), title)];
+  return [
+    el("p", {}, description),
+    bar,
+    stop && button("button.option", () => answer(title, { event: stop.event ?? title }), title),
+  ];
 }
 
 const closed = ({ description, button: one }, _, { send }) => [

@@ -19,12 +19,17 @@ function draw(id, data, render) {
 }
 
 const problems = (all) => [
-  all.some(({ severity }) => severity === "error") && el("strong", {}, "Not reloaded. The last good version keeps running."),
+  all.some(({ severity }) => severity === "error") &&
+    el("strong", {}, "Not reloaded. The last good version keeps running."),
   all.map(({ severity, text }) => el(`pre.${severity}`, {}, text)),
 ];
 
 const floor = ({ holder, detail, failure }) => [
-  el("div.seats", {}, Object.entries(FLOORS).map(([key, name]) => el(`span.${key}`, { "aria-current": key === holder && "true" }, name))),
+  el(
+    "div.seats",
+    {},
+    Object.entries(FLOORS).map(([key, name]) => el(`span.${key}`, { "aria-current": key === holder && "true" }, name)),
+  ),
   el("p", {}, detail),
   failure && el("pre.error", {}, failure),
 ];
@@ -33,15 +38,27 @@ const stack = (frames) =>
   frames.map(({ kind, name, file, line, first, source }, depth) => {
     const heading = [el("span.kind", {}, kind), el("b", {}, name)];
     if (!source) return el(`div.frame.${kind}`, {}, heading);
-    const lines = source.map((text, at) => el(first + at === line ? "mark" : "span", { "data-line": first + at }, text));
+    const lines = source.map((text, at) =>
+      el(first + at === line ? "mark" : "span", { "data-line": first + at }, text),
+    );
     const summary = el("summary.frame", {}, heading, el("small", {}, `${file}:${line}`));
-    return el("details", { open: depth === frames.findIndex((frame) => frame.source) }, summary, el("pre.source", {}, lines));
+    return el(
+      "details",
+      { open: depth === frames.findIndex((frame) => frame.source) },
+      summary,
+      el("pre.source", {}, lines),
+    );
   });
 
 function value(data) {
   const text = JSON.stringify(data);
   if (text.length <= SHORT_VALUE || typeof data === "string") return el(`code.${typeof data}`, {}, text);
-  return el("details", {}, el("summary", {}, el("code", {}, text.slice(0, 200))), el("pre", {}, JSON.stringify(data, null, 2)));
+  return el(
+    "details",
+    {},
+    el("summary", {}, el("code", {}, text.slice(0, 200))),
+    el("pre", {}, JSON.stringify(data, null, 2)),
+  );
 }
 
 const variables = (all) =>
@@ -50,7 +67,17 @@ const variables = (all) =>
 const count = (number) => number.toLocaleString("en");
 const time = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`);
 const said = ({ role, text, calls }) =>
-  el("div.said", {}, el("span.kind", {}, role), el("div", {}, el("p", {}, text), calls.map((call) => el("code.call", {}, call))));
+  el(
+    "div.said",
+    {},
+    el("span.kind", {}, role),
+    el(
+      "div",
+      {},
+      el("p", {}, text),
+      calls.map((call) => el("code.call", {}, call)),
+    ),
+  );
 
 function request({ model, messages, omitted, tools, reply, error, usage, seconds }) {
   const tokens = usage ? `${count(usage.prompt_tokens)} in · ${count(usage.completion_tokens)} out · ` : "";
@@ -92,6 +119,7 @@ async function refresh() {
 }
 
 for (;;) {
-  if (!document.hidden) await refresh().catch(({ message }) => draw("program", `No answer from the server: ${message}`, (text) => text));
+  if (!document.hidden)
+    await refresh().catch(({ message }) => draw("program", `No answer from the server: ${message}`, (text) => text));
   await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
 }
