@@ -178,6 +178,14 @@ class TestEditing:
         assert len(given) == 1
         assert [message.text for message in model.requests[0].messages] == ["Rules", "Earlier", "Now"]
 
+    def test_a_list_saved_before_set_messages_can_be_put_back(self):
+        agent = Agent(ScriptedModel("One"))
+        agent.trigger("1")
+        saved = agent.get_messages()
+        agent.set_messages([])
+        agent.set_messages(saved)
+        assert [message.content for message in agent.messages] == ["1", "One"]
+
     def test_a_system_message_of_the_callers_stays(self):
         model = ScriptedModel("Ok", "Ok")
         agent = Agent(model, system_prompt="Ours")

@@ -147,6 +147,18 @@ class TestApproval:
         agent.resume()
         assert (bank.paid, len(agent.pending)) == ([1], 1)
 
+    @pytest.mark.parametrize(
+        "edit", [list.clear, lambda messages: messages[-1].tool_calls[0].function.arguments.update(amount=99)]
+    )
+    def test_an_approval_does_not_outlive_an_edit_of_its_call(self, bank, edit):
+        agent = Agent(ScriptedModel(call("pay", amount=1), "Hello"), tools=bank)
+        agent.trigger("Pay")
+        agent.approve(agent.pending[0].id)
+        edit(agent.messages)
+        with pytest.raises(UsageError, match="no unfinished turn"):
+            agent.resume()
+        assert (agent.trigger("Hi").content, bank.paid) == ("Hello", [])
+
     def test_bad_arguments_go_back_to_the_model_and_not_to_a_person(self, bank):
         agent = Agent(ScriptedModel(call("pay", amount="lots"), "Sorry"), tools=bank)
         assert (agent.trigger("Pay").content, agent.pending) == ("Sorry", [])

@@ -114,6 +114,13 @@ def test_the_deadline_covers_a_stream_that_has_begun(provider):
     never.set()
 
 
+def test_an_answer_that_falls_silent_is_given_up(provider):
+    provider.script(Raw([chunk(content="Hi"), never := threading.Event()]))
+    with pytest.raises(ProviderTimeoutError, match=r"fell silent for 0\.1 s"):
+        ask(client_of(provider), events=[], stall=0.1)
+    never.set()
+
+
 @pytest.mark.parametrize("waiting", [False, True])
 def test_cancelling_ends_a_request_or_its_wait(provider, waiting):
     provider.script(Raw([chunk(content="Hi"), DROP if waiting else (never := threading.Event())]))

@@ -53,6 +53,9 @@ class Agent:
     conversation is kept there under `conversation_id`, and any process can go on with it.
     """
 
+    stall_timeout: float | None = None
+    """Seconds of silence after which a streamed answer that has begun is given up."""
+
     def __init__(
         self,
         client: Any,
@@ -149,10 +152,7 @@ class Agent:
     @property
     def messages(self) -> list[Record]:
         """The history, live: it grows with each turn, and the next turn takes up any edit."""
-        self._refresh()
-        self._editable = self._editable or Editable()
-        self._editable.show(self._history)
-        return self._editable.records
+        return self._view().records
 
     @messages.setter
     def messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
@@ -164,7 +164,7 @@ class Agent:
     def set_messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
         """Replace the history with a copy of these messages."""
         copied = [Message.from_record(message).to_record() for message in messages]
-        self.messages[:] = copied
+        self._view().records = copied
         if not self._busy:
             blocking.run(self._save())
 
@@ -231,9 +231,8 @@ class Agent:
             raise
 
     async def _save(self) -> None:
-        async with self._writing() as loop:
-            if not loop.history.unanswered():  # an unfinished turn went with the history that it belonged to
-                loop.progress.turn = None
+        async with self._writing():
+            pass
 
     @asynccontextmanager
     async def _writing(self) -> AsyncIterator[Loop]:
@@ -246,7 +245,10 @@ class Agent:
                 if journal:
                     self._journal = journal
                     await self._load(journal)
+                ending = self._history.messages[-1:], self._history.unanswered()
                 self._take_edits()
+                if ending != (self._history.messages[-1:], self._history.unanswered()):
+                    self._state.progress.turn = None  # what was approved, or is to be resumed, is no longer there
                 yield self.loop(self._history, self._state.progress, self._commit)
                 await self._commit()
             finally:
@@ -256,7 +258,7 @@ class Agent:
         """The loop with this agent's model, tools and settings, over any conversation."""
         system = [Message("system", self.system_prompt)] if self.system_prompt else []
         timeout = self.request_timeout if self.request_timeout and self.request_timeout > 0 else None
-        request = Request(self.model, system, extra_body=self.extra_body, timeout=timeout)
+        request = Request(self.model, system, extra_body=self.extra_body, timeout=timeout, stall=self.stall_timeout)
         budget = int(max(self.max_tokens, 0) * self.compaction_threshold / 100)
         model = as_model(self.client) if self.client is not None else _NoModel()
         return Loop(model, request, self._tools(), history, progress, commit, budget=budget)
@@ -273,6 +275,12 @@ class Agent:
         if self._journal:
             await self._journal.commit(self._state)
 
+    def _view(self) -> Editable:
+        self._refresh()
+        self._editable = self._editable or Editable()
+        self._editable.show(self._history)
+        return self._editable
+
     def _take_edits(self) -> None:
         if self._editable:
             first = self._history.messages[:1]
@@ -288,7 +296,6 @@ class Agent:
 
     def _refresh(self) -> None:
         """See what other writers have stored."""
-
         if self._database and not self._busy:
             with self._database.transaction(write=False) as connection:
                 row = find(connection, str(self.conversation_id))

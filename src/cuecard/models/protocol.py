@@ -26,6 +26,8 @@ class Request(Struct):
     extra_body: Mapping[str, Any] | None = None
     timeout: float | None = None
     """Seconds for the whole request, retries included."""
+    stall: float | None = None
+    """Seconds of silence after which a streamed answer that has begun is given up."""
 
 
 class Reply(Struct):

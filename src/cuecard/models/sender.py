@@ -66,7 +66,7 @@ class Sender:
                 while True:
                     exchange = (kind or FORMATS[tried[-1].api])(tried[-1], listener)
                     try:
-                        await self._endpoint(exchange.path).send(exchange.encode(request), exchange)
+                        await self._endpoint(exchange.path).send(exchange.encode(request), exchange, request.stall)
                         result = accept(exchange)
                     except Failure as caught:
                         failure = caught  # it may quote the key, so it must not become the context of an error

@@ -18,7 +18,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from cuecard.errors import UsageError
+from cuecard.errors import ProviderTimeoutError, UsageError
 from cuecard.models.exchange import Exchange
 from cuecard.models.failures import Failure, refusal
 
@@ -93,7 +93,7 @@ class Endpoint:
         if base.scheme == "https" and (bundle := next(filter(None, bundles), None)):
             self._options["ssl"] = _trusting(bundle)
 
-    async def send(self, body: bytes | None, exchange: Exchange) -> None:
+    async def send(self, body: bytes | None, exchange: Exchange, stall: float | None) -> None:
         """Make a request and hand its reply to `exchange`, or raise `Failure`."""
         try:
             async with await self._open(body) as response:
@@ -106,7 +106,7 @@ class Endpoint:
                     raise refusal(await _read(response), response.status, response.headers)
                 kind = response.headers.get("content-type", "")
                 if "event-stream" in kind or (exchange.streaming and not re.search("json|html", kind)):
-                    await _read_events(response, exchange)
+                    await _read_events(response, exchange, stall)
                 else:
                     exchange.read_body(await _read(response))
         except aiohttp.ClientSSLError as error:
@@ -148,10 +148,22 @@ async def _read(response: aiohttp.ClientResponse) -> bytes:
     return b"".join(pieces)
 
 
-async def _read_events(response: aiohttp.ClientResponse, exchange: Exchange) -> None:
+async def _read_within(response: aiohttp.ClientResponse, seconds: float) -> bytes:
+    try:
+        return await asyncio.wait_for(response.content.readany(), seconds)
+    except TimeoutError:
+        raise Failure(f"fell silent for {seconds:g} s in the middle of its reply", ProviderTimeoutError) from None
+
+
+async def _read_events(response: aiohttp.ClientResponse, exchange: Exchange, stall: float | None) -> None:
     events, size = EventStream(), 0
     try:
-        while not exchange.ended and (piece := await response.content.readany()):
+        while not exchange.ended:
+            watched = stall and (exchange.texts or exchange.calls)  # before that, a model may be thinking in silence
+            if not (
+                piece := await (_read_within(response, stall) if stall and watched else response.content.readany())
+            ):
+                break
             size = _bounded(size + len(piece))
             for data in events.feed(piece):
                 exchange.read_event(data)
@@ -161,9 +173,7 @@ async def _read_events(response: aiohttp.ClientResponse, exchange: Exchange) -> 
         if not exchange.reason:  # after the finish reason, only the usage is lost
             raise
     if exchange.ended and not response.content.at_eof():
-        with suppress(
-            TimeoutError, aiohttp.ClientError
-        ):  # reaching the end saves the connection, but is not worth much
+        with suppress(TimeoutError, aiohttp.ClientError):  # reaching the end saves the connection, if it comes soon
             async with asyncio.timeout(0.1):
                 await response.content.readany()
 

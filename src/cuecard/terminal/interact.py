@@ -11,6 +11,7 @@ from cuecard.terminal.console import Command, Console, shared
 from cuecard.terminal.text import excerpt
 
 MAX_ROUNDS = 25
+STALL_SECONDS = 60
 
 
 class InteractiveAgent(Agent):
@@ -33,6 +34,7 @@ class Session:
     ) -> None:
         self._agent, self._console, self._on_failure, self._max_rounds = agent, console, on_failure, max_rounds
         self._title = console.view.status[0] or title
+        agent.stall_timeout = agent.stall_timeout or STALL_SECONDS
 
     async def run(self) -> None:
         agent, console = self._agent, self._console

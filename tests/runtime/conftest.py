@@ -1,3 +1,0 @@
-from tests.support.bots import play
-
-__all__ = ["play"]
