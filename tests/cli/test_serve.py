@@ -69,7 +69,7 @@ def test_an_agent_factory_is_served_from_a_store_of_its_own(tmp_path):
     )
     with Served("shop:make", cwd=tmp_path, env={"XDG_DATA_HOME": str(tmp_path), "HOME": str(tmp_path)}) as server:
         assert texts(server.http.post(f"{start(server)}/messages", json={"text": "Open?"})) == ["Yes."]
-    assert list(tmp_path.rglob("served-shop.make.db"))
+    assert list(tmp_path.rglob("shop-make-*.db"))
 
 
 def test_a_turn_that_a_crash_cut_off_is_finished_at_the_next_start(serve, provider):
@@ -96,7 +96,7 @@ def test_a_shutdown_finishes_the_running_turn_and_then_ends_the_streams(serve, p
             release.set()
             assert texts(reply.result()) == ["Done."]
             assert list(events(stream))[-1] == ("status", {"state": "idle"})
-        server.process.wait(60)
+        assert server.process.wait(60) == 0
         assert "Traceback" not in server.log
 
 

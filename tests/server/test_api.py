@@ -231,6 +231,7 @@ def test_the_model_streams_only_when_watched(serve):
         site.send("Well?")
         assert up_to(stream, "idle") == ["Well?", ("text", "Er"), ("reset", None), ("text", "Yes."), "Yes."]
     assert model.streamed == (False, True)
+    until(lambda: model.script("So.") and site.send("And now?").is_success and not model.streamed[-1])
 
 
 def test_a_quiet_stream_is_kept_alive(serve, monkeypatch):

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import os
 import pkgutil
 import re
+import signal
 import socket
 import sys
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,6 +63,7 @@ def command(
         names = allow_host or (() if local else ("*",))
         app = create_app(served, key=key, public=public, allow_hosts=names, dev=dev, watch=bot)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn passes it on, and the host has yet to close
         click.echo(f"Serving on {url}" + (f", with the inspector at {url}inspector/" if dev else ""), err=True)
         _run(app, listener, access_log)
 
@@ -71,8 +75,8 @@ def load_host(target: str, model: str | None, base_url: str | None, db: str | No
 
     factory = re.fullmatch(r"[\w.]+:[\w.]+", target) and not Path(target).exists()
     if not (db := db or (None if factory else read_settings(target, os.environ, strict=False).db)):
-        name = target.replace(":", ".") if factory else Path(target).resolve().stem
-        db = str(options.default_store().with_name(f"served-{name}.db"))
+        place = Path(re.sub("[.:]", "-", target) if factory else target).resolve()
+        db = str(options.default_store().with_name(f"{place.stem}-{zlib.crc32(bytes(place)):08x}.db"))
         click.echo(f"Conversations are stored in {db}", err=True)
     if not factory:
         options.start_model(bot := options.load_bot(target, model, base_url, db))
@@ -86,9 +90,11 @@ def load_host(target: str, model: str | None, base_url: str | None, db: str | No
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise UsageError(f"cannot listen on {host}:{port}: {error.strerror}; try another --port or --host") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets of its own making
+    return listener
 
 
 def _run(app: App, listener: socket.socket, access_log: bool) -> None:
@@ -99,7 +105,9 @@ def _run(app: App, listener: socket.socket, access_log: bool) -> None:
             """Uvicorn waits for open responses before it tells the app, and event streams never end by themselves."""
             for server in self.servers:
                 server.close()
-            await app.stop()
+            stopping = asyncio.create_task(app.stop())
+            while not (stopping.done() or self.force_exit):  # a second Ctrl-C sets that
+                await asyncio.wait([stopping], timeout=0.1)
             await super().shutdown(sockets)
 
     logging.getLogger("uvicorn.access").setLevel(logging.INFO)

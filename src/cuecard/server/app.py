@@ -93,11 +93,8 @@ class App:
                 started, message = True, {**message, "headers": headers}
             await send(message)
 
-        scope = {
-            **scope,
-            "app": self,
-            "starlette.exception_handlers": ({}, {}),
-        }  # errors come here, not to an outer app
+        # Errors must come here, and not to the handlers of an outer app.
+        scope = {**scope, "app": self, "starlette.exception_handlers": ({}, {})}
         try:
             self._admit(scope)
             await self._router(scope, receive, send_headed)
