@@ -22,7 +22,7 @@ def few_steps(monkeypatch):
         ("x[10_000_000] = 1", "the limit is 10,000,000"),
         ('x = "ab"; repeat 30 do x = x + x end', "the limit is 10,000,000"),
         ('x = 1..4000; repeat 12 do x = [x, x] end; ask "?"', "`x` cannot be kept"),
-        ('repeat 5000 do x = [x] end; ask "?"', "nested more than 100 levels"),
+        ("repeat 5000 do x = [x] end", "nested more than 100 levels"),
         ("x = 2; repeat 20 do x = x * x end", "too large to be a number"),
         ('repeat 9 do x = x + "aaaa" end; extract_entity(x + "!", "/(a|a?)+(?=b)\\\\1/")', "regex"),
     ],

@@ -62,6 +62,7 @@ def execute(machine: Machine, frame: Frame) -> None:
 
 
 def _store(machine: Machine, step: Store) -> None:
+    machine.assigned[step.name] = step.place
     keys, node = [evaluate(key, machine) for key in step.keys] if step.keys else (), step.value
     if type(node) is not Binary or node.operator not in ("+", "++"):
         return machine.assign(step.name, keys, evaluate(node, machine))

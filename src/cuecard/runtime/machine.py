@@ -73,6 +73,8 @@ class Machine:
         self.effects: list[Effect] = []
         self.result: Value = None
         """What the entry that ended last gives to the one below: a value, or for a task tool a `Fault`."""
+        self.assigned: dict[str, Place] = {}
+        """Where each variable was last set."""
         self._measured: Variables = {}
         self._deadline = math.inf
         self.enter(Frame(""), None)
@@ -115,7 +117,9 @@ class Machine:
                         measure(value)
                     except Fault as fault:
                         scope[name] = None
-                        raise Fault(f"`{name}` cannot be kept: {fault}") from None
+                        refusal = Fault(f"`{name}` cannot be kept: {fault}")
+                        refusal.place = self.assigned.get(name)
+                        raise refusal from None
                     self._measured[name] = value
 
     def evaluate(self, routine: Routine, locals: Variables | None = None) -> Value:
@@ -250,7 +254,7 @@ class Machine:
         return (0, handler) if handler else None
 
     def _unwind(self, fault: Fault) -> None:
-        place = fault.place or self.place
+        place = fault.place or self.place or (self.routine.place if self.routine else None)
         report = f"{place}: {fault}" if place else str(fault)
         self.describe_error(str(fault), place)
         try:

@@ -40,6 +40,10 @@ def _unrepeatable(driver: Driver, entry: Requesting) -> str | None:
     return None
 
 
+async def _http(driver: Driver, request: Value) -> Value:
+    return await driver.bot.fetch(http.prepare(request["method"], request["url"], request["options"]))
+
+
 async def _python(driver: Driver, request: Value) -> Value:
     call = ToolCall("", request["name"], text(request["arguments"]))
     try:
@@ -68,7 +72,7 @@ async def _kv(driver: Driver, query: Value) -> Value:
 
 
 _SERVICES: dict[str, Callable[[Driver, Value], Awaitable[Value]]] = {
-    "http": lambda driver, asked: driver.bot.fetch(http.prepare(asked["method"], asked["url"], asked["options"])),
+    "http": _http,
     "python": _python,
     "kv": _kv,
     "compact": lambda driver, _: compact_transcript(driver),

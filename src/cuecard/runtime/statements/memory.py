@@ -28,6 +28,7 @@ def decoded(machine: Machine, stored: bytes | str) -> Value:
 def remember(machine: Machine, path: list[Value]) -> None:
     """A path into a list stands for the whole list, whose items have no lasting names."""
     value, names = machine.variable(path[0]), path[:1]
+    measure(value)  # the whole, which every later conversation must be able to hold
     for key in path[1:]:
         if isinstance(value, list):
             break
