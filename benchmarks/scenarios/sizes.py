@@ -42,7 +42,6 @@ async def records(job, count):
 async def mcp_call(job, size, calls):
     """A call that sends and gets back `size` bytes, as an agent makes it and as the SDK's own client does."""
     import mcp
-
     from cuecard.mcp import Client
 
     args, text, costs = ["-m", "benchmarks.scenarios.mcp_server"], "x" * size, []
