@@ -279,7 +279,7 @@ def test_by_keyboard_alone(chat, page):
     expect(chat.box).to_be_focused()
     keyboard.type("leave")
     keyboard.press("Enter")
-    expect(chat.offers).to_have_text("YesNo")
+    expect(chat.offers.get_by_role("button")).to_have_text(["Yes", "No"])
     for key in ("Shift+Tab", "Enter"):
         keyboard.press(key)
     chat.bot("Good.")
@@ -288,7 +288,7 @@ def test_by_keyboard_alone(chat, page):
         keyboard.press(key)
     chat.bot("a\nb")
     keyboard.type("leave\n")
-    expect(chat.offers).to_have_text("YesNo")
+    expect(chat.offers.get_by_role("button")).to_have_text(["Yes", "No"])
     for key in ("Shift+Tab", "Shift+Tab", "Space"):
         keyboard.press(key)
     expect(page.get_by_role("button", name="Start again")).to_be_focused()
