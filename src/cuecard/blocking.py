@@ -110,20 +110,25 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
 
 async def stream_async(producer: Producer[E, object]) -> AsyncGenerator[E, None]:
     """Yield a producer's events. Leaving early cancels it, and waits for it to clean up."""
-    events, arrived = deque[E](), asyncio.Event()
+    loop, events = asyncio.get_running_loop(), deque[E]()
+    news = loop.create_future()
+
+    def wake(_: object = None) -> None:
+        if not news.done():
+            news.set_result(None)
 
     def emit(event: E) -> None:
         events.append(event)
-        arrived.set()
+        wake()
 
-    task = asyncio.create_task(producer(emit))
-    task.add_done_callback(lambda _: arrived.set())
+    task = loop.create_task(producer(emit))
+    task.add_done_callback(wake)
     try:
         while events or not task.done():
-            await arrived.wait()
-            arrived.clear()
-            while events:
+            if events:
                 yield events.popleft()
+            else:
+                await (news := loop.create_future())
         task.result()
     finally:
         if task.cancel():

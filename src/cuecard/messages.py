@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Hashable, Mapping, Set
-from functools import cached_property
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
+from propcache.api import cached_property  # the standard one takes a lock, up to Python 3.11
 
 from cuecard.errors import UsageError
 from cuecard.records import Record, recorded
@@ -105,7 +105,7 @@ class Message(Sendable, frozen=True, omit_defaults=True):
     @cached_property
     def tokens(self) -> int:
         images = 0 if isinstance(self.content, str) else sum("text" not in part for part in self.content)
-        calls = sum(count_tokens(call.name) + count_tokens(call.arguments) for call in self.calls)
+        calls = sum([count_tokens(call.name) + count_tokens(call.arguments) for call in self.calls])
         return 3 + count_tokens(self.role) + count_tokens(self.text) + images * IMAGE_TOKENS + calls
 
     def to_record(self) -> Record:

@@ -7,7 +7,7 @@ import inspect
 import logging
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec import Struct
@@ -30,7 +30,7 @@ class Parts(list[dict[str, Any]]):
     """A result that is more than text: a list of `text` and `image_url` parts."""
 
 
-class Tool(Struct, frozen=True):
+class Tool(Struct, frozen=True, dict=True):
     spec: ToolSpec
     handler: Callable[[Record], Any] | None
     """Takes the arguments; plain or `async`. Without one, the loop waits for its owner to deliver the result."""
@@ -40,7 +40,7 @@ class Tool(Struct, frozen=True):
     validate: Callable[[Record], object] | None = None
     """Raises `ValueError` for bad arguments. It spares a call that will wait from waiting in vain."""
 
-    @property
+    @cached_property
     def is_async(self) -> bool:
         return is_async(self.handler)
 

@@ -74,6 +74,7 @@ class Chunk(Struct, gc=False):
 
 
 _decode = msgspec.json.Decoder(Chunk).decode
+_CALL_FIELDS = {"type", *_Call.__struct_fields__}
 
 
 class ChatCompletions(Exchange):
@@ -203,9 +204,7 @@ class ChatCompletions(Exchange):
         self._slots[delta.index] = self._slots[None] = slot
         call = self.calls[slot]
         call.id, call.name = call.id or given_id, call.name or function.name or ""
-        call.extra |= {
-            key: value for key, value in fields.items() if value and key not in ("type", *_Call.__struct_fields__)
-        }
+        call.extra |= {key: value for key, value in fields.items() if value and key not in _CALL_FIELDS}
         self.add_arguments(slot, piece)
 
     def _slot(self, index: int | None, given_id: str, name: str | None, piece: str, first: bool) -> int | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from hashlib import sha256
 from typing import Any, TypeVar
 from zlib import crc32
@@ -98,7 +97,7 @@ class Exchange:
         """What has to go back with this reply in later requests."""
         raise NotImplementedError
 
-    @cached_property
+    @property
     def origin(self) -> str:
         return f"{self.provider.origin}/{self.path}"
 
@@ -127,12 +126,8 @@ class Exchange:
         return [item | next(rest, {}) if item.get("type") == call_type else item for item in data["items"]]
 
     def cached(self, items: Iterable[S], encode: Callable[[S], bytes], variant: str = "") -> list[bytes]:
-        key = self._cache_key + variant
+        key = sys.intern(self.provider.dialect + self.path + variant)
         return [item.encoded.get(key) or item.encoded.setdefault(key, encode(item)) for item in items]
-
-    @cached_property
-    def _cache_key(self) -> str:
-        return sys.intern(f"{self.origin} {self.provider.call_id} {self.provider.echo} {self.provider.placeholder}")
 
     def call_id(self, given: str) -> str:
         return given if re.fullmatch(self.provider.call_id, given) else sha256(given.encode()).hexdigest()[:9]

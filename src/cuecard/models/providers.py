@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
@@ -16,7 +17,7 @@ OPENAI, CLAUDE, GEMINI, MISTRAL, GROK, ZAI, OLLAMA = "openai", "claude", "gemini
 Api: TypeAlias = Literal["chat", "responses", "messages"]
 
 
-class Provider(Struct, frozen=True):
+class Provider(Struct, frozen=True, dict=True):
     """What a provider demands. The defaults suit any server that speaks Chat Completions."""
 
     url: str = ""
@@ -47,6 +48,11 @@ class Provider(Struct, frozen=True):
     """Whether to ask for prompt caching, where it must be asked for."""
     origin: str = ""
     """The address that serves it, to which its reasoning belongs."""
+
+    @cached_property
+    def dialect(self) -> str:
+        """All that decides how a message is encoded for it."""
+        return f"{self.origin} {self.call_id} {self.echo} {self.placeholder} "
 
 
 _PLAIN: dict[str, Any] = {"call_id": "[A-Za-z0-9_-]{1,40}", "plain_names": True}

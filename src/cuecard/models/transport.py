@@ -160,9 +160,8 @@ async def _read_events(response: aiohttp.ClientResponse, exchange: Exchange, sta
     try:
         while not exchange.ended:
             watched = stall and (exchange.texts or exchange.calls)  # before that, a model may be thinking in silence
-            if not (
-                piece := await (_read_within(response, stall) if stall and watched else response.content.readany())
-            ):
+            piece = await (_read_within(response, stall) if stall and watched else response.content.readany())
+            if not piece:
                 break
             size = _bounded(size + len(piece))
             for data in events.feed(piece):
