@@ -36,13 +36,13 @@ def load(tmp_path):
 
 
 def transcript(chat, inputs, *, restarting=False):
-    """Each input's actions and failure, which must have a place."""
+    """Each input's actions, and the variables and failure that it left. A failure must have a place."""
     lines = []
     for method, *arguments in [("start",), *inputs]:
         getattr(chat.restart() if restarting else chat, method)(*arguments)
-        failure = chat.failure
-        assert re.match(r"main\.bubble:\d+:\d+: |$", failure)
-        lines.append(([{**action, "input": None} for action in chat.actions], failure))
+        status = chat.conversation.status
+        assert re.match(r"main\.bubble:\d+:\d+: |$", status.failure)
+        lines.append(([{**action, "input": None} for action in chat.actions], status.variables, status.failure))
     return lines
 
 

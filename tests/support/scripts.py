@@ -73,6 +73,8 @@ class Writer:
         else:
             dialogs = [f"d{rank}" for rank in range(self.rank + 1, 4)]
             return pick.choice({"V": ["a", "b", "_c"], "D": dialogs, "T": ["t0", "t1"] if talks else ["t1"]}[kind])
+        if kind == "B":  # so that any difference in what ran, or in what was drawn, stays visible
+            shape = "trail = trail + [random(1..99)]\n" + shape
         return re.sub(r"\b[EVBDT]\b", lambda found: self.part(found[0], depth - 1), shape)
 
     def inputs(self, count):
