@@ -1,5 +1,8 @@
+import asyncio
+
 import pytest
 
+from cuecard import Bot
 from cuecard.errors import ProviderError, UsageError
 from cuecard.runtime import machine
 
@@ -29,6 +32,21 @@ def few_steps(monkeypatch):
 )
 def test_a_limit_ends_in_an_error_with_its_place(play, statement, cause):
     play(f"\ndialog main do {statement} end").start().fails(2, cause)
+
+
+def test_a_script_that_computes_lets_other_conversations_go_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "SLICE_SECONDS", -1)
+    script = tmp_path / "count.bubble"
+    script.write_text(
+        'dialog main do\n if message == "long" do repeat 2000 do n = n + 1 end end\n say "#{n || 0}"\nend'
+    )
+    bot = Bot.load(script)
+
+    async def replies():
+        turns = [asyncio.create_task(bot.conversation().send_async(text)) for text in ("long", "short")]
+        return [(await turn)[0].payload.message for turn in asyncio.as_completed(turns)]
+
+    assert asyncio.run(replies()) == ["0", "2000"]
 
 
 def test_scheduled_events_are_limited(play):

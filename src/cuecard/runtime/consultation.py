@@ -61,11 +61,11 @@ class Consultation:
         calls = loop.history.unanswered()
         if calls and entry.purpose == "legacy" and entry.announced != loop.turn.key:
             entry.announced = loop.turn.key
-            with machine.advancing():
+            async with machine.advancing():
                 handoff.announce(machine, _described(calls))
             return
         outcome = await loop.step()
-        with self._driver.advancing():
+        async with self._driver.advancing():
             if isinstance(outcome, Prepared):
                 self._call(loop, outcome)
             elif entry.purpose == "complete":

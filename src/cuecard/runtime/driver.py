@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
@@ -49,7 +49,7 @@ class Driver(Writer):
         await self._upgrade()
         waiting, state = await self._fetch(until), self.machine.state
         if (not state.variables and waiting[0].type == "user_event") if waiting else (start and state.idle):
-            with self.advancing():
+            async with self.advancing():
                 inputs.begin(self.machine)
                 inputs.start_main(self.machine)
         while True:
@@ -60,14 +60,14 @@ class Driver(Writer):
                 continue
             await self._upgrade()
             due = timers.next_timer(machine := self.machine)
-            if inputs.release_early(machine):
+            if await inputs.release_early(machine):
                 continue
             if due is not None and due <= (waiting[0].time if waiting else self.bot.clock()):
-                with self.advancing():
+                async with self.advancing():
                     timers.fire_timer(machine)
             elif waiting:
                 self.journal.row.inputs_handled += 1
-                with self.advancing():
+                async with self.advancing():
                     inputs.receive(machine, waiting.pop(0))
             else:
                 return await self.commit()
@@ -82,7 +82,7 @@ class Driver(Writer):
                 return agent
         return None
 
-    def advancing(self) -> AbstractContextManager[None]:
+    def advancing(self) -> AbstractAsyncContextManager[None]:
         self.machine.time = self.bot.clock()
         return self.machine.advancing()
 
@@ -94,18 +94,18 @@ class Driver(Writer):
                 await self._consultation.step()
             else:
                 result = await services.serve(self, entry)
-                with self.advancing():
+                async with self.advancing():
                     measure(result)
                     self.machine.finish(result)
         except Fault:
-            with self.advancing():
+            async with self.advancing():
                 raise
         except (ProviderError, OutputError) as error:
             # With no handler in the script, an outage should cost nothing: the turn stays as it is, to be tried again.
             lasting = isinstance(error, ContextOverflowError | OutputError)
             if not lasting and not handoff.is_handled(self.machine, entry):
                 raise
-            with self.advancing():
+            async with self.advancing():
                 handoff.model_failed(self.machine, entry, str(error))
 
     async def _fetch(self, until: int) -> list[Input]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cuecard.errors import Fault
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
     from cuecard.runtime.machine import Machine
 
 
-def execute(machine: Machine, frame: Frame) -> None:
-    """Take the frame's steps until it ends, or a call puts something else on top of the stack."""
+def execute(machine: Machine, frame: Frame) -> Iterator[None]:
+    """Take the frame's steps until it ends, or a call puts something else on top. Yields where it can pause."""
     routine = machine.program.routines[frame.routine]
     machine.enter(frame, routine)
     steps, held, index = routine.steps, frame.held, routine.calls[frame.at] + 1 if frame.at else 0
@@ -26,6 +27,7 @@ def execute(machine: Machine, frame: Frame) -> None:
     step = steps[index]
     try:
         machine.spend(1)
+        yield
         while True:  # Much faster than `match`, and every step passes here.
             step, index = steps[index], index + 1
             if type(step) is Store:
@@ -47,6 +49,7 @@ def execute(machine: Machine, frame: Frame) -> None:
                     index = step.to
                     continue
                 machine.spend(1)
+                yield
                 held[step.slot] = [items, done + 1]
                 if step.name:
                     machine.scope(step.name)[step.name] = items[done]

@@ -78,12 +78,12 @@ def _is_early(machine: Machine, seen: int) -> bool:
     return _in_handoff(machine) and isinstance(top := machine.stack[-1], Question) and seen < top.asked
 
 
-def release_early(machine: Machine) -> bool:
+async def release_early(machine: Machine) -> bool:
     """Take up input that had to wait, if there is any: the first for `main`, or a message for a handoff to end."""
     state = machine.state
     if not state.opening and (not state.early or _in_handoff(machine)):
         return False
-    with machine.advancing():
+    async with machine.advancing():
         if state.opening:
             _offer_opening(machine)
         elif state.idle:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
 from random import Random
-from time import thread_time
+from time import monotonic, thread_time
 from typing import Any, TypeVar
 
 from cuecard.errors import Fault, Place
@@ -45,6 +46,8 @@ GRACE_STEPS = 20_000
 """What is left, past that, for `__error__`."""
 MAX_SECONDS = 20
 """Of processor time between two waits, since one step can do much work."""
+SLICE_SECONDS = 0.001
+"""How long a script runs before the other conversations on its event loop get their turn."""
 MAX_STACK = 1000
 GRACE_STACK = 20
 ACTION_STEPS = 1000
@@ -81,21 +84,30 @@ class Machine:
 
     # Running
 
-    @contextmanager
-    def advancing(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def advancing(self) -> AsyncIterator[None]:
         """Let the block change the state, then run until something waits. A `Fault` goes to the script's handler."""
         with self._timed():
             try:
                 yield
             except Fault as fault:
                 self._unwind(fault)
-            while True:
-                try:
-                    while self.stack and not isinstance(self.stack[-1], Wait):
-                        self._move()
-                    return self._measure_variables()
-                except Fault as fault:
-                    self._unwind(fault)
+            resumed = monotonic()
+            for _ in self._run():
+                if monotonic() - resumed > SLICE_SECONDS:
+                    left = self._deadline - thread_time()
+                    await asyncio.sleep(0)
+                    resumed, self._deadline = monotonic(), thread_time() + left
+
+    def _run(self) -> Iterator[None]:
+        """Yields at each step."""
+        while True:
+            try:
+                while self.stack and not isinstance(self.stack[-1], Wait):
+                    yield from self._move()
+                return self._measure_variables()
+            except Fault as fault:
+                self._unwind(fault)
 
     @contextmanager
     def _timed(self) -> Iterator[None]:
@@ -131,7 +143,8 @@ class Machine:
                 while len(self.stack) > floor:
                     if not isinstance(self.stack[-1], Frame):
                         raise Fault("a guard, an option or a constant cannot wait; do this in a dialog or a task")
-                    self._move()
+                    for _ in self._move():
+                        pass
             return self.result
         except Fault as fault:
             fault.place = fault.place or self.place
@@ -141,10 +154,10 @@ class Machine:
             self.enter(*caller)
             self.result = result
 
-    def _move(self) -> None:
+    def _move(self) -> Iterator[None]:
         try:
             if isinstance(top := self.stack[-1], Frame):
-                execute(self, top)
+                yield from execute(self, top)
             else:
                 assert isinstance(top, Stage)
                 STAGES[type(top)](self, self.stack.pop())
