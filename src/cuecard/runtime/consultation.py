@@ -169,10 +169,12 @@ class Consultation:
             declared = [other for other_kind, other in program.declarations if other_kind == kind]
             hint = did_you_mean(name, declared) or f"; add `declare {kind} {name}, description: ...`"
             raise Fault(f"the prompt's tool `{name}` is not a declared {kind}{hint}")
-        contract = machine.contract(kind, name)
-        schema = contract.schemas.get("in") or Schema({})
-        parameters = {"type": "object", "properties": {}} | schema.json
-        return Tool(ToolSpec(name, contract.description, parameters), None, validate=schema.check)
+        if (kind, name) not in version.offered:
+            contract = machine.contract(kind, name)
+            schema = contract.schemas.get("in") or Schema({})
+            spec = ToolSpec(name, contract.description, {"type": "object", "properties": {}} | schema.json)
+            version.offered[kind, name] = Tool(spec, None, validate=schema.check)
+        return version.offered[kind, name]
 
 
 async def earlier(driver: Driver, *, whole: bool) -> list[Message]:

@@ -145,6 +145,8 @@ def pack(value: Value, secrets: Mapping[str, str]) -> Value:
 
     Each of the `secrets` is stored as its name.
     """
+    if type(value) in _SCALARS and not secrets:
+        return value
     if isinstance(value, dict):
         fields = {key: pack(item, secrets) for key, item in value.items()}
         if isinstance(value, Special):
@@ -164,10 +166,10 @@ def pack(value: Value, secrets: Mapping[str, str]) -> Value:
 
 
 def unpack(stored: Value, secrets: Mapping[str, str]) -> Value:
+    if type(stored) in _SCALARS:
+        return stored
     if isinstance(stored, list):
         return [unpack(item, secrets) for item in stored]
-    if not isinstance(stored, dict):
-        return stored
     match stored.get("$", ("map", stored)):
         case "atom", name:
             return Atom(name)

@@ -35,6 +35,8 @@ class Version:
     constants: dict[tuple[str, str], Value] = field(default_factory=dict)
     """By locale and name."""
     contracts: dict[tuple[str, str], Contract] = field(default_factory=dict)
+    offered: dict[tuple[str, str], Tool] = field(default_factory=dict)
+    """The tasks and dialogs that have been given to a model."""
     mocks: dict[str, Routine] = field(default_factory=dict)
 
     @cached_property
