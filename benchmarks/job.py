@@ -67,6 +67,13 @@ def peak_megabytes(pid="self"):
         return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 
 
+def cpu_of(pid):
+    """The milliseconds that another process's threads have spent."""
+    from pathlib import Path
+
+    return sum(int(one.read_text().split()[0]) for one in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e6
+
+
 def without_loop(coroutine):
     """Run a coroutine that makes only blocking calls."""
     try:

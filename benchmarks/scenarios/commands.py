@@ -8,6 +8,8 @@ import termios
 import time
 from pathlib import Path
 
+from benchmarks.job import cpu_of
+
 CUECARD = [sys.executable, "-m", "cuecard.cli"]
 MAIN = 'dialog main, do: ask "Yes?"\n'
 DIALOG = """
@@ -55,10 +57,6 @@ async def markdown(job, blocks):
             shown += os.read(screen, 4096)
         return shown
 
-    def cpu():
-        threads = Path(f"/proc/{chat.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
-
     def answer(blocks):
         os.write(screen, f"markdown={blocks} pace=1\r".encode())
         shown = until(b"done")
@@ -68,9 +66,9 @@ async def markdown(job, blocks):
     try:
         until(b"\x1b[?2004h")  # it has begun to read keys
         answer(4)
-        before = cpu()
+        before = cpu_of(chat.pid)
         assert answer(blocks).count(b"another") >= blocks // 4
-        return {"cpu": cpu() - before}
+        return {"cpu": cpu_of(chat.pid) - before}
     finally:
         chat.kill()
         chat.wait()

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, closing
 from functools import partial
 from statistics import quantiles
 
-from benchmarks.job import peak_megabytes, timed
+from benchmarks.job import cpu_of, peak_megabytes, timed
 from benchmarks.scenarios.stored import REFUND
 
 SPIN = """
@@ -75,13 +75,15 @@ def _p99(waits):
 
 async def active(job, count, handoffs):
     """`count` conversations, each of which sends its next message as soon as it has the last reply."""
-    async with serving(job, job.driver.server(job)) as (_, visit):
+    async with serving(job, job.driver.server(job)) as (pid, visit):
         await (await visit()).talk(REFUND)
         visitors, before = await asyncio.gather(*(visit() for _ in range(count))), job.requests()
+        idle = cpu_of(pid)
         timing = await timed(asyncio.gather(*(visitor.talk(REFUND * handoffs) for visitor in visitors)))
+        cpu = cpu_of(pid) - idle
     assert job.requests() - before == 2 * count * handoffs
     waits = [wait for waits in timing.value for wait in waits]
-    return {"rate": len(waits) / timing.wall * 1e3, "p99": _p99(waits)}
+    return {"rate": len(waits) / timing.wall * 1e3, "p99": _p99(waits), "cpu": cpu / len(waits)}
 
 
 async def beside_busy(job, steps):
