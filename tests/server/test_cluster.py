@@ -7,9 +7,10 @@ from click.testing import CliRunner
 from cuecard import Bot
 from cuecard.cli import main
 from cuecard.errors import ProviderError
-from cuecard.events import Acted, Text
+from cuecard.events import Acted, Reset, Text
 from cuecard.server.cluster import ClusterDispatcher
 from cuecard.server.dispatch import Standing
+from cuecard.server.relay import Relay
 from cuecard.testing import ScriptedModel
 from tests.support.cluster import chaos
 from tests.support.postgres import empty_store, server_url  # noqa: F401
@@ -70,6 +71,20 @@ def test_a_watcher_sees_a_turn_that_runs_elsewhere_with_its_text_in_batches(load
 
     signals = asyncio.run(talk())
     assert [one.text for one in signals if isinstance(one, Text)] == said(signals) == [answer]
+
+
+def test_the_text_of_a_worker_that_died_is_taken_back(load):
+    (chat := load().conversation("c")).start()
+
+    async def talk():
+        async with watching(load("Whole."), chat.host) as (_, until):
+            (dead := Relay(chat.host.database)).add("c", Text("Half"))
+            await dead.flush()
+            await chat.post_async("user_message", {"text": "Hi"})
+            return await until("idle")
+
+    signals = [one for one in asyncio.run(talk()) if isinstance(one, Text | Reset)]
+    assert signals == [Text("Half"), Reset(), Text("Whole.")]
 
 
 def test_a_failed_turn_is_reported_and_tried_again(load):

@@ -17,6 +17,7 @@ from cuecard.storage.database import open_database
 from cuecard.storage.postgres import Postgres
 from cuecard.testing import ScriptedModel
 from tests.support.postgres import PASSWORD, empty_store, new_database
+from tests.support.serving import until
 
 
 @pytest.fixture
@@ -100,6 +101,39 @@ if child:
     os.wait()
     print(store.get("n"))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == f"100{os.linesep}"
+
+
+def test_a_rollback_takes_effect_when_the_last_newer_process_is_gone(url, tmp_path):
+    def write(version):
+        main = 'dialog main do\n  ask "?"\n  invoke report\n  invoke main\nend\n'
+        (file := tmp_path / "bot.bubble").write_text(f'{main}dialog report, do: say "rollback {version}"')
+        return str(file)
+
+    Bot.load(write(1), store=url).conversation("c").start()
+    code = f"from cuecard import Bot; Bot.load({write(2)!r}, store={url!r}).conversation('c').send('?'); input('\\n')"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as newer:
+        newer.stdout.readline()
+        chat = Bot.load(write(1), store=url).conversation("c")
+        assert chat.send("?")[0].payload.message == "rollback 2"
+        newer.kill()
+    until(lambda: chat.send("?")[0].payload.message == "rollback 1")
+
+
+def test_a_burst_of_jobs_does_not_make_a_fetch_compare_each_with_each(url):
+    def fetch(connection):
+        connection.execute("SELECT procrastinate_fetch_job_v2('{bot}', NULL)")
+        query = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'procrastinate_jobs'"
+        return connection.execute(query).fetchone()[0]
+
+    jobs.create(database := open_database(url))
+    with database.transaction() as connection:
+        jobs.enqueue(connection, "bot", ["first"])
+        connection.execute("ANALYZE procrastinate_jobs")
+        for _ in range(10):  # until the plan is kept
+            fetch(connection)
+        jobs.enqueue(connection, "bot", list(map(str, range(500))))
+        before = fetch(connection)
+        assert fetch(connection) - before < 5 * 500
 
 
 def test_a_copied_store_goes_on_where_it_was(server_url, tmp_path):

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -31,8 +31,6 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from cuecard.errors import StorageError
 from cuecard.storage.database import open_database
-import cuecard.server.app, cuecard.server.cluster
-cuecard.server.app.dispatcher_for = cuecard.server.cluster.ClusterDispatcher  # SHIM
 
 def charge(order: str) -> str:
     """Not idempotent. An order named for a fault waits for it; to be frozen, with its conversation's row locked."""
@@ -89,6 +87,7 @@ class Shop(ExitStack):
         for name, text in {**FILES, "ledger": ""}.items():
             (self.folder / name).write_text(text)
         self.provider = self.enter_context(Provider().script(*[model] * 1_000_000))
+        self.provider.requests = self.provider.model.requests = deque(maxlen=1)
         self.env = {"CUECARD_DB": url, "CUECARD_BASE_URL": self.provider.url, "CUECARD_MODEL": "m"}
 
     def server(self):

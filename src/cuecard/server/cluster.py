@@ -17,6 +17,7 @@ from procrastinate.manager import JobManager
 from psycopg_pool import AsyncConnectionPool
 
 from cuecard.errors import ConflictError, CuecardError, StorageError
+from cuecard.events import Reset
 from cuecard.runtime.host import Host
 from cuecard.server.dispatch import GRACE_SECONDS, LocalDispatcher, Signal, Standing, advance, backoff, log
 from cuecard.server.relay import Relay
@@ -113,11 +114,16 @@ class ClusterDispatcher(LocalDispatcher):
     async def _listen(self) -> None:
         """Whatever was said while this was not listening, a fresh `Standing` makes up for."""
         try:
-            await self._relay.listen(lambda: self._enqueue(list(self._watchers)), self._tell)
+            await self._relay.listen(lambda: self._enqueue(list(self._watchers)), self._hear)
         except psycopg.Error:
             for id in {*self._watchers, *self._drafts}:
-                self._tell(id, Standing("error"))
+                self._hear(id, Standing("error"))
             raise
+
+    def _hear(self, id: str, signal: Signal) -> None:
+        if isinstance(signal, Standing) and signal.state == "busy" and id in self._drafts:  # taken over in mid-reply
+            self._tell(id, Reset())
+        self._tell(id, signal)
 
 
 class _Jobs(JobManager):

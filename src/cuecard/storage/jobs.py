@@ -17,15 +17,17 @@ from cuecard.storage.postgres import Postgres, held_locks
 TASK = "advance"
 SWEPT_AT_ONCE = 1000
 
+# Below, `status::text` and `OFFSET 0` leave the planner no way to a conversation's jobs but our index.
 _JOBS_OF = "procrastinate_jobs WHERE args->>'id' ="
 _ENQUEUE = f"""
-WITH hastened AS (DELETE FROM {_JOBS_OF} ANY($2::text[]) AND status = 'todo' AND lock IS NULL)
+WITH hastened AS (DELETE FROM {_JOBS_OF} ANY($2::text[]) AND status::text = 'todo' AND lock IS NULL)
 SELECT set_config('synchronous_commit', 'off', true), procrastinate_defer_jobs_v1(ARRAY(
     SELECT (
         $1::text, '{TASK}', 0, CASE WHEN $4::float8 = 0 THEN name END, NULL,
         jsonb_build_object('id', name, 'failures', $3::int), CASE WHEN $4 > 0 THEN now() + $4 * interval '1s' END
     )::procrastinate_job_to_defer_v1
-    FROM unnest($2) name WHERE NOT EXISTS (SELECT FROM {_JOBS_OF} name AND status = 'todo' AND lock IS NOT NULL)
+    FROM unnest($2) name
+    WHERE NOT EXISTS (SELECT FROM {_JOBS_OF} name AND status::text = 'todo' AND lock IS NOT NULL OFFSET 0)
 ))"""
 
 
@@ -58,7 +60,7 @@ def sweep(connection: Connection, kind: str, now: float, suspects: Collection[in
         connection.execute("DELETE FROM procrastinate_jobs WHERE id = ANY(?)", (list(stalled),))
     query = (
         "SELECT id FROM conversations c WHERE wake_at <= ? AND kind = ?"
-        f' AND NOT EXISTS (SELECT FROM {_JOBS_OF} c.id COLLATE "default") ORDER BY wake_at LIMIT ?'
+        f' AND NOT EXISTS (SELECT FROM {_JOBS_OF} c.id COLLATE "default" OFFSET 0) ORDER BY wake_at LIMIT ?'
     )
     due = connection.execute(query, (now, kind, SWEPT_AT_ONCE + len(held)))
     if ids := [*stalled.values(), *(id for (id,) in due if lock_number(id) not in held)]:

@@ -30,8 +30,13 @@ CONNECTIONS = 8
 ATTEMPTS = 5
 BATCH_ROWS = 500
 
-# The server ends the session of a process that freezes inside a transaction, and so frees its rows.
-_OPTIONS = "-c search_path=cuecard -c idle_in_transaction_session_timeout=5s -c tcp_user_timeout=5s"
+_OPTIONS = (
+    "-c search_path=cuecard"
+    # The server ends the session of a process that freezes inside a transaction, and so frees its rows.
+    " -c idle_in_transaction_session_timeout=5s -c tcp_user_timeout=5s"
+    # The queue is nearly empty whenever it is analysed. A plan made for that takes seconds to fetch a job in a burst.
+    " -c enable_seqscan=off -c jit=off"
+)
 _NETWORK = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
 _WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
@@ -54,7 +59,8 @@ class Connection:
         self.raw.adapters.register_loader("text", _TextIn)
 
     def execute(self, query: str, parameters: Sequence[object] = ()) -> psycopg.Cursor[Any]:
-        return self.raw.execute(_translated(query), parameters)
+        # A kept plan may compare each row with a whole list of parameters, where a fresh one hashes the list.
+        return self.raw.execute(_translated(query), parameters, prepare=None if len(parameters) < 20 else False)
 
     def executemany(self, query: str, rows: Sequence[Sequence[object]]) -> None:
         """Inserts go in batches. A pipeline would not do: no timeout ends the session of a process frozen in one."""
