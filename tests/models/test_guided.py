@@ -65,6 +65,14 @@ def test_a_tool_is_chosen_filled_in_and_its_result_shown_as_text():
     assert not chat.requests[0].tools
 
 
+def test_a_follow_up_is_classified_after_the_call_before_it():
+    chat = Chat()
+    chat.add("Where is 12?", {"intent": "track"}, {"code": "12"})
+    chat.result("Oslo", "In Oslo.")
+    chat.add("And 13?", {"intent": "track"}, {"code": "13"})
+    assert [m.text for m in chat.requests[0].messages[-3:]] == ["Where is 12?", '{"intent": "track"}', "And 13?"]
+
+
 def test_a_failed_tool_is_shown_as_failed():
     chat = Chat()
     chat.add("Close my account", {"intent": "cancel"})
@@ -116,12 +124,13 @@ def test_an_argument_can_come_from_an_earlier_message():
     ],
 )
 def test_only_values_that_the_user_gave_are_passed(said, value, kept):
-    chat = Chat(tools=[tool("use", "Use it", value={})])
+    chat = Chat(tools=[tool("use", "Use it", value=True)])
     assert chat.add(said, {"intent": "use"}, {"value": value}) == [("use", {"value": value} if kept else {})]
 
 
-def test_a_choice_among_options_need_not_be_spelled_out():
-    chat = Chat(tools=[tool("ship", "Ship it", speed={"enum": ["express", "normal"]})])
+@pytest.mark.parametrize("speed", [{"enum": ["express"]}, {"anyOf": [{"enum": ["express"]}]}, {"$ref": "#/$defs/S"}])
+def test_a_choice_among_options_need_not_be_spelled_out(speed):
+    chat = Chat(tools=[tool("ship", "Ship it", speed=speed)])
     assert chat.add("as fast as you can", {"intent": "ship"}, {"speed": "express"}) == [("ship", {"speed": "express"})]
 
 

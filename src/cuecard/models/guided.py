@@ -114,7 +114,7 @@ class _Guide:
         task = f"{tool.name}: {tool.description}\nExtract its arguments from the user's message:\n{listed}"
         found = await self._fill(tool.parameters, [Message("system", f"{task}Answer in JSON."), Message("user", text)])
         words = _words(text)
-        return {name: value for name, value in found.items() if _is_given(value, properties.get(name, {}), words)}
+        return {name: value for name, value in found.items() if _is_given(value, properties.get(name), words)}
 
     async def _fill(self, schema: dict[str, Any], prompt: list[Message]) -> dict[str, Any]:
         question = replace(self._request, messages=prompt, output_schema=schema, temperature=0, max_tokens=None)
@@ -144,7 +144,10 @@ def _awaited(messages: Sequence[Message]) -> str:
 
 
 def _described(tool: ToolSpec, parameter: str) -> str:
-    return str(tool.parameters.get("properties", {}).get(parameter, {}).get("description") or parameter)
+    match tool.parameters.get("properties", {}).get(parameter):
+        case {"description": str(description)} if description:
+            return description
+    return parameter
 
 
 def _missing(tool: ToolSpec, arguments: dict[str, Any]) -> list[str]:
@@ -156,9 +159,10 @@ def _words(text: str) -> set[str]:
     return words | {NUMBERS[word] for word in words & NUMBERS.keys()}
 
 
-def _is_given(value: Any, schema: dict[str, Any], said: set[str]) -> bool:
+def _is_given(value: Any, schema: object, said: set[str]) -> bool:
     """Whether the user said all the numbers of a free value, and most of its words."""
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or "enum" in schema:
+    among_options = re.search(r'"(enum|const|\$ref)":', json.dumps(schema))
+    if among_options or type(value) not in (str, int, float):
         return True
     words = _words(str(value).removesuffix(".0"))
     return 2 * len(words & said) > len(words) and not any(map(str.isdigit, words - said))
@@ -169,7 +173,7 @@ def _as_plain_text(history: Sequence[Message]) -> list[Message]:
 
     The transcript of a handoff becomes turns, since a small model that reads one as a note misreports how it ended.
     """
-    calls = {call.id: call for message in history for call in message.calls}
+    calls = {call.id: f"{call.name} {call.arguments}" for message in history for call in message.calls}
     plain: list[Message] = []
     for message in history:
         if message.role != "tool":
@@ -180,8 +184,8 @@ def _as_plain_text(history: Sequence[Message]) -> list[Message]:
             plain += [Message("user" if who == "User" else "assistant", text.strip()) for who, text in lines]
             _add_note(plain, AFTER_HANDOFF)
         else:
-            call, note = calls[message.call_id], AFTER_FAILURE if message.failed else AFTER_RESULT
-            _add_note(plain, note.format(call=f"{call.name} {call.arguments}", result=message.text))
+            note = AFTER_FAILURE if message.failed else AFTER_RESULT
+            _add_note(plain, note.format(call=calls.get(message.call_id, "a tool"), result=message.text))
     return plain
 
 
