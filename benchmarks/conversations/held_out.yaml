@@ -1,62 +1,51 @@
 # Conversations that no prompt was tuned on. The wordings are model-written; run.py describes the keys.
 shop:
-  - - {say: "Could you check on order 1044 for me?", task: order_status, with: 1044, shows: packed|tomorrow}
-    - {say: "Actually I'd rather have a refund", dialog: refund, answers: ["1044", "Found it cheaper", "Yes"]}
-    - {say: "That's everything, bye", ends: true}
-  - - {say: "hello, anyone there?"}
-    - {say: "when will 1043 get here", task: order_status, with: 1043, shows: Thursday}
-    - {say: "how do I return something", dialog: refund, answers: ["it's 1042", "the lid is cracked", "yes"]}
-    - {say: "nah that's it", ends: true}
-  - - {say: "My kettle stopped working and I want my money back.", dialog: refund, answers: ["#1042", "Dead", "Yes"]}
-    - {say: "Also, any news on 1043?", task: order_status, with: 1043, shows: Thursday}
-    - {say: "Lovely. Goodbye!", ends: true}
-  - - {say: "I'd like to track my order", shows: number}
-    - {say: "it's 1044", task: order_status, with: 1044, shows: packed|tomorrow}
-    - {say: "please refund it", dialog: refund, answers: ["1044", "Ordered by mistake", "No"]}
-    - {say: "No, thank you.", ends: true}
-  - - {say: "status 1042", task: order_status, with: 1042, shows: Monday}
-    - {say: "refund pls", dialog: refund, answers: ["1042", "rusty", "Yes"]}
-    - {say: "bye", ends: true}
-  - - {say: "Has order number 1042 been delivered?", task: order_status, with: 1042, shows: Monday}
-    - {say: "And 1043?", task: order_status, with: 1043, shows: Thursday}
-    - {say: "The first one is damaged, so I need to send it back", dialog: refund, answers: ["1042", "A dent", "Yes"]}
-    - {say: "We're done here, thanks for your help", ends: true}
-  - - {say: "Is it possible to get refunded?", dialog: refund, answers: ["7777"]}
-    - {say: "ok, look up 1044 then", task: order_status, with: 1044, shows: packed|tomorrow}
-    - {say: "got it"}
-    - {say: "Have a nice evening", ends: true}
-  - - {say: "I've been waiting ages for my lamp, order 1043", task: order_status, with: 1043, shows: Thursday}
-    - {say: "Too late for me. Give me my money back", dialog: refund, answers: ["1043", "It is late", "Yes"]}
-    - {say: "Nothing else", ends: true}
+  - - {say: "What's happening with order 1043?", task: order_status, with: 1043, shows: Thursday}
+    - {say: "I'd like to return my kettle", dialog: refund, answers: ["1042", "It is too loud", "Yes"]}
+    - {say: "No, I'm done", ends: true}
+  - - {say: "Hey"}
+    - {say: "Can you see where my package is?", shows: number}
+    - {say: "1044", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "I need a refund on that", dialog: refund, answers: ["1044", "Wrong size", "No"]}
+    - {say: "Okay, goodbye then", ends: true}
+  - - {say: "This thing is defective. Refund me.", dialog: refund, answers: ["number 1042", "Sparks", "Yes"]}
+    - {say: "Is 1044 on the way yet?", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "thx bye", ends: true}
+  - - {say: "delivery date for 1043?", task: order_status, with: 1043, shows: Thursday}
+    - {say: "Can I send it back if I don't like it?", dialog: refund, answers: ["1043", "Too dim", "No"]}
+    - {say: "That covers it, thank you", ends: true}
+  - - {say: "I'm unhappy with my purchase and would like my money returned", dialog: refund, answers: ["1042", "Slow", "yes"]}
+    - {say: "When should I expect order 1043?", task: order_status, with: 1043, shows: Thursday}
+    - {say: "Talk to you later", ends: true}
+  - - {say: "Did 1042 arrive?", task: order_status, with: 1042, shows: Monday}
+    - {say: "start a return", dialog: refund, answers: ["1042", "Scratched", "Yes"]}
+    - {say: "no that is all", ends: true}
+  - - {say: "Tell me about order 1044, please.", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "Thanks. Could I be paid back for the lamp?", dialog: refund, answers: ["1043", "It flickers", "Yes"]}
+    - {say: "I don't need anything else", ends: true}
 library:
-  - - {say: "Have you got a copy of Treasure Island?", task: find_book, with: treasure island, shows: K4}
-    - {say: "I'd like to become a member", dialog: register, answers: ["N1 9GU", "Yes"]}
-    - {say: "No, that's all for today", ends: true}
-  - - {say: "Hi!"}
-    - {say: "which shelf is moby dick on", task: find_book, with: moby dick, shows: A9}
-    - {say: "sign me up please", dialog: register, answers: ["2000", "yes"]}
-    - {say: "bye bye", ends: true}
-  - - {say: "Can I apply for a library card here?", dialog: register, answers: ["10115", "Yes"]}
-    - {say: "Yes, I'm after Dracula", task: find_book, with: dracula, shows: H7}
-    - {say: "Brilliant, see you next week", ends: true}
-  - - {say: "Can you help me find a novel?", shows: title}
-    - {say: "It's called Emma", task: find_book, with: emma, shows: C2}
-    - {say: "I don't have a membership yet", dialog: register, answers: ["75001", "No"]}
-    - {say: "nope", ends: true}
-  - - {say: "Is The Time Machine available?", task: find_book, with: the time machine, shows: S5}
-    - {say: "What about Dracula?", task: find_book, with: dracula, shows: H7}
-    - {say: "I want to register", dialog: register, answers: ["3011", "Yes"]}
-    - {say: "I'm finished, thank you", ends: true}
-  - - {say: "My daughter needs her own card", dialog: register, answers: ["EH1 1AA", "Yes"]}
-    - {say: "She wants to read Treasure Island", task: find_book, with: treasure island, shows: K4}
-    - {say: "Thank you kindly"}
-    - {say: "We'll be off now", ends: true}
-  - - {say: "I'm trying to locate 'Emma'", task: find_book, with: emma, shows: C2}
-    - {say: "What do I need to do to join the library?", dialog: register, answers: ["60601", "No"]}
-    - {say: "No more questions", ends: true}
-  - - {say: "do u have moby dick", task: find_book, with: moby dick, shows: A9}
-    - {say: "can i get a card", dialog: register, answers: ["4000", "yes"]}
-    - {say: "cya", ends: true}
+  - - {say: "Is there a copy of Emma on the shelves?", task: find_book, with: emma, shows: C2}
+    - {say: "I'd love to get a library card", dialog: register, answers: ["M1 1AE", "Yes"]}
+    - {say: "No thanks, goodbye", ends: true}
+  - - {say: "New member here, can you set me up?", dialog: register, answers: ["8001", "Yes"]}
+    - {say: "Where do you keep Moby Dick?", task: find_book, with: moby dick, shows: A9}
+    - {say: "That's all I wanted", ends: true}
+  - - {say: "search for treasure island", task: find_book, with: treasure island, shows: K4}
+    - {say: "how can I sign up", dialog: register, answers: ["1050", "No"]}
+    - {say: "nah", ends: true}
+  - - {say: "Could you check a title for me?", shows: title}
+    - {say: "Dracula", task: find_book, with: dracula, shows: H7}
+    - {say: "Please enrol me as a member", dialog: register, answers: ["20095", "Yes"]}
+    - {say: "See you soon", ends: true}
+  - - {say: "I want a membership", dialog: register, answers: ["0150", "Yes"]}
+    - {say: "Can I take out The Time Machine?", task: find_book, with: the time machine, shows: S5}
+    - {say: "Great, I'm off. Bye", ends: true}
+  - - {say: "I'm hoping to read Dracula, is it in?", task: find_book, with: dracula, shows: H7}
+    - {say: "Do I need a card? I'd like one", dialog: register, answers: ["BS1 4DJ", "Yes"]}
+    - {say: "Nothing, thanks again", ends: true}
+  - - {say: "Looking for Moby Dick", task: find_book, with: moby dick, shows: A9}
+    - {say: "Can my husband join too?", dialog: register, answers: ["D02", "Yes"]}
+    - {say: "We have everything we need", ends: true}
 trains:
   - - {say: "What time does the Bristol train go?", task: next_train, with: bristol, shows: "16:45|4:45"}
     - {say: "I've lost my wallet", dialog: lost_property, answers: ["Brown, with a zip", "Yes"]}

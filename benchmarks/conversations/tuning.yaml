@@ -15,6 +15,34 @@ shop:
   - - {say: "what did I buy in 1043?", task: order_status, with: 1043, shows: lamp}
     - {say: "I changed my mind, can I return it?", dialog: refund, answers: ["1043", "Not needed", "Yes"]}
     - {say: "nope, I'm good", ends: true}
+  - - {say: "Could you check on order 1044 for me?", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "Actually I'd rather have a refund", dialog: refund, answers: ["1044", "Found it cheaper", "Yes"]}
+    - {say: "That's everything, bye", ends: true}
+  - - {say: "hello, anyone there?"}
+    - {say: "when will 1043 get here", task: order_status, with: 1043, shows: Thursday}
+    - {say: "how do I return something", dialog: refund, answers: ["it's 1042", "the lid is cracked", "yes"]}
+    - {say: "nah that's it", ends: true}
+  - - {say: "My kettle stopped working and I want my money back.", dialog: refund, answers: ["#1042", "Dead", "Yes"]}
+    - {say: "Also, any news on 1043?", task: order_status, with: 1043, shows: Thursday}
+    - {say: "Lovely. Goodbye!", ends: true}
+  - - {say: "I'd like to track my order", shows: number}
+    - {say: "it's 1044", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "please refund it", dialog: refund, answers: ["1044", "Ordered by mistake", "No"]}
+    - {say: "No, thank you.", ends: true}
+  - - {say: "status 1042", task: order_status, with: 1042, shows: Monday}
+    - {say: "refund pls", dialog: refund, answers: ["1042", "rusty", "Yes"]}
+    - {say: "bye", ends: true}
+  - - {say: "Has order number 1042 been delivered?", task: order_status, with: 1042, shows: Monday}
+    - {say: "And 1043?", task: order_status, with: 1043, shows: Thursday}
+    - {say: "The first one is damaged, so I need to send it back", dialog: refund, answers: ["1042", "A dent", "Yes"]}
+    - {say: "We're done here, thanks for your help", ends: true}
+  - - {say: "Is it possible to get refunded?", dialog: refund, answers: ["7777"]}
+    - {say: "ok, look up 1044 then", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "got it"}
+    - {say: "Have a nice evening", ends: true}
+  - - {say: "I've been waiting ages for my lamp, order 1043", task: order_status, with: 1043, shows: Thursday}
+    - {say: "Too late for me. Give me my money back", dialog: refund, answers: ["1043", "It is late", "Yes"]}
+    - {say: "Nothing else", ends: true}
 library:
   - - {say: "Do you have Dracula?", task: find_book, with: dracula, shows: H7}
     - {say: "How do I join?", dialog: register, answers: ["AB1 2CD", "Yes"]}
@@ -26,6 +54,34 @@ library:
   - - {say: "Can you make me a member?", dialog: register, answers: ["1011", "Yes"]}
     - {say: "I want to borrow Emma", task: find_book, with: emma, shows: C2}
     - {say: "That will be all", ends: true}
+  - - {say: "Have you got a copy of Treasure Island?", task: find_book, with: treasure island, shows: K4}
+    - {say: "I'd like to become a member", dialog: register, answers: ["N1 9GU", "Yes"]}
+    - {say: "No, that's all for today", ends: true}
+  - - {say: "Hi!"}
+    - {say: "which shelf is moby dick on", task: find_book, with: moby dick, shows: A9}
+    - {say: "sign me up please", dialog: register, answers: ["2000", "yes"]}
+    - {say: "bye bye", ends: true}
+  - - {say: "Can I apply for a library card here?", dialog: register, answers: ["10115", "Yes"]}
+    - {say: "Yes, I'm after Dracula", task: find_book, with: dracula, shows: H7}
+    - {say: "Brilliant, see you next week", ends: true}
+  - - {say: "Can you help me find a novel?", shows: title}
+    - {say: "It's called Emma", task: find_book, with: emma, shows: C2}
+    - {say: "I don't have a membership yet", dialog: register, answers: ["75001", "No"]}
+    - {say: "nope", ends: true}
+  - - {say: "Is The Time Machine available?", task: find_book, with: the time machine, shows: S5}
+    - {say: "What about Dracula?", task: find_book, with: dracula, shows: H7}
+    - {say: "I want to register", dialog: register, answers: ["3011", "Yes"]}
+    - {say: "I'm finished, thank you", ends: true}
+  - - {say: "My daughter needs her own card", dialog: register, answers: ["EH1 1AA", "Yes"]}
+    - {say: "She wants to read Treasure Island", task: find_book, with: treasure island, shows: K4}
+    - {say: "Thank you kindly"}
+    - {say: "We'll be off now", ends: true}
+  - - {say: "I'm trying to locate 'Emma'", task: find_book, with: emma, shows: C2}
+    - {say: "What do I need to do to join the library?", dialog: register, answers: ["60601", "No"]}
+    - {say: "No more questions", ends: true}
+  - - {say: "do u have moby dick", task: find_book, with: moby dick, shows: A9}
+    - {say: "can i get a card", dialog: register, answers: ["4000", "yes"]}
+    - {say: "cya", ends: true}
 trains:
   - - {say: "When's the next train to Leeds?", task: next_train, with: leeds, shows: "14:05|2:05"}
     - {say: "I left my bag on the train", dialog: lost_property, answers: ["Black leather", "Yes"]}

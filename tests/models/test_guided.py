@@ -73,6 +73,14 @@ def test_a_follow_up_is_classified_after_the_call_before_it():
     assert [m.text for m in chat.requests[0].messages[-3:]] == ["Where is 12?", '{"intent": "track"}', "And 13?"]
 
 
+def test_a_call_without_arguments_does_not_sway_the_next_choice():
+    chat = Chat()
+    chat.add("Close it", {"intent": "cancel"})
+    chat.result("closed", "Closed.")
+    chat.add("nope", {"intent": "goodbye"})
+    assert "Close it" not in [message.text for message in chat.requests[0].messages]
+
+
 def test_a_failed_tool_is_shown_as_failed():
     chat = Chat()
     chat.add("Close my account", {"intent": "cancel"})

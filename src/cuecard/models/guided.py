@@ -128,12 +128,15 @@ class _Guide:
 
 
 def _previous_call(messages: Sequence[Message]) -> dict[str, str]:
-    """The user's message before the latest and the tool that it led to, if any, which a follow-up may leave unsaid."""
+    """The user's message before the latest and the tool that it led to, which a follow-up may leave unsaid.
+
+    A call without arguments has no follow-ups, and showing it would only draw the model into repeating it.
+    """
     name = ""
     for message in reversed(messages[:-1]):
         if message.role == "user":
             return {message.text: name} if name else {}
-        name = message.calls[0].name if message.calls else name
+        name = next((call.name for call in message.calls if call.parsed()), name)
     return {}
 
 
