@@ -89,18 +89,13 @@ class ClusterDispatcher(LocalDispatcher):
         await asyncio.shield(turn)
 
     async def _turn(self, id: str, failures: int) -> None:
-        def tell(signal: Signal) -> None:
-            if signal != Standing("error"):
-                self._relay.add(id, signal)
-
         with suppress(StorageError):  # the sweep finds it again
             try:
-                await advance(self._host, id, tell, live=True)
+                await advance(self._host, id, partial(self._relay.add, id), live=True)
             except ConflictError:  # we were presumed dead, and the turn went on elsewhere
                 await self.nudge(id)
             except Exception as error:
                 log.error("a turn will be tried again: %s", error, exc_info=not isinstance(error, CuecardError))
-                self._relay.add(id, Standing("error"))
                 await self._enqueue([id], failures + 1, backoff(failures + 1))
         await self._relay.flush()
 
