@@ -201,4 +201,5 @@ class Journal:
 async def writing(database: Database, id: str, row: Callable[[Connection], Row]) -> AsyncIterator[Journal]:
     """Become a conversation's one writer. `row` then finds or creates it."""
     async with exclusive((database, id)), database.claim(id):
-        yield Journal(database, await database.run(row))
+        found = await database.run(lambda connection: find(connection, id) and row(connection), write=False)
+        yield Journal(database, found or await database.run(row))

@@ -67,8 +67,12 @@ class SQLite(Database):
     def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> asyncio.Future[T]:
         loop = asyncio.get_running_loop()
         job = _Job(work, write, loop.create_future())
-        if self.path is None:  # with no disk to wait for, the work takes less time than handing it to a thread
-            self._transact([job], write)
+        # Work that waits for neither a flush nor the connection takes less time than handing it to a thread.
+        if not (write and self.path) and self._lock.acquire(blocking=not self.path):
+            try:
+                self._transact([job], write)
+            finally:
+                self._lock.release()
             loop.call_soon(_finish, [job])
             return job.future
         self._queue.append(job)
