@@ -19,7 +19,7 @@ IMAGE_TOKENS = 85
 
 def count_tokens(text: str) -> int:
     """An estimate that needs no tokenizer: four bytes of UTF-8 to a token."""
-    return (len(text.encode(errors="replace")) + 3) // 4
+    return (len(text if text.isascii() else text.encode(errors="replace")) + 3) // 4
 
 
 class Sendable(Struct, frozen=True, dict=True):

@@ -126,4 +126,4 @@ async def answer(tool: Tool, call: ToolCall, arguments: Record, key: str) -> Mes
 
 def _encodable(text: str) -> str:
     """File names, for one, can hold lone surrogates, which could be neither stored nor sent."""
-    return text.encode(errors="replace").decode()
+    return text if text.isascii() else text.encode(errors="replace").decode()
