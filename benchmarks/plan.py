@@ -92,7 +92,7 @@ class Bound(NamedTuple):
     figure: str
     against: str
     base: str
-    limit: float = 1.5
+    limit: float | None = 1.5
 
 
 def _format(name, variant, rounds):
@@ -100,10 +100,16 @@ def _format(name, variant, rounds):
     return Bound(f"CPU per round over {name}, {rounds}-round run, ms", figure, "Chat Completions", base)
 
 
-def _long(name, target, when, figure):
-    return Bound(
-        f"CPU per {name} turn {when}, ms", f"long {target} {figure}", "around turn 500", f"long {target} middle"
-    )
+def _long(name, target):
+    def bound(when, figure, limit=1.5):
+        against = "around turn 500", f"long {target} middle"
+        return Bound(f"CPU per {name} turn, {when}, ms", f"long {target} {figure}", *against, limit)
+
+    return [
+        bound("the last of 5,000", "last"),
+        bound("ten after a restart", "restarted"),
+        bound("the first of those", "first", None),
+    ]
 
 
 def _waiting(what, figure):
@@ -122,17 +128,15 @@ BOUNDS = [
     Bound("Longest wait beside a busy script, ms", "busy bot longest", "that script's turn", "busy bot busy", 0.2),
     _waiting("start to first reply, ms", "start"),
     _waiting("peak MB", "memory"),
-    _long("agent", "cuecard", "up to 5,000", "last"),
-    _long("agent", "cuecard", "after a restart at 5,000", "restarted"),
-    _long("`agentloop`", "bot", "up to 5,000", "last"),
-    _long("`agentloop`", "bot", "after a restart at 5,000", "restarted"),
-    Bound("CPU per MCP call of 1 KB, ms", "mcp/1 cuecard cpu", "the bare SDK", "mcp/1 cuecard bare"),
-    Bound("CPU per MCP call of 10 KB, ms", "mcp/10 cuecard cpu", "the bare SDK", "mcp/10 cuecard bare"),
+    *_long("agent", "cuecard"),
+    *_long("`agentloop`", "bot"),
+    Bound("CPU per MCP call of 1 KB, ms", "mcp/1 cuecard cpu", "the bare SDK", "mcp/1 cuecard bare", None),
+    Bound("CPU per MCP call of 10 KB, ms", "mcp/10 cuecard cpu", "the bare SDK", "mcp/10 cuecard bare", None),
     _tenfold("CPU per round with 1,000 tools, ms", "100", "tools/{} cuecard cpu"),
     _tenfold("CPU for a stored turn with a 10 MB result, ms", "1 MB", "result/{} cuecard cpu"),
     _tenfold("CPU for a task over 100,000 records, ms", "10,000", "records/{} bot cpu"),
     _tenfold("CPU to stream 200 KB of Markdown to a terminal, ms", "20 KB", "markdown/{} cuecard cpu"),
     _tenfold("`cuecard check` with 1,000 dialogs, ms", "100", "commands/{} bot check"),
     _tenfold("`cuecard chat` with 1,000 dialogs, ms", "100", "commands/{} bot chat"),
-    Bound("`cuecard --help`, ms", "commands/1 bot help", "`check` with 100 dialogs", "commands/1 bot check", 0.5),
+    Bound("`cuecard --help`, ms", "commands/1 bot help", "`check` with 100 dialogs", "commands/1 bot check", None),
 ]

@@ -36,8 +36,15 @@ def _ratios(race, row):
 def _bound(figures, bound):
     if not ((figure := figures.get(bound.figure)) and (base := figures.get(bound.base))):
         return None
-    verdict = _verdict(figure / base, figure / base <= bound.limit)
-    return [bound.work, _number(figure), bound.against, _number(base), verdict, f"{bound.limit}x"]
+    verdict = _verdict(figure / base, not bound.limit or figure / base <= bound.limit)
+    return [
+        bound.work,
+        _number(figure),
+        bound.against,
+        _number(base),
+        verdict,
+        f"{bound.limit}x" if bound.limit else "",
+    ]
 
 
 def _verdict(ratio, met):

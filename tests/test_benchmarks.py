@@ -19,11 +19,11 @@ def url():
     ("target", "command", "figures"),
     [
         ("cuecard", "loop.chunks 5 1", "burst paced"),
-        ("cuecard:blocking", "loop.crowd 3", "rate memory"),
+        ("cuecard:blocking", "loop.crowd 3", "rate memory cpu"),
         ("cuecard:messages", "loop.rounds 2 1", "cpu"),
         ("cuecard:responses", "loop.rounds 2 1", "cpu"),
         ("cuecard:plain", "stored.turns 6", "early late size"),
-        ("bot", "stored.long 3", "middle last restarted"),
+        ("bot", "stored.long 3", "middle last first restarted"),
         ("bot", "stored.handoff 1", "cpu"),
         ("bot", "serving.waiting 3", "start memory"),
         ("bot", "sizes.records 3", "cpu"),

@@ -70,7 +70,7 @@ async def crowd(job, count):
     before, timing = job.requests(), await timed(all_at_once())
     assert timing.value == ["done"] * count
     assert job.requests() - before == 4 * count
-    return {"rate": count / timing.wall * 1e3, "memory": peak_megabytes()}
+    return {"rate": count / timing.wall * 1e3, "memory": peak_megabytes(), "cpu": timing.cpu / count}
 
 
 async def stays_home(job):

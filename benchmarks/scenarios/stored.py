@@ -43,7 +43,8 @@ async def long(job, count):
 async def resumed(job):
     """The first ten turns in a new process, whose imports and connection another conversation has paid for."""
     await (await job.runtime()).run("rounds=1")
-    return {"restarted": mean(await _costs(job, (await job.runtime(job.db)).run, 10))}
+    costs = await _costs(job, (await job.runtime(job.db)).run, 10)
+    return {"first": costs[0], "restarted": mean(costs)}
 
 
 async def handoff(job, count):
