@@ -212,3 +212,21 @@ class TestServedAgent:
         assert "too long" in texts(chat.send("War and Peace"))[0]
         assert texts(chat.send("Hi")) == ["Hello"]
         assert [message.text for message in host.model.requests[-1].messages[1:]] == ["Hi"]
+
+
+def test_a_timer_that_outlasts_its_own_interval_does_not_hold_the_conversation(play):
+    def slow():
+        chat.now += 10
+
+    tools = ToolRegistry()
+    tools.tool(slow)
+    script = """
+    dialog main, do: emit "tick", nil, in: 5
+    dialog event: "tick" do
+      emit "tick", nil, in: 5
+      perform slow
+      say "Tick"
+    end
+    """
+    chat = play(script, tools=tools).start()
+    chat.wait(5).bot("Tick").wait().bot("Tick")

@@ -50,6 +50,7 @@ class Consultation:
     async def step(self) -> None:
         """Take one step of the loop, and tell the interpreter what came of it."""
         entry, machine = self.entry, self._machine
+        news = entry.progress is None or bool(entry.inbound)
         loop = self._loop = self._loop or await self._open()
         for message in entry.inbound:
             if message.role == "tool":
@@ -58,6 +59,8 @@ class Consultation:
                 loop.history.append(message)
                 loop.progress.begin(MAX_ROUNDS)
         entry.inbound.clear()
+        if news:  # a step of its own, since the loop commits here and so can be taken up from here
+            return
         calls = loop.history.unanswered()
         if calls and entry.purpose == "legacy" and entry.announced != loop.turn.key:
             entry.announced = loop.turn.key

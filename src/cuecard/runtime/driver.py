@@ -47,22 +47,20 @@ class Driver(Writer):
 
     async def settle(self, until: int, *, start: bool = False) -> None:
         await self._upgrade()
-        waiting, state = await self._fetch(until), self.machine.state
+        waiting, state, began = await self._fetch(until), self.machine.state, self.bot.clock()
         if (not state.variables and waiting[0].type == "user_event") if waiting else (start and state.idle):
             async with self.advancing():
                 inputs.begin(self.machine)
                 inputs.start_main(self.machine)
         while True:
             await self.bot.between_steps(self)
-            machine = self.machine
             if entry := self.busy:
                 await self._work(entry)
                 continue
             await self._upgrade()
-            due = timers.next_timer(machine := self.machine)
-            if await inputs.release_early(machine):
+            if await inputs.release_early(machine := self.machine):
                 continue
-            if due is not None and due <= (waiting[0].time if waiting else self.bot.clock()):
+            if self._timer_is_due(waiting[0].time if waiting else None, began):
                 async with self.advancing():
                     timers.fire_timer(machine)
             elif waiting:
@@ -71,6 +69,12 @@ class Driver(Writer):
                     inputs.receive(machine, waiting.pop(0))
             else:
                 return await self.commit()
+
+    def _timer_is_due(self, next_input: float | None, began: float) -> bool:
+        """Timers and inputs take their turns by time. A long one that ripens during this call is left for the next."""
+        if (due := timers.next_timer(self.machine)) is None:
+            return False
+        return due <= (next_input or (self.bot.clock() if timers.is_brief(self.machine) else began))
 
     @property
     def busy(self) -> Consulting | Requesting | None:

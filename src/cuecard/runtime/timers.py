@@ -7,11 +7,7 @@ import logging
 from cuecard.runtime.builtins.dates import duration
 from cuecard.runtime.effects import Forward
 from cuecard.runtime.machine import Machine
-from cuecard.runtime.state import (
-    Asking,
-    Awaiting,
-    Scheduled,
-)
+from cuecard.runtime.state import Asking, Awaiting, Scheduled
 from cuecard.runtime.statements.flow import end, give_up
 from cuecard.runtime.triggers import notify
 from cuecard.runtime.values import Atom, text
@@ -32,22 +28,27 @@ def next_timer(machine: Machine) -> float | None:
     return min([at for at in times if at is not None] + [one.at for one in state.scheduled[:1]], default=None)
 
 
-def fire_timer(machine: Machine) -> None:
+def is_brief(machine: Machine) -> bool:
+    """Whether the first timer was set to fire almost at once, and so belongs to the turn that set it."""
     state, due = machine.state, next_timer(machine)
     if state.scheduled and state.scheduled[0].at == due:
-        _waited(machine, state.scheduled[0].span)
+        return state.scheduled[0].span < BRIEF_SECONDS
+    question = machine.stack[-1] if state.expires_at != due else None
+    return isinstance(question, Asking | Awaiting) and (question.timeout or 0) < BRIEF_SECONDS
+
+
+def fire_timer(machine: Machine) -> None:
+    state, due = machine.state, next_timer(machine)
+    if not is_brief(machine):
+        state.steps = 0
+    if state.scheduled and state.scheduled[0].at == due:
         send_event(machine, state.scheduled.pop(0))
     elif state.expires_at == due:
-        state.expires_at, state.steps = None, 0
+        state.expires_at = None
         end(machine, "__timeout__")
-    elif isinstance(question := machine.stack[-1], Asking | Awaiting):
-        _waited(machine, question.timeout or 0)
+    else:
+        question = machine.stack[-1]
         give_up(machine, question.default if isinstance(question, Asking) else None)
-
-
-def _waited(machine: Machine, seconds: float) -> None:
-    if seconds >= BRIEF_SECONDS:
-        machine.state.steps = 0
 
 
 def send_event(machine: Machine, due: Scheduled) -> None:
