@@ -7,6 +7,7 @@ change. A keyword list is a map.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, ClassVar, TypeAlias
 
 import msgspec
@@ -96,14 +97,19 @@ def truthy(value: Value) -> bool:
 
 def measure(value: Value, depth: int = MAX_DEPTH) -> None:
     """Refuse a value that is too large or too deep to walk. A part that it holds twice counts twice."""
-    level, size = [value], 0
+    containers: list[Value] = [[value]]
+    size = 0
     for _ in range(depth):
-        containers = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, _NESTED)]
-        size += sum(map(len, containers)) + sum([len(item) for item in level if isinstance(item, str)])
+        level, containers = chain.from_iterable(containers), []
+        for item in level:
+            if isinstance(item, str):
+                size += len(item)
+            elif isinstance(item, _NESTED):
+                size += len(item)
+                containers.append(item.values() if isinstance(item, dict) else item)
         bounded(size)
         if not containers:
             return
-        level = [item for container in containers for item in container]
     raise Fault(f"this value is nested more than {depth} levels deep")
 
 

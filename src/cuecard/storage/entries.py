@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from glob import escape
 from sqlite3 import Connection
 
@@ -55,9 +56,13 @@ def keys(connection: Connection, scope: str, now: float, glob: str) -> list[str]
 
 def items(connection: Connection, scope: str, now: float, like: str = "%") -> list[tuple[str, bytes]]:
     """The entries whose keys match, in order, as in a case-sensitive LIKE with a backslash as its escape."""
+    return _matching(connection, "value", scope, now, _as_glob(like))
+
+
+@lru_cache(64)
+def _as_glob(like: str) -> str:
     parts = re.findall(r"\\?.", like, re.DOTALL)
-    glob = "".join({"%": "*", "_": "?"}.get(part) or escape(part[-1]) for part in parts)
-    return _matching(connection, "value", scope, now, glob)
+    return "".join({"%": "*", "_": "?"}.get(part) or escape(part[-1]) for part in parts)
 
 
 def _matching(connection: Connection, column: str, scope: str, now: float, glob: str) -> list[tuple[str, bytes]]:
