@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import os
 import pkgutil
@@ -114,4 +115,5 @@ def _run(app: App, listener: socket.socket, access_log: bool) -> None:
     config = uvicorn.Config(
         app, log_config=None, access_log=access_log, ws="none", server_header=False, timeout_graceful_shutdown=5
     )
+    gc.freeze()  # what has been loaded stays, so the collector need not walk it while requests wait
     Server(config).run([listener])
