@@ -68,6 +68,7 @@ class Driver(Writer):
                 async with self.advancing():
                     inputs.receive(machine, waiting.pop(0))
             else:
+                self._consultation = None  # it refers to the driver, and the cycle would keep both in memory
                 return await self.commit()
 
     def _timer_is_due(self, next_input: float | None, began: float) -> bool:
