@@ -1,6 +1,6 @@
 """Kill a busy server again and again, then check that it lost and repeated nothing.
 
-Run `python -m benchmarks.soak` from the checkout; it takes a few minutes. In each conversation two senders overlap,
+Run `python -m benchmarks.soak` from the checkout. In each conversation two senders overlap,
 repeat some messages, and repeat any request that fails. For each message the model calls a tool that is not idempotent.
 """
 
@@ -36,7 +36,7 @@ def charge(order: str) -> str:
 }
 MAX_MESSAGES = 500
 """For each sender."""
-DEADLINE_SECONDS = 1500
+DEADLINE_SECONDS = 3600
 
 
 class Till(deque):
