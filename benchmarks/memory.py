@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from cuecard.memory import Memory, ranking
-from cuecard.storage.database import Database, open_database
+from cuecard.storage.database import open_database
 
 SMALL, LARGE, ROUNDS = 1_000, 100_000, 300
 rng = random.Random(1)
@@ -47,7 +47,7 @@ class NeverMerges:
 
 def fill(path: Path, scopes: int, each: int) -> list[Memory]:
     """The first scope of a store, without a model and with one. Scopes grow side by side, as users' do."""
-    database = Database()  # filled in memory, to save a disk flush for each
+    database = open_database(":memory:")  # filled in memory, to save a disk flush for each
     memories = [Memory(database, scope=f"user {number}") for number in range(scopes)]
     for _ in range(each):
         for memory in memories:

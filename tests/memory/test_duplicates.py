@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cuecard.memory import Memory
-from cuecard.storage.database import Database
+from cuecard.storage.database import open_database
 from scriptling.ai import memory
 
 LONG = "After her early shift at the harbour office Lena {} with some old friends from school near our town hall"
@@ -93,7 +93,7 @@ def test_different_facts_stay_apart(mem, pair, order):
 @given(st.integers(0, 18), st.text(st.characters(categories=["L", "N"]), min_size=2, max_size=6), st.booleans())
 def test_no_changed_or_inserted_word_merges(index, word, replace):
     words = LONG.format("walks").split()
-    mem = Memory(Database())
+    mem = Memory(open_database(":memory:"))
     mem.remember(" ".join(words))
     words[index : index + replace] = [f"x{word}"]
     mem.remember(" ".join(words))

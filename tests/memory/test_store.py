@@ -5,7 +5,7 @@ import pytest
 
 from cuecard.errors import UsageError
 from cuecard.memory import Memory, ranking
-from cuecard.storage.database import Database
+from cuecard.storage.database import open_database
 from scriptling.ai import memory
 
 
@@ -36,7 +36,7 @@ def test_a_memory_is_a_record(mem, wait):
         (lambda mem: mem.remember("x", importance=float("nan")), "from 0 to 1"),
         (lambda mem: mem.recall("x", "fact"), "`limit` is a whole number"),
         (lambda mem: memory.new("./folder"), "kv.open"),
-        (lambda mem: Memory(Database(), scope=None), "`scope` is a string"),
+        (lambda mem: Memory(open_database(":memory:"), scope=None), "`scope` is a string"),
     ],
 )
 def test_misuse_is_explained(mem, call, message):
@@ -65,7 +65,7 @@ def test_scopes_are_kept_apart(store):
 
 @pytest.mark.parametrize("remove", [lambda mem, id: mem.forget(id), lambda mem, id: mem.erase()])
 def test_a_removed_memory_leaves_no_row(remove):
-    mem = Memory(database := Database())
+    mem = Memory(database := open_database(":memory:"))
     mem.remember("Lena takes warfarin", "medical")
     remove(mem, mem.remember("Lena takes warfarin!", "medical").id)
     with database.transaction() as connection:
@@ -97,7 +97,7 @@ def test_recall_keeps_a_memory_from_fading(mem, wait):
 
 def test_no_call_reads_a_whole_scope(monkeypatch):
     monkeypatch.setattr(ranking, "DEPTH", 10)
-    mem, steps = Memory(database := Database()), []
+    mem, steps = Memory(database := open_database(":memory:")), []
     with database.transaction() as connection:
         connection.set_progress_handler(lambda: steps.append(1), 1)
 

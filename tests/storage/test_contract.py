@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -177,3 +178,17 @@ def test_an_earlier_version_takes_over_unless_a_cluster_still_runs_the_later(dep
     deploy("v1")
     assert deploy("v2")() == "v2"
     assert deploy("v1")() == ("v2" if database.url else "v1")
+
+
+def test_the_longest_ids_and_keys_fit_and_longer_keys_are_a_script_error(location, play):
+    script = """
+    dialog main do
+      KV.put(@own, (ask "Key?"), 1)
+      say KV.get(@own, answer)
+    end
+    """
+    files = {"integrations.yaml": "- {provider: keyvalue_db, alias: own, context: user}"}
+    noise = "".join(Random(1).choices([chr(code) for code in range(0x20000, 0x21000)], k=251))
+    chat = play(script, files=files, store=location, id=noise[:125], user_id=noise[125:250]).start()
+    chat.user(noise[:245]).bot("1")
+    chat.switch(id="c2").start().user(noise).fails(3, "1,000 bytes")

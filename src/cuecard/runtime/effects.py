@@ -4,7 +4,11 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
+from cuecard.errors import Fault
 from cuecard.events import Acted, Called, Returned
+
+MAX_KEY_BYTES = 1000
+"""PostgreSQL cannot index much more, and a commit that it refuses would be tried for ever."""
 
 
 class Log(Struct):
@@ -19,6 +23,10 @@ class Put(Struct):
     key: str
     value: bytes | None
     expires_at: float | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.key.encode()) > MAX_KEY_BYTES:
+            raise Fault(f"a key or a remembered path has at most {MAX_KEY_BYTES:,} bytes, with its store's name")
 
 
 class Forward(Struct):

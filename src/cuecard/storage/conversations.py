@@ -23,7 +23,7 @@ Spans: TypeAlias = list[list[int]]
 """Ranges of sequence numbers, each as `[start, stop]`."""
 
 CACHED_CONVERSATIONS = 512
-MAX_ID_LENGTH = 500
+MAX_ID_BYTES = 500
 
 _COLUMNS = "key, id, kind, user_id, version, wake_at, message_count, action_count, input_count, inputs_handled, state"
 
@@ -50,8 +50,9 @@ def find(connection: Connection, id: str) -> Row | None:
 
 
 def checked_id(subject: str, id: object) -> str:
-    if type(id) not in (str, int) or not 0 < len(text := str(id)) <= MAX_ID_LENGTH or not text.isprintable():
-        raise UsageError(f"{subject} is printable text of 1 to {MAX_ID_LENGTH} characters, not {id!r:.60}")
+    text = str(id) if type(id) in (str, int) else ""
+    if not (text.isprintable() and 0 < len(text.encode()) <= MAX_ID_BYTES):
+        raise UsageError(f"{subject} is printable text of 1 to {MAX_ID_BYTES} bytes, not {id!r:.60}")
     return text
 
 

@@ -25,18 +25,13 @@ FORMAT = 1
 
 
 class Database(ABC):
-    """Each commit is durable. `Database()` is a store that lives in memory."""
+    """Each commit is durable."""
 
     name: str
     """Where it is, without any password."""
     path: Path | None = None
     url: str | None = None
     """How to connect, if it is on PostgreSQL."""
-
-    def __new__(cls, *_: object) -> Database:
-        from cuecard.storage.sqlite import SQLite
-
-        return super().__new__(SQLite if cls is Database else cls)
 
     @abstractmethod
     def transaction(self, *, write: bool = True) -> AbstractContextManager[Connection]:

@@ -5,7 +5,8 @@ import json
 
 def owner(user_id: str | None, conversation_id: str) -> str:
     """The start of a person's scopes. One who has no id is known by the conversation."""
-    return f"conversation {json.dumps(conversation_id)} " if user_id is None else f"user {json.dumps(user_id)} "
+    kind, id = ("conversation", conversation_id) if user_id is None else ("user", user_id)
+    return f"{kind} {json.dumps(id, ensure_ascii=False)} "
 
 
 def personal(bot: str, user_id: str | None, conversation_id: str) -> str:
