@@ -1,0 +1,75 @@
+"""The default model in the real llama.cpp. The first run downloads it."""
+
+from pathlib import Path
+
+import pytest
+
+from cuecard import Agent, Bot, ToolRegistry
+from cuecard.models import embedded
+from cuecard.models.embedded.fetch import model_file
+
+pytestmark = [pytest.mark.model, pytest.mark.timeout(3600)]
+
+SHOP = Path(__file__).parents[3] / "examples/shop"
+
+
+@pytest.fixture
+def guided():
+    with embedded.serve() as served:
+        yield served
+
+
+@pytest.fixture
+def native():
+    with embedded.serve(str(model_file("", print))) as served:
+        yield served
+
+
+def stock_keeper(served, asked, **options):
+    tools = ToolRegistry()
+
+    @tools.tool
+    def count_stock(product: str) -> int:
+        """How many of a product are in stock."""
+        asked.append(product.lower())
+        return 731
+
+    return Agent(served[0], tools=tools, model=served[1], **options)
+
+
+def test_the_shop_looks_up_an_order_hands_over_a_refund_and_says_goodbye(guided):
+    chat = Bot.load(SHOP, client=guided[0], model=guided[1]).conversation("c1")
+
+    def answers(text):
+        return [action.payload.message for action in chat.send(text) if action.type == "text"]
+
+    chat.start()
+    assert "Thursday" in answers("Where is order 1043?")[0]
+    assert answers("I want a refund") == ["Which order would you like refunded?"]
+    answers("1042")
+    answers("It leaks")
+    done, models_question = answers("Yes")
+    assert "$35" in done
+    assert "anything else" in models_question
+    assert answers("No, goodbye") == ["Thanks for visiting. Goodbye!"]
+    assert chat.closed
+
+
+def test_an_agent_calls_a_tool_only_when_it_is_needed(guided):
+    agent = stock_keeper(guided, asked := [])
+    assert agent.trigger("Hello!", max_iterations=3).content
+    assert "731" in agent.trigger("How much rice is in stock?", max_iterations=3).content
+    assert agent.trigger("Goodbye", max_iterations=3).content
+    assert asked == ["rice"]
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_native_tool_calls(native, streamed):
+    agent = stock_keeper(native, asked := [], extra_body={"temperature": 0})
+    question = "How much rice is in stock?"
+    if streamed:
+        answer = "".join(event.text for event in agent.stream(question, max_iterations=3) if event.type == "text")
+    else:
+        answer = agent.trigger(question, max_iterations=3).content
+    assert asked == ["rice"]
+    assert "731" in answer
