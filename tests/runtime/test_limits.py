@@ -35,7 +35,7 @@ def test_a_limit_ends_in_an_error_with_its_place(play, statement, cause):
 
 
 def test_a_script_that_computes_lets_other_conversations_go_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "SLICE_SECONDS", -1)
+    monkeypatch.setattr(machine, "SLICE_SECONDS", 0)
     script = tmp_path / "count.bubble"
     script.write_text(
         'dialog main do\n if message == "long" do repeat 2000 do n = n + 1 end end\n say "#{n || 0}"\nend'

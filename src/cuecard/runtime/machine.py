@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequenc
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
 from random import Random
-from time import monotonic, thread_time
+from time import monotonic, sleep, thread_time
 from typing import Any, TypeVar
 
 from cuecard.errors import Fault, Place
@@ -96,6 +96,7 @@ class Machine:
             for _ in self._run():
                 if monotonic() - resumed > SLICE_SECONDS:
                     left = self._deadline - thread_time()
+                    sleep(SLICE_SECONDS / 20)  # noqa: ASYNC251 - or the store's thread would never get the GIL
                     await asyncio.sleep(0)
                     resumed, self._deadline = monotonic(), thread_time() + left
 
