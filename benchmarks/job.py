@@ -28,8 +28,8 @@ class Job:
         self.blocking = self.variant == "blocking"
         self.driver, self.stack = import_module(f"benchmarks.drivers.{name}"), AsyncExitStack()
 
-    async def runtime(self, db=None, tools=None):
-        return await self.driver.build(self, db, tools or work.tools(plain=self.variant in ("plain", "blocking")))
+    async def runtime(self, db=None, tools=10):
+        return await self.driver.build(self, db, work.tools(tools, plain=self.variant in ("plain", "blocking")))
 
     def command(self, scenario, *numbers):
         """What runs another scenario in a new process, on the same runtime and in the same folder."""

@@ -5,7 +5,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from benchmarks import work
 from benchmarks.job import peak_megabytes, timed, without_loop
 
 PACED_CHUNKS = 300
@@ -22,9 +21,9 @@ def tool_results(request):
     return [result if isinstance(result, str) else result[0]["text"] for result in found]
 
 
-async def rounds(job, count, runs, tools=0):
+async def rounds(job, count, runs, tools=10):
     """Runs of `count` rounds and an answer. The figure is per request."""
-    run = (await job.runtime(tools=work.tools(tools))).run
+    run = (await job.runtime(tools=tools)).run
     for _ in range(3):
         await run("rounds=3")
     before = job.requests()
@@ -32,7 +31,7 @@ async def rounds(job, count, runs, tools=0):
     last = job.ask_model("/last")
     assert {timing.value for timing in timings} == {"done"}
     assert job.requests() - before == runs * (count + 1)
-    assert len(last["tools"]) == (tools or 10)
+    assert len(last["tools"]) == tools
     assert tool_results(last) == [str(number + 1) for number in range(count)]
     return {"cpu": median(timing.cpu for timing in timings) / (count + 1)}
 

@@ -21,7 +21,7 @@ async def result(job, size):
     async def add(a: int, b: int) -> str:
         return "a line of a report\n" * (size // 19)
 
-    run = (await job.runtime(job.db, [add])).run
+    run = (await job.driver.build(job, job.db, [add])).run
     cost = await _cost(5, lambda: run("rounds=1"), "done")
     assert tool_results(job.ask_model("/last"))[-1].startswith("a line of a report")
     return {"cpu": cost}
