@@ -16,6 +16,23 @@ def test_help_and_pipes_import_only_what_they_use(tmp_path):
     assert imported(shell, "chat", "a.bubble") & {"click", "aiohttp", "rich", "prompt_toolkit"} == {"click"}
 
 
+@pytest.mark.parametrize("module", ["click", "platformdirs"])
+def test_ctrl_c_during_an_import_is_quiet(tmp_path, module):
+    shell = Shell(tmp_path)
+    shell.write(f"site/{module}.py", "import signal\nsignal.raise_signal(signal.SIGINT)")
+    shell.env["PYTHONPATH"] = "site"
+    result = shell.run("cuecard", "check", "a.bubble")
+    assert (result.returncode, result.stderr) == (130, "")
+
+
+def test_a_prompt_file_that_names_its_model_starts_no_other(tmp_path):
+    (tmp_path / "a.bubble").write_text("dialog main, do: agentloop(@prompts.desk)")
+    (tmp_path / "prompts.yaml").write_text("prompts:\n  - {id: desk, text: x, provider: openai, model: big}")
+    with load_bot(tmp_path, None, None, ":memory:") as bot:
+        bot.models.open = pytest.fail
+        start_model(bot)
+
+
 def test_scriptling_runs_a_file_as_python_would(tmp_path):
     shell = Shell(tmp_path)
     shell.write("app/beside.py", "CODE = 3")

@@ -1,12 +1,15 @@
 """The `cuecard` command."""
 
-from importlib import import_module
-from typing import Any
+try:
+    from importlib import import_module
+    from typing import Any
 
-import click
+    import click
 
-from cuecard.errors import CuecardError
-from cuecard.terminal.text import inert
+    from cuecard.errors import CuecardError
+    from cuecard.terminal.text import inert
+except KeyboardInterrupt:  # most of a short command's time goes on imports
+    raise SystemExit(130) from None
 
 COMMANDS = {
     "chat": "Talk to a bot, or to a plain agent.",

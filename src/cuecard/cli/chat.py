@@ -61,9 +61,8 @@ def _with_bot(console: Console, path: str, given: dict[str, Any]) -> None:
 
     def located(text: str) -> str:
         file, colon, rest = text.partition(":")
-        return (
-            f"{options.folder_of(path) / file}:{rest}" if colon and file in bot.versions.current.source.files else text
-        )
+        in_script = colon and file in bot.versions.current.source.files
+        return f"{options.folder_of(path) / file}:{rest}" if in_script else text
 
     with options.load_bot(path, given["model"], given["base_url"], given["db"]) as bot:
         chat = bot.conversation(given["conversation"], user_id=given["user"], frontend=given["frontend"] or "web")
@@ -80,7 +79,7 @@ def _with_bot(console: Console, path: str, given: dict[str, Any]) -> None:
 def _with_agent(console: Console, given: dict[str, Any]) -> None:
     from cuecard.agent.agent import Agent
     from cuecard.memory import Memory
-    from cuecard.models.choice import LOCAL, Models
+    from cuecard.models.choice import Models
     from cuecard.storage import scopes
     from cuecard.storage.database import open_database
     from cuecard.terminal.interact import Session
@@ -92,11 +91,10 @@ def _with_agent(console: Console, given: dict[str, Any]) -> None:
 
     database = open_database(given["db"] or options.default_store())
     memory = Memory(database, scope=scopes.personal("", given["user"] or "", "")) if given["memory"] else None
-    default = None if given["base_url"] else LOCAL
-    with ExitStack() as stack:
+    models = options.default_to_local(Models(override=given["model"], base_url=given["base_url"]))
+    with closing(models), ExitStack() as stack:
         servers = [stack.enter_context(_server(server)) for server in given["mcp"]]
         agent = Agent(None, memory=memory, mcp_servers=servers, store=database, conversation_id=given["conversation"])
-        models = stack.enter_context(closing(Models(None, given["model"], default, given["base_url"])))
         agent.client, agent.model = models.open(models.name())
         _show_logs(console, str)
         with _resumable(console, str(agent.conversation_id), not agent.messages, lambda: True):
@@ -133,15 +131,8 @@ def _show_logs(console: Console, located: Callable[[str], str]) -> None:
 def _resumable(console: Console, id: str, new: bool, still_open: Callable[[], bool]) -> Iterator[None]:
     """Say how to resume: first, since the process may be killed, and last on a screen, where that has scrolled away."""
     context = click.get_current_context()
-    given = context.params | {"conversation": id}
-    words = ["cuecard", "chat", *filter(None, [given["bot"]])]
-    for option in context.command.params:
-        if isinstance(option, click.Option) and (value := given.get(str(option.name))):
-            for one in value if option.multiple else [value]:
-                hidden = isinstance(one, str) and (option.multiple or "://" in one) and _SECRET.search(one)
-                if not (hidden and context.get_parameter_source(str(option.name)) is click.ParameterSource.ENVIRONMENT):
-                    words += [option.opts[0]] if option.is_flag else [option.opts[0], "<as before>" if hidden else one]
-    hint = inert(f"To resume: {shlex.join(words)}")  # not through the console, which would break it into lines
+    command = shlex.join(_command_to_resume(context, id))
+    hint = inert(f"To resume: {command}")  # not through the console, which would break it into lines
     if new and context.params["conversation"]:
         console.add_message(f"There is no conversation `{id}` yet, so this is a new one.", role="log")
     click.secho(hint, err=True, dim=True)
@@ -150,3 +141,20 @@ def _resumable(console: Console, id: str, new: bool, still_open: Callable[[], bo
     finally:
         if console.view.interactive and still_open():
             click.secho(f"\n{hint}", err=True, dim=True)
+
+
+def _command_to_resume(context: click.Context, id: str) -> Iterator[str]:
+    """The words of this command again, without any that may hold a secret."""
+    given = context.params | {"conversation": id}
+    yield from filter(None, ["cuecard", "chat", given["bot"]])
+    for option in context.command.params:
+        name = str(option.name)
+        if not (isinstance(option, click.Option) and given[name]):
+            continue
+        for value in given[name] if option.multiple else [given[name]]:
+            if option.is_flag:
+                yield option.opts[0]
+            elif not ((name == "mcp" or "://" in value) and _SECRET.search(value)):
+                yield from (option.opts[0], value)
+            elif context.get_parameter_source(name) is not click.ParameterSource.ENVIRONMENT:
+                yield from (option.opts[0], "<as before>")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from cuecard.errors import Problem, ScriptError, UsageError
 
 if TYPE_CHECKING:
+    from cuecard.models.choice import Models
     from cuecard.runtime.bot import Bot
     from cuecard.runtime.version import Version
     from cuecard.storage.database import Database
@@ -49,7 +51,6 @@ def existing_store(db: str | None) -> Database:
 def load_bot(path: str | Path, model: str | None, base_url: str | None, db: str | None) -> Bot:
     """The bot, with the default database and the embedded model wherever nothing else is configured."""
     from cuecard.language.settings import read_settings
-    from cuecard.models.choice import LOCAL
     from cuecard.runtime.bot import Bot
 
     try:
@@ -59,9 +60,17 @@ def load_bot(path: str | Path, model: str | None, base_url: str | None, db: str 
         raise ScriptError(*(located(problem, path) for problem in error.problems)) from None
     if not db:  # the name keeps apart what the bots in one database know of a user
         bot.name = bot.versions.current.source.bot["id"]
-    if not (bot.models.default or bot.models.base_url):
-        bot.models.default = LOCAL
+    default_to_local(bot.models)
     return bot
+
+
+def default_to_local(models: Models) -> Models:
+    """On the command line, the embedded model answers when nothing else is configured."""
+    from cuecard.models.choice import LOCAL
+
+    if not (models.default or models.base_url):
+        models.default = LOCAL
+    return models
 
 
 def start_model(bot: Bot) -> None:
@@ -91,6 +100,11 @@ def folder_of(bot: str | Path) -> Path:
 def located(problem: Problem, bot: str | Path) -> Problem:
     """The problem, with a file name that opens from the current directory."""
     return replace(problem, place=problem.place._replace(file=str(folder_of(bot) / problem.place.file)))
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("cuecard").setLevel(logging.INFO)
 
 
 def require_extra(name: str) -> None:

@@ -59,8 +59,7 @@ def command(
     if not key and (allow_host or not local):
         raise UsageError("to serve beyond this machine, set CUECARD_SERVER_KEY to a long random secret")
     with _listen(host, port) as listener, load_host(bot, model, base_url, db) as served:
-        logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-        logging.getLogger("cuecard").setLevel(logging.INFO)
+        options.log_to_stderr()
         names = allow_host or (() if local else ("*",))
         app = create_app(served, key=key, public=public, allow_hosts=names, dev=dev, watch=bot)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"

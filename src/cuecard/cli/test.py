@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import click
 
-from cuecard.cli.options import base_url_option, located, model_option
+from cuecard.cli.options import base_url_option, default_to_local, located, model_option
 from cuecard.errors import ScriptError, UsageError
-from cuecard.models.choice import LOCAL, Models
+from cuecard.models.choice import Models
 from cuecard.runtime.bot import Bot, read_bot
 from cuecard.runtime.testing.suite import Outcome, Suite
 from cuecard.storage.database import open_database
@@ -32,8 +32,7 @@ def command(bot: str, only: str, junit: Path | None, model: str | None, base_url
     if version is None:
         raise ScriptError(*(located(problem, bot) for problem in problems if problem.severity == "error"))
     settings = version.settings
-    base_url = base_url or settings.base_url
-    models = Models(None, model, settings.model or (None if base_url else LOCAL), base_url, settings.api_key)
+    models = default_to_local(Models(None, model, settings.model, base_url or settings.base_url, settings.api_key))
     with Bot(version, open_database(":memory:"), models) as real:
         suite = Suite(real, **allowed)
         if not (tests := [test for test in suite.tests if only.casefold() in test.name.casefold()]):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import signal
 from typing import TYPE_CHECKING
 
@@ -28,8 +27,7 @@ def command(bot: str, concurrency: int, base_url: str | None, model: str | None,
     options.require_extra("postgres")
     from cuecard.server.cluster import ClusterDispatcher
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("cuecard").setLevel(logging.INFO)
+    options.log_to_stderr()
     with load_host(bot, model, base_url, db) as host:
         if not host.database.url:
             raise UsageError("a worker shares its store with servers: give it --db postgresql://USER@HOST/DATABASE")

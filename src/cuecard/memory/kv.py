@@ -41,7 +41,10 @@ class Store:
     def ttl(self, key: str) -> int:
         """The whole seconds that a key has left: -1 if it never expires, and -2 if it is absent."""
         entry = self._find(key, now := time.time())
-        return -2 if not entry else -1 if entry[1] is None else int(entry[1] - now)
+        if not entry:
+            return -2
+        _, expires_at = entry
+        return -1 if expires_at is None else int(expires_at - now)
 
     def keys(self, pattern: str = "*") -> list[str]:
         """The keys that match a pattern with `*`, `?` and `[...]`, in order."""

@@ -55,9 +55,8 @@ def _bm25(shelf: Shelf, frequencies: dict[str, int], type: str, limit: int) -> d
             read = max(postings, default=0)
             postings |= shelf.postings_at(term, [slot for slot in scores if slot > read])
         for slot, repeats in postings.items():
-            scores[slot] = scores.get(slot, 0) + weight * repeats / (
-                repeats + K1 * (1 - B) + per_term * length_of(slot)
-            )
+            damping = K1 * (1 - B) + per_term * length_of(slot)
+            scores[slot] = scores.get(slot, 0) + weight * repeats / (repeats + damping)
     return scores
 
 

@@ -49,7 +49,8 @@ class Memory:
         """
         if not isinstance(limit, int | float) or limit % 1:
             raise UsageError(f"`limit` is a whole number, or -1 for no limit, not {limit!r:.80}")
-        limit, type, now = int(limit or 10) if 0 <= limit < sys.maxsize else sys.maxsize, _type(type), time.time()
+        limit = int(limit or 10) if 0 <= limit < sys.maxsize else sys.maxsize
+        type, now = _type(type), time.time()
         with self._shelf() as shelf:
             if _text("query", query or "").strip():
                 rows = best_matches(shelf, query, type, limit, now)
@@ -140,17 +141,18 @@ def _faded(row: Row) -> bool:
 
 
 def _record(row: Row) -> Record:
-    created, accessed = (
-        time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at)) for at in (row.created_at, row.accessed_at)
-    )
     return Record(
         id=row.id,
         content=row.content,
         type=row.type,
         importance=row.importance,
-        created_at=created,
-        accessed_at=accessed,
+        created_at=_timestamp(row.created_at),
+        accessed_at=_timestamp(row.accessed_at),
     )
+
+
+def _timestamp(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def _uuid7(now: float) -> str:

@@ -29,9 +29,8 @@ async def talk(chat: Conversation, console: Console, *, as_json: bool) -> Status
                 if (status := await chat.status_async()).closed:
                     return status
                 reading = reading or asyncio.create_task(console.read())
-                await asyncio.wait(
-                    [reading], timeout=None if status.wake_at is None else status.wake_at - chat.host.clock()
-                )
+                until_timer = None if status.wake_at is None else status.wake_at - chat.host.clock()
+                await asyncio.wait([reading], timeout=until_timer)
                 if not reading.done():
                     step = chat.wake_async
                 elif (line := reading.result()) is None:

@@ -133,12 +133,13 @@ class Console:
             name = line.split(maxsplit=1)[0]
             if name in commands:
                 await self._call(commands[name].run, line.removeprefix(name).strip())
-            if name == "/exit":
+            if name == "/exit":  # even if a program has added to what it does
                 return None
-            if name not in commands:
-                if not (commands and re.fullmatch(r"/\w+", name)):  # such as a path
-                    return line
-                self.add_message(f"There is no command {name}{did_you_mean(name, self.view.completions)}", role="error")
+            if name in commands:
+                continue
+            if not (commands and re.fullmatch(r"/\w+", name)):  # such as a path
+                return line
+            self.add_message(f"There is no command {name}{did_you_mean(name, self.view.completions)}", role="error")
 
     async def _call(self, function: Callable[[str], object], text: str) -> None:
         try:

@@ -25,11 +25,15 @@ def turn(console: Console) -> Iterator[Emit]:
 
 
 def _show(console: Console, event: Event) -> None:
-    if isinstance(event, Text | Thinking):
-        console.view.activity = "Working"
-        return console.stream_as(event.text, *(("assistant",) if isinstance(event, Text) else ("thinking", "Thinking")))
-    console.view.end_stream(void=isinstance(event, Reset))
+    if not isinstance(event, Text | Thinking):
+        console.view.end_stream(void=isinstance(event, Reset))
     match event:
+        case Text(text=text):
+            console.view.activity = "Working"
+            console.stream_as(text, "assistant")
+        case Thinking(text=text):
+            console.view.activity = "Working"
+            console.stream_as(text, "thinking", "Thinking")
         case Called(name=name, arguments=arguments, handoff=handoff):
             call = f"{name} {excerpt(as_json(arguments), 120)}" if arguments else name
             console.add_message("[handoff]" if handoff else "[tool]", call, role="tool")
@@ -45,7 +49,6 @@ def _show(console: Console, event: Event) -> None:
         case Acted(action=action, streamed=False) if action.sender == "bot":
             for role, text in _described(action):
                 console.add_message(text, role=role)
-    return None
 
 
 def as_json(value: Any) -> str:
@@ -86,9 +89,12 @@ def _described(action: Record) -> Iterator[tuple[str, str]]:
 
 
 def _choices(offered: Any) -> str:
-    listed = [one if isinstance(one, Record) else Record(title=one) for one in offered] if type(offered) is list else []
-    targets = (one.url or (one.type == "phone_number" and one.payload) for one in listed)
-    return " ".join(f"[{_line(one.title, to, between=': ')}]" for one, to in zip(listed, targets, strict=True))
+    shown = []
+    for item in offered if type(offered) is list else ():
+        choice = item if isinstance(item, Record) else Record(title=item)
+        target = choice.url or (choice.payload if choice.type == "phone_number" else None)
+        shown.append(f"[{_line(choice.title, target, between=': ')}]")
+    return " ".join(shown)
 
 
 def _cards(template: Record) -> list[Record]:
