@@ -10,9 +10,11 @@ from cuecard.language import checks
 from cuecard.language.checks import survey
 from cuecard.language.compiler import compile_program
 from cuecard.language.parser import MAX_NESTING
+from cuecard.language.settings import Settings
 from cuecard.language.signatures import Signature
 from cuecard.language.source import read_source
 from cuecard.runtime.bot import Bot, check_bot
+from cuecard.runtime.versions import build
 from cuecard.runtime.vocabulary import WORDS
 
 FILES = {
@@ -327,3 +329,10 @@ def test_any_script_gives_located_problems_or_compiles(edits):
     for problem in problems:
         text = FILES.get(problem.place.file, script)
         assert problem.excerpt == text.split("\n")[problem.place.line - 1]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("line", ["@a 1 / 0", "@a nothing()", "@a 1 +* 2"])
+def test_a_problem_shows_its_line_however_lines_end(ending, line):
+    script = ending.join(["dialog main, do: close", "", line, ""])
+    assert [problem.excerpt for problem in build({"main.bubble": script}, Settings(), {})[1]] == [line]

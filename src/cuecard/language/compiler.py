@@ -10,7 +10,20 @@ from msgspec.structs import replace
 
 from cuecard.errors import Place
 from cuecard.language import nodes
-from cuecard.language.nodes import Binary, Block, Call, Definition, Expression, Index, ListOf, MapOf, Name, Scalar
+from cuecard.language.nodes import (
+    Binary,
+    Block,
+    Call,
+    Definition,
+    Expression,
+    Index,
+    ListOf,
+    MapOf,
+    Name,
+    Scalar,
+    dialog_name,
+    options_of,
+)
 from cuecard.language.steps import (
     Apply,
     Held,
@@ -39,8 +52,8 @@ def compile_program(forms: Iterable[nodes.TopLevel], statements: Collection[str]
             unit = _Unit(program, statements, f"{form.kind} {form.name} {digest}", form.place)
             routine = unit.definition(form)
             program.named.setdefault((form.kind, routine.name), []).append(routine)
-            for option, value in form.options.pairs().items() if form.options else ():
-                hook = isinstance(value, Name) and option in ("before", "after") and _dialog_name(value.name)
+            for option, value in options_of(form).items():
+                hook = isinstance(value, Name) and option in ("before", "after") and dialog_name(value.name)
                 head = f"{option} {hook}" if hook else option
                 program.headed.setdefault((form.kind, head), []).append(routine)
             if form.kind == "function":
@@ -51,10 +64,6 @@ def compile_program(forms: Iterable[nodes.TopLevel], statements: Collection[str]
         else:
             program.constants[form.name] = _Unit(program, statements, f"@{form.name}", form.place).value(form.value)
     return program
-
-
-def _dialog_name(name: str) -> str:
-    return "main" if name == "__main__" else name
 
 
 def _map(place: Place, pairs: dict[str, Any]) -> MapOf:
@@ -80,9 +89,9 @@ class _Unit:
         return f"{line}:{node.place.column - (0 if line else self._start.column)}"
 
     def definition(self, form: Definition) -> Routine:
-        routine = self.routine(form, form.kind, _dialog_name(form.name), form.body)
+        routine = self.routine(form, form.kind, dialog_name(form.name), form.body)
         routine.guard = self.value(form.guard) if form.guard else None
-        routine.heads = {k: self.value(v) for k, v in form.options.pairs().items()} if form.options else {}
+        routine.heads = {option: self.value(value) for option, value in options_of(form).items()}
         routine.parameters = tuple(parameter.name for parameter in form.parameters)
         routine.inner = [self.definition(inner) for inner in form.inner]
         return routine
@@ -121,8 +130,10 @@ class _Body:
     # Statements. Given a slot as `into`, a block holds its last value there.
 
     def _block(self, body: Sequence[Expression] | None, into: str | None) -> None:
-        for index, statement in enumerate(body or (), 1 - len(body or ())):
-            self._statement(statement, None if index else into)
+        if body:
+            for statement in body[:-1]:
+                self._statement(statement, None)
+            self._statement(body[-1], into)
 
     def _statement(self, node: Expression, into: str | None) -> None:
         if isinstance(node, Name) and node.name in ("return", "break", *self._unit.statements):
@@ -213,7 +224,7 @@ class _Body:
     def _call(self, call: Call, *, wanted: bool) -> Operand:
         slot = self._slot(call)
         if call.name == "return":
-            value = [*call.arguments, call.options or Scalar(call.place, None)][0]
+            value = call.arguments[0] if call.arguments else call.options or Scalar(call.place, None)
             self._steps.append(Return(call.place, self._operand(value)))
         elif call.name == "break":
             self._breaks[-1].append(self._jump(call.place))
@@ -231,15 +242,15 @@ class _Body:
 
     def _spelled_out(self, call: Call) -> Call:
         """A call in which names, paths and blocks have become ordinary arguments."""
-        place, pairs = call.place, call.options.pairs() if call.options else {}
+        place, pairs = call.place, options_of(call)
         match call.name, call.arguments, call.block:
             case "mock", [Name(_, name)], Block() as block:
                 key = self._unit.routine(block, "task", name, block.body).key
                 return Call(place, "mock", (Scalar(place, name), Scalar(place, key)))
             case word, [Name(_, name)], _ if word in _NAMING:
-                return Call(place, word, (Scalar(place, _dialog_name(name)),), call.options)
+                return Call(place, word, (Scalar(place, dialog_name(name)),), call.options)
             case word, [Call() as named], _ if word in _NAMING:
-                return Call(place, word, (Scalar(place, _dialog_name(named.name)), *named.arguments), named.options)
+                return Call(place, word, (Scalar(place, dialog_name(named.name)), *named.arguments), named.options)
             case word, [Name() | Index() as target], _ if word in _PATHS:
                 name, keys = _path(target)
                 return Call(place, word, (ListOf(place._replace(column=0), (Scalar(place, name), *keys)),))
@@ -262,8 +273,8 @@ class _Body:
             case nodes.Assign():
                 return self._assign(node, wanted=True)
             case Binary(_, "&&" | "||") if _has_steps(node.right):
-                done = self._jump(node.place, self._hold(node, self._operand(node.left), kept=True))
-                done.when = node.operator == "||"
+                left = self._hold(node, self._operand(node.left), kept=True)
+                done = self._jump(node.place, left, when=node.operator == "||")
                 result = self._hold(node, self._operand(node.right))
                 self._land(done)
                 return result
@@ -311,7 +322,7 @@ def _path(target: Expression) -> tuple[str, list[Expression]]:
 
 def _prompt_texts(body: Sequence[Expression]) -> tuple[Expression | None, ...]:
     calls = (node for node in nodes.walk(tuple(body)) if isinstance(node, Call) and node.name == "LLM.prompt")
-    return tuple(call.options.pairs().get("text") for call in calls if call.options)
+    return tuple(options_of(call).get("text") for call in calls)
 
 
 def _template(node: Expression) -> Expression:
@@ -319,7 +330,7 @@ def _template(node: Expression) -> Expression:
     parts = _parts(node)
     if not any(map(_is_string, parts)):
         return node
-    roots = (_root(part) for part in parts)
+    roots = map(nodes.root_of, parts)
     origins = "".join("w" if _is_string(root) or isinstance(root, nodes.Constant) else "v" for root in roots)
     return Call(node.place, "%template", (Scalar(node.place, origins), ListOf(node.place, tuple(parts))))
 
@@ -336,7 +347,3 @@ def _parts(node: Expression) -> list[Expression]:
 
 def _is_string(node: Expression) -> bool:
     return isinstance(node, Scalar) and isinstance(node.value, str)
-
-
-def _root(node: Expression) -> Expression:
-    return _root(node.target) if isinstance(node, Index) else node

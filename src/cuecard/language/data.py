@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from decimal import Decimal
-from functools import cache
-from typing import Any, TypeAlias, TypeVar, cast, get_args, get_origin
+from typing import Any, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
-from cuecard.errors import Fault, Place, Problem, ScriptError, did_you_mean
+from cuecard.errors import Place
+from cuecard.language.places import error, place_at
+from cuecard.language.shapes import dotted
 
-T = TypeVar("T")
 Keys: TypeAlias = tuple[str | int, ...]
 """The way from the top of a document to one of its values."""
 
@@ -30,14 +29,6 @@ _TOO_DEEP = f"data is nested more than {MAX_DEPTH} levels deep"
 _QUOTE = "if this is text, put it in quotes"
 
 
-class Misfit(Fault):
-    """Data of the wrong shape. `keys` lead to the value at fault."""
-
-    def __init__(self, message: str, *keys: str | int) -> None:
-        super().__init__(message)
-        self.keys = keys
-
-
 class Document(Struct):
     value: Any
     places: dict[Keys, Place]
@@ -45,15 +36,6 @@ class Document(Struct):
     def place(self, *keys: str | int) -> Place:
         """Where the value at these keys is written, or else its nearest parent."""
         return self.places.get(keys) or self.place(*keys[:-1])
-
-
-def error(place: Place, message: str, code: str = "data") -> ScriptError:
-    return ScriptError(Problem(place, code, message))
-
-
-def place_at(file: str, before: str) -> Place:
-    """The place that follows this much of a file's text."""
-    return Place(file, before.count("\n") + 1, len(before) - before.rfind("\n"))
 
 
 def number(text: str, name: str = "") -> int | float | None:
@@ -64,42 +46,6 @@ def number(text: str, name: str = "") -> int | float | None:
     if name.lower().endswith(("version", "versions")) and repr(value) != text:
         return None
     return value if Decimal(text) == Decimal(repr(value)) else None
-
-
-def shaped(value: Any, kind: type[T], *keys: str | int) -> T:
-    """Data as a `kind`, or a `Misfit` that shows no value. An empty field of a struct takes its default."""
-    origin, inner = get_origin(kind), get_args(kind)
-    if origin is dict and isinstance(value, Mapping):
-        return cast(T, {key: shaped(item, inner[1], *keys, key) for key, item in value.items()})
-    if origin is tuple and isinstance(value, list | tuple):
-        return cast(T, tuple(shaped(item, inner[0], *keys, index) for index, item in enumerate(value)))
-    if isinstance(kind, type) and issubclass(kind, Struct) and isinstance(value, Mapping):
-        fields = _fields(kind)
-        for key in value:
-            if key not in fields:
-                hint = did_you_mean(key, fields) or f"; the keys are {', '.join(fields)}"
-                raise Misfit(f"unknown key `{_shown(*keys, key)}`{hint}", *keys, key)
-        given = {key: item for key, item in value.items() if item is not None}
-        if missing := [name for name, field in fields.items() if field.required and name not in given]:
-            raise Misfit(f"`{_shown(*keys, missing[0])}` is missing", *keys)
-        return cast(T, kind(**{key: shaped(item, fields[key].type, *keys, key) for key, item in given.items()}))
-    try:
-        return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError as reason:
-        words = {"object": "a map", "array": "a list", "str": "text", "bool": "true or false", "null": "nothing"}
-        words |= {"int": "a whole number", "float": "a number"}
-        problem = re.sub(r"`(\w+)[^`]*`", lambda name: words.get(name[1], name[0]), str(reason))
-        raise Misfit(f"`{_shown(*keys)}`: " * bool(keys) + problem[0].lower() + problem[1:], *keys) from None
-
-
-@cache
-def _fields(kind: type[Struct]) -> dict[str, msgspec.structs.FieldInfo]:
-    return {field.name: field for field in msgspec.structs.fields(kind)}
-
-
-def _shown(*keys: str | int) -> str:
-    # Without the space after its colon, a key has swallowed its value, which may be a secret.
-    return ".".join(re.sub(r"(?s)([:= ]).+", r"\1…", str(key)) for key in keys)
 
 
 def read_json(text: str, file: str) -> Document:
@@ -156,10 +102,9 @@ class _Composer:
     def document(self) -> Document:
         value = None
         for event in self.events:
-            if (
-                type(event).__name__ == "DocumentStartEvent"
-                and (found := self.value(next(self.events), ())) is not None
-            ):
+            if type(event).__name__ != "DocumentStartEvent":
+                continue
+            if (found := self.value(next(self.events), ())) is not None:
                 if value is not None:
                     raise error(self.place(event), "a second document starts here; give it a file of its own")
                 value = found
@@ -224,7 +169,7 @@ class _Composer:
             if key.implicit[0] and key.value.startswith("\xa0"):
                 raise error(self.place(key), "this line is indented with no-break spaces; use plain ones", "syntax")
             if key.value in own:
-                raise error(self.place(key), f"the key `{_shown(key.value)}` appears twice; remove one")
+                raise error(self.place(key), f"the key `{dotted(key.value)}` appears twice; remove one")
             self.size += len(key.value)
             own[key.value] = value = self.entry(key, next(self.events), (*keys, key.value))
             if key.value == "<<":

@@ -7,12 +7,15 @@ in turn, then `unquote`. Brackets in the result are balanced; blocks are the par
 from __future__ import annotations
 
 import re
+import sys
 
 from msgspec import Struct
 
 from cuecard.errors import Place, Problem, ScriptError
+from cuecard.language.places import place_at
 
 LARGEST_INTEGER = 2**63 - 1
+USE_BRANCH = "for several conditions, use `branch do` with a `condition -> ...` clause for each"
 
 _WORD = r"[^\W\d]\w*+(?:\?|!(?!=))?+"
 _HABITS = {
@@ -26,7 +29,7 @@ _HABITS = {
     r"\?": "choose between two values with `if condition, do: a, else: b`",
     r"\|(?![|>])": "write `||` for either of two conditions, or `merge(map, changes)` to update a map",
     r"fn\b(?!:)|&(?!&)": "there are no anonymous functions; define a `function`, or write `&&` for both conditions",
-    r"el(?:se?)?if\b(?!:)": "for several conditions, use `branch do` with a `condition -> ...` clause for each",
+    r"el(?:se?)?if\b(?!:)": USE_BRANCH,
     r"~[A-Za-z]": 'sigils are not supported; write a "string", a list, or a "/regex/" pattern',
 }
 _TOKEN = re.compile(
@@ -126,7 +129,7 @@ class Lexer:
             raise self.error(token.place, "this is not a number; text and durations go in double quotes") from None
         if re.fullmatch(r"[\d_]+", text) and value < 1e19:
             value = int(text.replace("_", "").lstrip("0") or 0)
-        if value > (1.7976931348623157e308 if re.search(r"^[\d_]+[.eE]", text) else LARGEST_INTEGER):
+        if value > (sys.float_info.max if re.search(r"^[\d_]+[.eE]", text) else LARGEST_INTEGER):
             raise self.error(token.place, "this number is too large; put a long code or id in double quotes")
         return value
 
@@ -206,10 +209,7 @@ class Lexer:
                 units = "".join(chr(int(digits.strip("ux{}"), 16)) for digits in escape.split("\\"))
                 return units.encode("utf-16", "surrogatepass").decode("utf-16")
             except ValueError:
-                offset = text.start + match.start()
-                place = Place(
-                    self.file, self.text.count("\n", 0, offset) + 1, offset - self.text.rfind("\n", 0, offset)
-                )
+                place = place_at(self.file, self.text[: text.start + match.start()])
                 hint = "write one like `\\u00e9` or `\\u{1F600}`, or `\\\\` for a backslash"
                 raise self.error(place, f"`{match[0]}` is not a character; {hint}") from None
 

@@ -14,8 +14,11 @@ from msgspec.structs import astuple
 
 from cuecard.errors import Place
 
+MAIN = ("main", "__main__")
+"""Two names for the one dialog."""
 
-class Node(Struct, frozen=True):
+
+class Node(Struct, frozen=True, gc=False):  # a tree has no cycles, and the collector would walk it again and again
     place: Place
 
 
@@ -159,6 +162,19 @@ class ConstantDefinition(Node, frozen=True):
 
 
 TopLevel: TypeAlias = Definition | Declaration | ConstantDefinition
+
+
+def options_of(node: Call | Definition | Declaration) -> dict[str, Expression]:
+    return node.options.pairs() if node.options else {}
+
+
+def dialog_name(name: str) -> str:
+    return "main" if name in MAIN else name
+
+
+def root_of(path: Expression) -> Expression:
+    """The `a` of `a.b[c]`."""
+    return root_of(path.target) if isinstance(path, Index) else path
 
 
 def walk(root: object) -> Iterator[Node]:

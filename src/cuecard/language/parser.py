@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from cuecard.errors import Place, ScriptError
 from cuecard.language import nodes as n
-from cuecard.language.lexer import Lexer, Token
+from cuecard.language.lexer import USE_BRANCH, Lexer, Token
 from cuecard.language.nodes import Expression
 
 MAX_NESTING = 150
@@ -29,7 +29,6 @@ _STARTS = {"name", "module", "number", "string", "symbol", "constant", "%{", "!"
 _FORMS = {"dialog", "task", "function", "test", "declare"}
 _NEED_BLOCKS = {"if", "unless", "branch", "repeat"}
 _RESPELLED = {"True": "true", "False": "false", "None": "nil"}
-_SEVERAL = "for several conditions, use `branch do` with a `condition -> ...` clause for each"
 
 Arguments = tuple[tuple[Expression, ...], n.MapOf | None]
 
@@ -198,7 +197,7 @@ class _Parser:
                     self.else_if = word
                 body, clauses = self.section(opener)
                 if clauses or getattr(block, field) is not None:
-                    raise self.misplaced(opener, word, f"a block has one `{word.kind}`, at its end; {_SEVERAL}")
+                    raise self.misplaced(opener, word, f"a block has one `{word.kind}`, at its end; {USE_BRANCH}")
                 block = replace(block, **{field: body})
             if self.indent(self.take()) < self.indent(opener):
                 self.suspect = self.suspect or opener
@@ -275,9 +274,7 @@ class _Parser:
             return n.Unary(sign.place, "!", test)
         right = self.expression(_POWER[sign.kind] - (sign.kind in _TO_THE_RIGHT), blocks)
         if sign.kind == "=":
-            root = left
-            while isinstance(root, n.Index):
-                root = root.target
+            root = n.root_of(left)
             if isinstance(root, n.Name) and isinstance(left, n.Name | n.Index):
                 return n.Assign(sign.place, left, right)
             cause = "constants cannot change" if isinstance(root, n.Constant) else "there is no pattern matching"
@@ -473,7 +470,7 @@ class _Parser:
         opener = self.suspect or opener
         if self.else_if and self.indent(self.else_if) == self.indent(opener):
             return self.error(
-                self.else_if.place, f"`else if` opens a second block, which needs its own `end`; {_SEVERAL}"
+                self.else_if.place, f"`else if` opens a second block, which needs its own `end`; {USE_BRANCH}"
             )
         return self.error(opener.place, f"this `{opener.value}` is never closed; add its `end`")
 

@@ -1,8 +1,4 @@
-"""Prompts, and the messages that they become.
-
-Roles, markers and links are looked for in an outline: the template's own text, with a numbered gap wherever a value
-was written. Values go back in last, so that nothing in them is ever read as structure.
-"""
+"""Prompts, and the messages that they become."""
 
 from __future__ import annotations
 
@@ -14,14 +10,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cuecard.errors import Fault
-from cuecard.language.data import Misfit, shaped
 from cuecard.language.locales import localized
+from cuecard.language.outlines import GAP, Draft, as_text, pieces
+from cuecard.language.shapes import Misfit, shaped
 from cuecard.messages import Message
 
-MAX_CHARACTERS = 4_000_000
 ROLES = ("system", "user", "assistant")
 TRANSCRIPTS = ("transcript", "full_transcript")
-GAP = "\0"
 
 _LINK = re.compile(r"\[[^\[\]]*\]\(urn:tool_call:([\w.?!-]+)\)")
 _MARKER = re.compile(r"\[\[ *([A-Za-z_]\w*) *\]\]")
@@ -122,41 +117,6 @@ def _split(text: Any) -> tuple[str, Sequence[Any]]:
     return "".join(parts), values
 
 
-class Own(str):
-    """Text that stands in the template itself."""
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return "" if value is None else msgspec.json.encode(value, enc_hook=str.__str__).decode()
-
-
-def pieces(outline: str, values: Sequence[Any]) -> Iterator[str]:
-    for index, part in enumerate(outline.split(GAP)):
-        yield as_text(values[int(part)]) if index % 2 else Own(part)
-
-
-class Draft:
-    """What a template writes to."""
-
-    def __init__(self) -> None:
-        self.outline: list[str] = []
-        self.values: list[str] = []
-        self.size = 0
-
-    def write(self, text: str) -> int:
-        self.size += len(text) or 1
-        if self.size > MAX_CHARACTERS:
-            raise Fault(f"the prompt is longer than {MAX_CHARACTERS:,} characters")
-        if isinstance(text, Own):
-            self.outline.append(text)
-        else:
-            self.outline.append(f"{GAP}{len(self.values)}{GAP}")
-            self.values.append(text)
-        return len(text)
-
-
 def render(
     prompt: Prompt, bindings: Mapping[str, Any], *, locale: str | None = None, default_locale: str | None = None
 ) -> list[Message | Marker]:
@@ -183,7 +143,9 @@ def render(
 
 
 def _turns(name: str, turns: Any) -> Iterator[Message]:
-    for turn in turns if isinstance(turns, list) else [] if turns is None else [None]:
+    if turns is None:
+        return
+    for turn in turns if isinstance(turns, list) else [None]:
         if not isinstance(turn, Mapping) or turn.get("role") not in ROLES or "content" not in turn:
             raise Fault(f"`[[ {name} ]]` needs a list of maps with a `content` and a `role` ({', '.join(ROLES)})")
         if (content := as_text(turn["content"])).strip():

@@ -11,8 +11,10 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from cuecard.errors import Place, Problem, ScriptError, did_you_mean
-from cuecard.language.data import Document, Keys, Misfit, error, place_at, read_yaml, shaped
+from cuecard.language.data import Document, Keys, read_yaml
 from cuecard.language.locales import canonical
+from cuecard.language.places import error, place_at
+from cuecard.language.shapes import Misfit, shaped
 
 FILES = ("app.yaml", "app.yml")
 BOT_FIELDS = ("id", "title", "purpose", "privacy_url", "profile_picture", "locale")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,12 +12,14 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from cuecard.errors import Place, Problem, ScriptError
-from cuecard.language.data import Document, Keys, Misfit, error, read_json, read_yaml, shaped
+from cuecard.language.data import Document, Keys, read_json, read_yaml
 from cuecard.language.locales import canonical
 from cuecard.language.nodes import TopLevel
 from cuecard.language.parser import parse
+from cuecard.language.places import error
 from cuecard.language.prompts import Prompt, read_prompt
 from cuecard.language.settings import FILES, Settings, settings_from
+from cuecard.language.shapes import Misfit, shaped
 from cuecard.language.tables import Table, read_table
 
 
@@ -51,6 +52,15 @@ class Source(Struct):
     bot: dict[str, Any] = {}
     includes: tuple[str, ...] = ()
     problems: list[Problem] = []
+    _lines: dict[str, list[str]] = {}
+
+    def excerpt(self, place: Place) -> str:
+        """The line at a place, unless it is one of the settings, which may be secret."""
+        if place.file not in self._lines:
+            text = "" if place.file in FILES else self.files.get(place.file, "")
+            self._lines[place.file] = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
+        lines = self._lines[place.file]
+        return lines[place.line - 1] if place.line <= len(lines) else ""
 
 
 def read_source(files: Mapping[str, str]) -> Source:
@@ -61,11 +71,7 @@ def read_source(files: Mapping[str, str]) -> Source:
             _read(source, file)
         except ScriptError as failure:
             source.problems += failure.problems
-    lines = cache(lambda file: [] if file in FILES else files[file].split("\n"))
-    source.problems = [
-        replace(problem, excerpt="".join(lines(problem.place.file)[problem.place.line - 1 : problem.place.line]))
-        for problem in source.problems
-    ]
+    source.problems = [replace(problem, excerpt=source.excerpt(problem.place)) for problem in source.problems]
     return source
 
 

@@ -26,7 +26,7 @@ class Held(Node, frozen=True):
 Operand: TypeAlias = Expression | Held
 
 
-class Step(Struct):
+class Step(Struct, gc=False):
     place: Place
 
 

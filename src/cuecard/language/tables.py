@@ -9,7 +9,8 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from cuecard.errors import Place, Problem
-from cuecard.language.data import error, number
+from cuecard.language.data import number
+from cuecard.language.places import error
 
 MAX_CELLS = 2_000_000
 SEPARATORS = "\t;,|"

@@ -14,7 +14,7 @@ from liquid.exceptions import LiquidError
 from liquid.token import TOKEN_EXPRESSION
 
 from cuecard.errors import Fault, did_you_mean
-from cuecard.language.prompts import GAP, MAX_CHARACTERS, Draft, as_text, pieces
+from cuecard.language.outlines import GAP, MAX_CHARACTERS, Draft, as_text, pieces
 
 MAX_ITERATIONS = 100_000
 

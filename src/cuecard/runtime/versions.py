@@ -58,8 +58,7 @@ def _evaluate_constants(version: Version) -> list[Problem]:
             evaluate()
         except Fault as fault:
             place = fault.place or routine.place
-            excerpt = version.source.files[place.file].split("\n")[place.line - 1]
-            problems[place] = Problem(place, "constant", str(fault), excerpt=excerpt)
+            problems[place] = Problem(place, "constant", str(fault), excerpt=version.source.excerpt(place))
     return list(problems.values())
 
 

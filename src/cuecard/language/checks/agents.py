@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from cuecard.errors import Fault, Place
 from cuecard.language import nodes as n
 from cuecard.language.checks.literals import check_schema
-from cuecard.language.checks.survey import UNKNOWN, Survey, Vertex, inverse, options_of, reach
+from cuecard.language.checks.survey import UNKNOWN, Survey, Vertex, inverse, reach
+from cuecard.language.nodes import options_of
 from cuecard.language.prompts import Prompt, ToolReference, read_prompt
 
 _ENDINGS = ("continue", "close", "stop", "halt", "reset")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from cuecard.errors import Place
 from cuecard.language import nodes as n
-from cuecard.language.checks.survey import Survey, Vertex, inverse, options_of, reach
+from cuecard.language.checks.survey import Survey, Vertex, inverse, reach
+from cuecard.language.nodes import options_of
 
 _HEADS = {
     "dialog": ("trigger", "label", "event", "attachment", "location", "radius"),
@@ -19,7 +20,7 @@ _SPECIAL_DIALOGS = [f"__{name}__" for name in _SPECIAL.split()]
 def check_definitions(bot: Survey) -> None:
     forms = bot.source.forms
     top = [form for form in forms if isinstance(form, n.Definition)]
-    if not bot.partial and not any(form.kind == "dialog" and form.name in ("main", "__main__") for form in top):
+    if not bot.partial and not any(form.kind == "dialog" and form.name in n.MAIN for form in top):
         scripts = [file for file in bot.source.files if file.lower().endswith(".bubble")]
         file = min(scripts, key=lambda file: (file != "main.bubble", file), default="main.bubble")
         bot.report(Place(file, 1, 1), "no-main", "the bot has nowhere to start; add `dialog main do ... end`")
@@ -65,7 +66,7 @@ def _shadows(bot: Survey, siblings: list[n.Definition]) -> None:
     """A name leads to its first definition whose guard holds, so none after an unguarded one can run."""
     firsts: dict[tuple[str, str, int], Place] = {}
     for form in siblings:
-        key = form.kind, "main" if form.name == "__main__" else form.name, len(form.parameters)
+        key = form.kind, n.dialog_name(form.name), len(form.parameters)
         if key in firsts and form.kind == "function":
             _once(bot, form, firsts[key], f"the function `{form.name}`")
         elif key in firsts and not form.options:

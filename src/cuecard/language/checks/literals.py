@@ -6,7 +6,8 @@ from typing import Any
 
 from cuecard.errors import Fault, Place
 from cuecard.language import nodes as n
-from cuecard.language.checks.survey import UNKNOWN, Survey, options_of
+from cuecard.language.checks.survey import UNKNOWN, Survey
+from cuecard.language.nodes import options_of
 from cuecard.language.patterns import compile_pattern
 
 

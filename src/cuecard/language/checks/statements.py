@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from cuecard.errors import Place
 from cuecard.language import nodes as n
-from cuecard.language.checks.survey import Survey, options_of
+from cuecard.language.checks.survey import Survey
+from cuecard.language.nodes import options_of
 from cuecard.language.signatures import Signature
 
 _ONE, _NONE = Signature(1, 1), Signature(0, 0)
@@ -78,9 +79,10 @@ class Statements:
 
     def check(self) -> None:
         for form in self.bot.source.forms:
-            if not isinstance(form, n.Definition):
-                parts = form.value if isinstance(form, n.ConstantDefinition) else form.options
-                self.visit(parts, Scope(form.place, "constant" if isinstance(form, n.ConstantDefinition) else "head"))
+            if isinstance(form, n.ConstantDefinition):
+                self.visit(form.value, Scope(form.place, "constant"))
+            elif isinstance(form, n.Declaration):
+                self.visit(form.options, Scope(form.place, "head"))
         for form in self.bot.definitions:
             scope, head = Scope(form.place, form.kind), Scope(form.place, "head")
             for key, value in options_of(form).items():
@@ -99,7 +101,7 @@ class Statements:
         words = self.test_words if scope.kind == "test" else self.words
         for statement in statements:
             used = yields and statement is statements[-1]
-            if isinstance(statement, n.Name) and not (used and not words.get(statement.name, _NONE).statement):
+            if isinstance(statement, n.Name) and (not used or words.get(statement.name, _NONE).statement):
                 statement = n.Call(statement.place, statement.name)
                 if (signature := words.get(statement.name)) and not signature.statement and not signature.least:
                     message = f"`{statement.name}` alone is not a statement; add its parentheses or its block"
@@ -178,8 +180,7 @@ class Statements:
                 others = (value for value in options_of(call).values() if value is not dialog)
                 options = (*self.target(name, dialog, scope), *others)
             case "remember" | "forget" | "unset", [path]:
-                while isinstance(path, n.Index):
-                    path = path.target
+                path = n.root_of(path)
                 if not isinstance(path, n.Name):
                     bot.report(path.place, "bad-argument", f"`{name}` takes a variable, as in `{name} user.city`")
                 elif name == "remember":  # It may come back from an earlier conversation.
@@ -242,9 +243,7 @@ class Statements:
         for clause in block.clauses:
             self.visit(clause.head, scope)
             self.body(clause.body, scope, used or call.name == "buttons")
-            if call.name == "buttons" and not (
-                len(clause.body) == 1 and isinstance(clause.body[0], n.Call) and clause.body[0].name in _BUTTON_ACTIONS
-            ):
+            if call.name == "buttons" and not _is_button_action(clause.body):
                 message = "a button has one action: `open`, `event`, `postback` or `call`"
                 self.bot.report(clause.place, "bad-block", message)
         # Any statement of these two may be the one that runs.
@@ -314,8 +313,14 @@ class Statements:
             advice = "assign it first"
             if owner:
                 advice = "a name with `_` is local" if name[0] == "_" else "functions and constants see no globals"
-            if name in bot.names["constant"] or self.words.get(name, _ONE).least == 0:
-                fix = f"; did you mean `{f'@{name}' if name in bot.names['constant'] else f'{name}()'}`?"
+            if name in bot.names["constant"]:
+                fix = f"; did you mean `@{name}`?"
+            elif self.words.get(name, _ONE).least == 0:
+                fix = f"; did you mean `{name}()`?"
             else:
                 fix = bot.suggest(name, () if name in _HABITS else bot.writes[owner], _HABITS.get(name, advice))
             bot.warn(place, "unset-variable", f"`{name}` is never set{' here' if owner else ''}, so it is nil{fix}")
+
+
+def _is_button_action(body: tuple[n.Expression, ...]) -> bool:
+    return len(body) == 1 and isinstance(body[0], n.Call) and body[0].name in _BUTTON_ACTIONS

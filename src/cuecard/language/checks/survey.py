@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cache
 from itertools import count
 from typing import Any, Literal, TypeAlias
 
@@ -33,7 +31,6 @@ class Survey:
         self.problems = set(source.problems)
         self.partial = any(problem.place.file.lower().endswith(".bubble") for problem in source.problems)
         """A script did not parse, so a name that seems to be missing may be in it."""
-        self.lines = cache(lambda file: re.split(r"\r\n?|\n", source.files.get(file, "").removeprefix("\ufeff")))
         self.comparisons = 0
 
         self.definitions = [form for form in source.forms if isinstance(form, n.Definition)]
@@ -48,7 +45,7 @@ class Survey:
         for name, constant in self.constants.items():
             self.uses["constant", name].append(constant.place)
         for definition in self.definitions:
-            for name in ("main", "__main__") if definition.name in ("main", "__main__") else (definition.name,):
+            for name in n.MAIN if definition.name in n.MAIN else (definition.name,):
                 self.names[definition.kind].add(name)
                 self.uses[definition.kind, name].append(definition.place)
 
@@ -61,8 +58,7 @@ class Survey:
         """Each use of a variable, with its owner."""
 
     def report(self, place: Place, code: str, message: str, severity: Literal["error", "warning"] = "error") -> None:
-        excerpt = "".join(self.lines(place.file)[place.line - 1 : place.line])
-        self.problems.add(Problem(place, code, message, severity, excerpt))
+        self.problems.add(Problem(place, code, message, severity, self.source.excerpt(place)))
 
     def warn(self, place: Place, code: str, message: str) -> None:
         self.report(place, code, message, "warning")
@@ -127,10 +123,6 @@ class Survey:
             return build(root, 0)
         except (LookupError, TypeError):
             return UNKNOWN
-
-
-def options_of(node: n.Call | n.Definition | n.Declaration) -> dict[str, n.Expression]:
-    return node.options.pairs() if node.options else {}
 
 
 def reach(graph: Graph, roots: Iterable[Vertex], seen: set[Vertex]) -> Iterator[Vertex]:

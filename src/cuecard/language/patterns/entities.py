@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import regex
 
-from cuecard.language.patterns.locales import conventions, language
+from cuecard.language.locales import conventions, language
 from cuecard.language.patterns.times import find_times
 from cuecard.language.patterns.tokens import UNSPACED
 

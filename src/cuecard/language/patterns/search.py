@@ -39,7 +39,9 @@ def search(
 ) -> Match | None:
     """The leftmost match by spelling alone, or else with lemmas. `concept` gives the patterns behind an `@name`."""
     run = _Search(sentence, now, concept)
-    for run.lemmas in (False, True) if pattern.has_words or pattern.concepts else (False,):
+    attempts = (False, True) if pattern.has_words or pattern.concepts else (False,)
+    for lemmas in attempts:
+        run.lemmas = lemmas
         if run.is_possible(pattern):
             for _, match in run.matches(pattern, range(len(sentence.keys) + 1), 0):
                 return match
@@ -153,13 +155,12 @@ class _Search:
             return {}
         sentence, key = self.sentence, (kind, self.now.isoformat() if kind == "time" else None)
         if key not in sentence.entities:
-            sentence.entities[key] = {
-                bisect_right(sentence.spans, (start + 1,)) - 1: Match(
-                    start, end, {}, Found(kind, value, sentence.text[start:end])
-                )
-                for (start, end), value in RECOGNISERS[kind](sentence.text, sentence.locale, self.now)
-                if value is not None
-            }
+            by_token = {}
+            for (start, end), value in RECOGNISERS[kind](sentence.text, sentence.locale, self.now):
+                if value is not None:
+                    token = bisect_right(sentence.spans, (start + 1,)) - 1
+                    by_token[token] = Match(start, end, {}, Found(kind, value, sentence.text[start:end]))
+            sentence.entities[key] = by_token
         found: dict[int, Match] = sentence.entities[key]
         return found
 

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
 
-from cuecard.language.patterns.locales import conventions
+from cuecard.language.locales import conventions
 
 MAX_TIMES = 100
 
@@ -44,13 +44,14 @@ def _read(found: re.Match[str], locale: str, now: datetime) -> datetime | None:
         day = datetime(parsed.year, parsed.month, parsed.day, tzinfo=now.tzinfo)
     if not (clock := (found["before"] or found["after"] or found["hour"] or found["alone"] or "").lower()):
         return day
-    hour, minute, second, *_ = [*map(int, re.findall(r"\d+", clock) or [12 * (clock == "noon")]), 0, 0]
+    numbers = [int(digits) for digits in re.findall(r"\d+", clock)] or [12 if clock == "noon" else 0]
+    hour, minute, second = [*numbers, 0, 0][:3]
+    said_late = re.search(r"(?i)\d ?p|afternoon|evening|tonight", found[0])
+    unlikely_early = found["hour"] and not found["part"] and hour < 7
     if "a" in clock:
         hour %= 12
-    elif re.search(r"(?i)\d ?p|afternoon|evening|tonight", found[0]) or (
-        found["hour"] and not found["part"] and hour < 7
-    ):
-        hour += 12 * (0 < hour < 12)
+    elif (said_late or unlikely_early) and 0 < hour < 12:
+        hour += 12
     time = day.replace(hour=hour, minute=minute, second=second)
     return time if named or time >= now else time + timedelta(days=1)
 

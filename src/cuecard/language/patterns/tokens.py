@@ -9,7 +9,7 @@ from typing import Any
 import regex
 
 from cuecard.errors import Fault
-from cuecard.language.patterns.locales import language
+from cuecard.language.locales import language
 
 MAX_TEXT = 100_000
 

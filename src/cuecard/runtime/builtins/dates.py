@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from cuecard.errors import Fault, did_you_mean
-from cuecard.language.patterns.locales import conventions
+from cuecard.language.locales import conventions
 from cuecard.language.patterns.times import read_time
 from cuecard.runtime.builtins.arguments import as_integer, as_number, shown, to_number
 from cuecard.runtime.builtins.strings import sized

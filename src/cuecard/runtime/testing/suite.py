@@ -46,7 +46,7 @@ class Suite:
         failure = None
         if fault:
             place = fault.place or test.place
-            excerpt = self._version.source.files[place.file].split("\n")[place.line - 1]
+            excerpt = self._version.source.excerpt(place)
             failure = Problem(place, "test", self._redacted(str(fault)), excerpt=excerpt)
         transcript = self._redacted("\n".join(map(_shown, bot.lines)))
         return Outcome(test, time.perf_counter() - started, failure, transcript)

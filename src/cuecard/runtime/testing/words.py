@@ -189,7 +189,7 @@ def assert_(machine: Tester, condition: Value, message: Value = "this is not tru
     if not truthy(condition):
         place, known = machine.place, machine.status.variables | machine.state.variables | machine.frame.locals
         assert place
-        source = machine.version.source.files[place.file].split("\n")[place.line - 1]
+        source = machine.version.source.excerpt(place)
         names = dict.fromkeys(re.findall(r"(?<![.@])\b\w+", source))
         raise Fault(
             text(message) + "".join(f"; `{name}` is {text(known[name]):.200}" for name in names if name in known)
