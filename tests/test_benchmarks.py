@@ -23,7 +23,7 @@ def url():
         ("cuecard:messages", "loop.rounds 2 1", "cpu"),
         ("cuecard:responses", "loop.rounds 2 1", "cpu"),
         ("cuecard:plain", "stored.turns 6", "early late size"),
-        ("bot", "stored.long 3", "middle last first restarted"),
+        ("bot", "stored.long 10 1", "middle last first restarted"),
         ("bot", "stored.handoff 1", "cpu"),
         ("bot", "serving.waiting 3", "start memory"),
         ("bot", "sizes.records 3", "cpu"),

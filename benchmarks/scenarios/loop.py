@@ -21,16 +21,17 @@ def tool_results(request):
     return [result if isinstance(result, str) else result[0]["text"] for result in found]
 
 
-async def rounds(job, count, runs, tools=10):
-    """Runs of `count` rounds and an answer. The figure is per request."""
+async def rounds(job, count, milliseconds, tools=10):
+    """Runs of `count` rounds and an answer, for at least this long. The figure is per request."""
     run = (await job.runtime(tools=tools)).run
     for _ in range(3):
         await run("rounds=3")
-    before = job.requests()
-    timings = [await timed(run(f"rounds={count}")) for _ in range(runs)]
+    before, timings = job.requests(), []
+    while sum(timing.wall for timing in timings) < milliseconds:
+        timings.append(await timed(run(f"rounds={count}")))
     last = job.ask_model("/last")
     assert {timing.value for timing in timings} == {"done"}
-    assert job.requests() - before == runs * (count + 1)
+    assert job.requests() - before == len(timings) * (count + 1)
     assert len(last["tools"]) == tools
     assert tool_results(last) == [str(number + 1) for number in range(count)]
     return {"cpu": median(timing.cpu for timing in timings) / (count + 1)}

@@ -32,12 +32,18 @@ async def turns(job, count):
     return {"early": median(costs[5:15]), "late": median(costs[-10:]), "size": Path(job.db).stat().st_size / 1000}
 
 
-async def long(job, count):
-    """Compaction makes the cost rise and fall, so these are means over 300 turns, which is about one such cycle."""
-    costs, middle = await _costs(job, (await job.runtime(job.db)).run, count), count // 10
+async def long(job, count, cycle):
+    """The last of `count` turns, taken in alternation with those of a conversation that is a tenth as long.
+
+    Compaction makes the cost rise and fall, so the figures are means over one such `cycle` of turns.
+    """
+    young, old = [(await job.runtime(db)).run for db in (f"{job.db}-young", job.db)]
+    await _costs(job, young, count // 10 - cycle // 2)
+    await _costs(job, old, count - cycle)
+    middle, last = zip(*[await _costs(job, young, 1) + await _costs(job, old, 1) for _ in range(cycle)], strict=True)
     assert count < 1000 or "Previous conversation summary" in json.dumps(job.ask_model("/last"))
     restarted = json.loads(subprocess.check_output(job.command("stored.resumed")))
-    return {"middle": mean(costs[max(0, middle - 150) : middle + 150]), "last": mean(costs[-300:]), **restarted}
+    return {"middle": mean(middle), "last": mean(last), **restarted}
 
 
 async def resumed(job):
