@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cuecard.errors import Fault
+from cuecard.language import templates
 from cuecard.language.locales import localized
 from cuecard.language.prompts import Marker, ToolReference, read_prompt, render
 
@@ -155,3 +156,17 @@ def test_bad_fields(fields, message):
 )
 def test_locales_fall_back(locale, default, version):
     assert localized({"$i18n": True, "nl_BE": 1, "nl": 2, "nl.FORMAL": 3, "en": 4}, locale, default) == version
+
+
+@pytest.mark.parametrize("filters", ["a | replace: 'a', a", "a | replace: '', a", "a | split: '' | join: a"])
+def test_a_filter_cannot_multiply_a_text_past_the_limit(filters):
+    prompt = read_prompt({"text": "{{ " + filters + " | size }}"})
+    assert int(render(prompt, {"a": "a" * 1990})[0].text) >= 1990**2
+    with pytest.raises(Fault, match="would write more than 4,000,000"):
+        render(prompt, {"a": "a" * 2001})
+
+
+def test_filters_have_a_time_limit(monkeypatch):
+    monkeypatch.setattr(templates, "MAX_SECONDS", -1)
+    with pytest.raises(Fault, match="computed for more than"):
+        render(read_prompt({"text": "{{ (1..9) | sort }}"}), {})

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from functools import lru_cache
+from time import thread_time
 from typing import Any, TextIO, cast
 
 from liquid import BoundTemplate, Environment, RenderContext, Token, Undefined
@@ -17,6 +18,8 @@ from cuecard.errors import Fault, did_you_mean
 from cuecard.language.outlines import GAP, MAX_CHARACTERS, Draft, as_text, pieces
 
 MAX_ITERATIONS = 100_000
+MAX_SECONDS = 5
+"""Of processor time, since each pass of a loop may filter a long list."""
 
 
 class _Content(ContentNode):
@@ -44,15 +47,31 @@ class _Environment(Environment):
 
 
 class _Context(RenderContext):
+    deadline: float
+
     def filter(self, name: str, token: Token | None) -> Callable[..., object]:
         function = super().filter(name, token)
 
         def bounded(*values: object, **options: object) -> object:
             if any(isinstance(value, range) and len(value) > MAX_ITERATIONS for value in values):
                 raise LiquidError(f"a range has more than {MAX_ITERATIONS:,} items", token=token)
+            if _added(name, values) > MAX_CHARACTERS:
+                raise LiquidError(f"`{name}` would write more than {MAX_CHARACTERS:,} characters", token=token)
+            if thread_time() > self.deadline:
+                raise LiquidError(f"its filters computed for more than {MAX_SECONDS} s", token=token)
             return function(*values, **options)
 
         return bounded
+
+
+def _added(filter: str, values: Sequence[object]) -> int:
+    """How much text a filter puts in, if it is one of the two that repeat their argument."""
+    match filter, values:
+        case "replace", [whole, old, new]:
+            return str(whole).count(str(old)) * len(str(new))
+        case "join", [Sized() as items, separator]:
+            return len(items) * len(str(separator))
+    return 0
 
 
 class _Globals(dict[str, Any]):
@@ -112,4 +131,6 @@ def render(source: str, values: Sequence[Any], bindings: Mapping[str, Any], draf
     names.bindings = bindings
     with _as_fault():
         template = _parse(source)[0]
-        template.render_with_context(_Context(template, globals=names), cast(TextIO, draft))
+        context = _Context(template, globals=names)
+        context.deadline = thread_time() + MAX_SECONDS
+        template.render_with_context(context, cast(TextIO, draft))
