@@ -92,6 +92,7 @@ def _options():
 
 def main():
     options, samples, failed, started = _options(), defaultdict(list), set(), time.monotonic()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the processes it has started end too
     with model() as url:
         for name, target in _jobs(options):
             if failed & {(name, target), ("trial", target)}:
