@@ -13,6 +13,7 @@ from cuecard.errors import ProviderError
 from cuecard.models import transport
 from cuecard.models.client import Client
 from cuecard.models.protocol import Request
+from cuecard.models.transport import EventStream
 from tests.support.provider import DROP, Provider, Raw
 from tests.support.provider_talk import HI, ask, chunk, client_of
 
@@ -120,3 +121,23 @@ def test_a_private_ca_is_trusted_only_when_the_environment_names_it(tmp_path, mo
             ask(Client(url))
         monkeypatch.setenv("SSL_CERT_FILE", bundle)
         assert ask(Client(url)).message.text == "ok"
+
+
+@pytest.mark.parametrize("cut", range(32))
+def test_a_byte_order_mark_counts_only_at_the_start_wherever_the_stream_is_split(cut):
+    data, events = "\ufeffdata: a\n\n\ufeffdata: b\n\ndata: c\n\n".encode(), EventStream()
+    assert events.feed(data[:cut]) + events.feed(data[cut:]) == [b"a", b"c"]
+
+
+@pytest.mark.parametrize(
+    ("api", "event"),
+    [
+        ("responses", {"type": "response.output_text.delta", "delta": {"text": "a"}}),
+        ("responses", {"type": "response.reasoning_text.delta", "delta": 1}),
+        ("messages", {"type": "content_block_start", "content_block": {"type": "tool_use", "id": ["a"], "name": "f"}}),
+        ("messages", {"type": "content_block_start", "content_block": {"type": "tool_use", "id": "a", "name": 1}}),
+    ],
+)
+def test_a_field_of_the_wrong_type_is_the_providers_fault(provider, api, event):
+    with pytest.raises(ProviderError, match="unreadable reply"):
+        ask(Client(provider.script(Raw([event])).url, api=api, max_retries=0))

@@ -31,6 +31,11 @@ class _Delta(Struct, gc=False):
     stop_reason: str | None = None
 
 
+class _Block(_Delta, gc=False):
+    id: str | None = None
+    name: str | None = None
+
+
 class _Body(Struct):
     content: list[dict[str, Any]] | None = None
     stop_reason: str | None = None
@@ -142,12 +147,12 @@ class AnthropicMessages(Exchange):
             self._read_block(index, block)
 
     def _read_block(self, index: int, block: dict[str, Any]) -> None:
-        self._blocks[index], start = block, msgspec.convert(block, _Delta)
+        self._blocks[index], start = block, msgspec.convert(block, _Block)
         self.add_text(start.text)
         self.add_thinking(start.thinking)
         if block.get("type") == "tool_use":
             self._slots[index] = len(self.calls)
-            self.calls.append(PartialCall(block.get("id") or "", block.get("name") or ""))
+            self.calls.append(PartialCall(start.id or "", start.name or ""))
             self.add_arguments(self._slots[index], dump(block["input"]).decode() if block.get("input") else "")
 
     def _count(self, usage: dict[str, Any] | None) -> None:

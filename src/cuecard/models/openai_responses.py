@@ -61,6 +61,10 @@ class _Event(Struct, gc=False):
     response: _Body | None = None
     error: Any = None
 
+    def piece(self) -> str:
+        """The delta as text, which it need not be in events that we do not read."""
+        return msgspec.convert(self.delta or "", str)
+
 
 _decode = msgspec.json.Decoder(_Event).decode
 
@@ -115,12 +119,12 @@ class OpenAIResponses(Exchange):
         match event.type.removeprefix("response."):
             case "output_text.delta" | "refusal.delta":
                 self._streamed.add(event.output_index)
-                self.add_text(event.delta)
+                self.add_text(event.piece())
             case "reasoning_summary_text.delta" | "reasoning_text.delta":
                 self._streamed.add(event.output_index)
-                self.add_thinking(event.delta)
+                self.add_thinking(event.piece())
             case "function_call_arguments.delta" if event.output_index in self._slots:
-                self.add_arguments(self._slots[event.output_index], event.delta)
+                self.add_arguments(self._slots[event.output_index], event.piece())
             case "output_item.added" if event.item and event.item.get("type") == "function_call":
                 self._read_call(event.output_index, msgspec.convert(event.item, _Item))
             case "output_item.done" if event.item:

@@ -183,7 +183,7 @@ class EventStream:
     def __init__(self) -> None:
         self._line: list[bytes] = []
         self._data: list[bytes] = []
-        self._after_cr = False
+        self._after_cr, self._bom = False, b"\xef\xbb\xbf"
 
     def feed(self, piece: bytes) -> list[bytes]:
         """The data of each event that this piece completes."""
@@ -194,7 +194,8 @@ class EventStream:
             piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         *lines, rest = piece.split(b"\n")
         if lines:
-            lines[0] = b"".join([*self._line, lines[0]]).removeprefix(b"\xef\xbb\xbf")
+            lines[0] = b"".join([*self._line, lines[0]]).removeprefix(self._bom)
+            self._bom = b""  # only the stream's first line can have one
             self._line.clear()
         self._line.append(rest)
         events, data = [], self._data
