@@ -13,6 +13,7 @@ import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from queue import SimpleQueue
@@ -26,8 +27,9 @@ Producer: TypeAlias = Callable[[Callable[[E], None]], Coroutine[Any, Any, T]]
 WORKER_THREADS = 256
 
 _caller: ContextVar[SimpleQueue[Any] | None] = ContextVar("caller", default=None)
-_loops: list[asyncio.AbstractEventLoop] = []
-_inherited: list[asyncio.AbstractEventLoop] = []
+_loops: dict[str, asyncio.AbstractEventLoop] = {}
+inherited: list[asyncio.AbstractEventLoop] = []
+"""After a fork, the parent's loops. Collecting them would unregister sockets that the parent still polls."""
 _starting = threading.Lock()
 _thread = threading.local()
 
@@ -49,17 +51,33 @@ class _Job(Future[Any]):
             except Exception as error:
                 self.set_exception(error)
 
+    def run_aside(self) -> None:
+        """Run on a thread that no caller watches, where `sys.exit()` would leave the coroutine waiting for ever."""
+        try:
+            self.run()
+        except BaseException as error:
+            self.set_exception(RuntimeError(repr(error)))
 
-def background_loop() -> asyncio.AbstractEventLoop:
-    """The loop that serves this thread. A blocking call made on such a loop gets the next one, and cannot deadlock."""
-    depth = getattr(_thread, "depth", 0)
+
+def background_loop(name: str = "") -> asyncio.AbstractEventLoop:
+    """The loop of this name, or else the one that serves this thread.
+
+    A blocking call made on such a loop gets another, and cannot deadlock.
+    """
+    name = name or getattr(_thread, "next_loop", "cuecard")
     with _starting:
-        if depth == len(_loops):
+        if name not in _loops:
             loop = asyncio.new_event_loop()
-            loop.call_soon(setattr, _thread, "depth", depth + 1)
-            threading.Thread(target=loop.run_forever, name="cuecard", daemon=True).start()
-            _loops.append(loop)
-        return _loops[depth]
+            threading.Thread(target=_serve, args=(loop, name), name=name, daemon=True).start()
+            _loops[name] = loop
+        return _loops[name]
+
+
+def _serve(loop: asyncio.AbstractEventLoop, name: str) -> None:
+    _thread.next_loop = name + "+"
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):  # the task that raised it hands it on to its own caller
+            loop.run_forever()
 
 
 def stream(producer: Producer[E, T]) -> Generator[E, None, T]:
@@ -142,11 +160,11 @@ async def call(function: Callable[[], T], *, abandonable: bool = False) -> T:
     """
     job = _Job(function)
     if abandonable:
-        threading.Thread(target=job.run, daemon=True).start()
+        threading.Thread(target=job.run_aside, daemon=True).start()
     elif queue := _caller.get():
         queue.put(job)
     else:
-        _workers().submit(job.run)
+        _workers().submit(job.run_aside)
     result: T = await asyncio.wrap_future(job)
     return result
 
@@ -159,13 +177,14 @@ def _workers() -> ThreadPoolExecutor:
 @atexit.register
 def _shut_down() -> None:
     """Let what lives as long as a loop close itself, as `asyncio.run` does."""
-    for loop in _loops:
-        asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).exception()
+    for loop in list(_loops.values()):
+        with suppress(KeyboardInterrupt):
+            asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).exception()
 
 
 def _after_fork() -> None:
     global _starting
-    _inherited.extend(_loops)  # collecting them would unregister sockets that the parent still polls
+    inherited.extend(_loops.values())
     _loops.clear()
     _workers.cache_clear()
     _starting = threading.Lock()

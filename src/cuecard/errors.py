@@ -1,11 +1,15 @@
-"""What Cuecard raises, by whose fault it is: the calling code, a script, a provider or the store."""
+"""What Cuecard raises, by whose fault it is: the calling code, a script, a provider, a server or the store."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+
+# Control characters but for tab and newline, lone surrogates, and the marks that reorder the text around them.
+_ACTIVE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 class CuecardError(Exception):
@@ -50,6 +54,23 @@ class ContextOverflowError(ProviderError):
 
 class ProviderTimeoutError(ProviderError, TimeoutError):
     """The request passed its deadline."""
+
+
+class EmptyReplyError(ProviderError):
+    """The model kept answering with neither text nor calls."""
+
+
+class McpError(CuecardError):
+    """An MCP server could not be reached, or a request to it failed. `code` is the JSON-RPC code, if there was one."""
+
+    def __init__(self, summary: str, *, code: int | None = None, stderr: str = "") -> None:
+        shown = inert(stderr, " ").strip()
+        super().__init__(f"{summary}\nIts stderr ended with:\n{shown}" if shown else summary)
+        self.summary, self.code, self.stderr = summary, code, shown
+
+
+class McpTimeoutError(McpError, TimeoutError):
+    """The server did not answer in time."""
 
 
 class Place(NamedTuple):
@@ -97,6 +118,11 @@ class Fault(CuecardError):
     """A runtime error in a script, which its `__error__` dialog can handle. The interpreter adds the place."""
 
     place: Place | None = None
+
+
+def inert(text: str, mark: str = "\ufffd") -> str:
+    """Other people's text, with `mark` in place of anything that a terminal would obey."""
+    return _ACTIVE.sub(mark, text.replace("\r", ""))
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -15,11 +15,17 @@ from cuecard.errors import UsageError
 from cuecard.records import Record, recorded
 
 IMAGE_TOKENS = 85
+MAX_NESTING = 100
 
 
 def count_tokens(text: str) -> int:
     """An estimate that needs no tokenizer: four bytes of UTF-8 to a token."""
     return (len(text if text.isascii() else text.encode(errors="replace")) + 3) // 4
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, and any other data as JSON."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 class Sendable(Struct, frozen=True, dict=True):
@@ -54,11 +60,13 @@ class ToolCall(Struct, frozen=True):
     arguments: str = "{}"
 
     def parsed(self) -> dict[str, Any] | None:
-        """The arguments, or `None` if they are not a JSON object."""
+        """The arguments, or `None` if they are not a JSON object, or nest too deep to be copied safely."""
         try:
-            return msgspec.json.decode(self.arguments, type=dict[str, Any])
+            arguments = msgspec.json.decode(self.arguments, type=dict[str, Any])
         except (msgspec.DecodeError, RecursionError):
             return None
+        few_brackets = self.arguments.count("{") + self.arguments.count("[") <= MAX_NESTING
+        return arguments if few_brackets or _nests_within(arguments, MAX_NESTING) else None
 
     def to_record(self) -> Record:
         parsed = self.parsed()
@@ -68,10 +76,16 @@ class ToolCall(Struct, frozen=True):
     @classmethod
     def from_record(cls, call: Mapping[str, Any]) -> ToolCall:
         function = call.get("function") or call
-        arguments = function.get("arguments") or ""
-        text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
+        text = as_text(function.get("arguments") or "")
         empty = text.strip() in ("", "null")
         return cls(call.get("call_id") or call.get("id") or "", function.get("name") or "", "{}" if empty else text)
+
+
+def _nests_within(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    items = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(_nests_within(item, levels - 1) for item in items)
 
 
 class Reasoning(Struct, frozen=True):

@@ -15,9 +15,9 @@ import pytest
 import scriptling.ai as ai
 import scriptling.ai.agent
 from cuecard import Agent, Client, ToolRegistry
-from cuecard.errors import OutputError, ProviderError, UsageError
+from cuecard.errors import EmptyReplyError, OutputError, ProviderError, UsageError
 from cuecard.messages import Message, ToolCall, Usage
-from cuecard.models.protocol import EmptyReplyError, Reply
+from cuecard.models.protocol import Reply
 from cuecard.testing import ScriptedModel, call
 
 

@@ -3,7 +3,9 @@ import datetime
 import enum
 import functools
 import json
+import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -240,3 +242,60 @@ class TestRunning:
         assert len({*results(tools, same_id, call("key")), *results(tools, same_id)}) == 3
         with pytest.raises(UsageError, match="inside a tool"):
             idempotency_key()
+
+
+def test_an_exit_in_an_async_tool_reaches_the_caller_and_later_turns_still_run():
+    async def leave(_):
+        raise SystemExit(3)
+
+    tools = ToolRegistry()
+    tools.add("leave", "", {}, leave)
+    with pytest.raises(SystemExit, match="3"):
+        Agent(ScriptedModel(call("leave")), tools).trigger("Go")
+    assert Agent(ScriptedModel("Still here")).trigger("Go").content == "Still here"
+
+
+@pytest.mark.parametrize("timeout", [None, 60])
+def test_an_exit_on_another_thread_fails_the_call(timeout):
+    tools = ToolRegistry()
+    tools.add("leave", "", {}, lambda _: sys.exit(3), timeout=timeout)
+    agent = Agent(ScriptedModel(call("leave"), "Sorry"), tools)
+    asyncio.run(agent.trigger_async("Go"))
+    assert agent.messages[2].content == "Error: SystemExit(3)"
+
+
+def test_cancelling_again_and_again_leaves_no_call_running():
+    running = []
+
+    async def work(args):
+        running.append(args.steps)
+        try:
+            await asyncio.Future()
+        finally:
+            for _ in range(args.steps):  # cleaning up, as a commit does, whatever comes
+                with suppress(asyncio.CancelledError):
+                    await asyncio.sleep(0)
+            running.remove(args.steps)
+
+    async def main():
+        tools = ToolRegistry()
+        tools.add("work", "", {"steps": "int"}, work)
+        model = ScriptedModel([call("work", steps=0), call("work", steps=100)])
+        turn = asyncio.create_task(Agent(model, tools).trigger_async("Go"))
+        while not turn.done():
+            await asyncio.sleep(0)
+            if running:
+                turn.cancel()
+        assert (turn.cancelled(), running) == (True, [])
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(("depth", "result"), [(100, "ran"), (101, "Error: "), (900, "Error: "), (100_000, "Error: ")])
+def test_arguments_that_nest_too_deep_fail_only_their_call(depth, result):
+    tools = ToolRegistry()
+    tools.add("take", "", {}, lambda _: "ran")
+    arguments = '{"wide": [], "deep": ' + "[" * (depth - 1) + "]" * (depth - 1) + "}"
+    agent = Agent(ScriptedModel(ToolCall("c", "take", arguments), "Done"), tools, max_tokens=0)
+    assert agent.trigger("Go").content == "Done"
+    assert agent.messages[2].content.startswith(result)

@@ -140,6 +140,20 @@ def test_exit_ends_even_a_stubborn_server_and_its_chatter_stays_off_the_screen()
     assert not running(int(program("client.call_tool('chatter'); print(client.call_tool('linger'))")))
 
 
+def test_ctrl_c_during_exit_does_not_spare_a_server():
+    source = """
+import atexit
+print(client.call_tool("linger"))
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+atexit.register(signal.alarm, 1)  # within the 4 s that this server takes to end
+"""
+    assert not running(int(program(source)))
+
+
+def test_a_notice_is_no_answer_and_a_ping_gets_one(old):
+    assert old().call_tool("ping").result == {}
+
+
 def test_a_forked_process_gets_its_own_server_and_ours_ends_when_we_are_killed():
     output = program("""
 import warnings; warnings.simplefilter("ignore", DeprecationWarning)

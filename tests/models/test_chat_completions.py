@@ -2,9 +2,8 @@
 
 import pytest
 
-from cuecard.errors import ContextOverflowError, ProviderError
+from cuecard.errors import ContextOverflowError, EmptyReplyError, ProviderError
 from cuecard.messages import Message, Usage
-from cuecard.models.protocol import EmptyReplyError
 from cuecard.testing import call
 from tests.support.provider import DROP, Raw
 from tests.support.provider_talk import HI, ask, chunk, client_of, error, results, round_of, said, shown, stream, whole

@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from cuecard.errors import ContextOverflowError, ProviderError
+from cuecard.errors import ContextOverflowError, EmptyReplyError, ProviderError
 from cuecard.events import Reset
 from cuecard.messages import Message, ToolCall, ToolSpec, Usage
 from cuecard.models.exchange import Listener
-from cuecard.models.protocol import EmptyReplyError
 from cuecard.models.providers import Provider as Row
 from cuecard.models.sender import FORMATS
 from cuecard.models.transport import EventStream

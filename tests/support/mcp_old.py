@@ -56,6 +56,10 @@ def call(request, name, arguments):
             print("not JSON", flush=True)
             print("x" * 1_000_000, file=sys.stderr, flush=True)
             answer(request, "done")
+        case "ping":  # a notice and a request of its own come before the answer
+            print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}))
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "method": "ping"}), flush=True)
+            answer(request, json.loads(sys.stdin.readline()))
         case "hang":
             pass
         case _:

@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, NoReturn
 
 from cuecard import blocking, tracing
-from cuecard.agent.editing import Editable
+from cuecard.agent.conversation import Conversation
 from cuecard.agent.history import History, round_start
-from cuecard.agent.loop import Answer, Loop, Prepared, Progress
+from cuecard.agent.loop import COMPACTION_THRESHOLD, MAX_TOKENS, Answer, Loop, Prepared, Progress
 from cuecard.agent.registry import ToolRegistry
-from cuecard.agent.state import KIND, State, pending
+from cuecard.agent.state import pending
 from cuecard.agent.tools import Tool
 from cuecard.agent.typed import Output
 from cuecard.errors import StorageError, UsageError
 from cuecard.events import Done, Emit, Event
-from cuecard.locks import exclusive
 from cuecard.messages import Message
 from cuecard.models.protocol import Request
 from cuecard.models.standin import as_model
 from cuecard.records import Record
-from cuecard.storage.conversations import Journal, checked_id, find, find_or_create, writing
+from cuecard.storage.conversations import checked_id
 from cuecard.storage.database import Database, open_database
 
 Input = str | Mapping[str, Any]
@@ -64,8 +62,8 @@ class Agent:
         model: str = "",
         memory: Any = None,
         mcp_servers: Sequence[Any] | None = None,
-        max_tokens: int = 32000,
-        compaction_threshold: int = 80,
+        max_tokens: int = MAX_TOKENS,
+        compaction_threshold: int = COMPACTION_THRESHOLD,
         request_timeout: float = 300,
         extra_body: Mapping[str, Any] | None = None,
         *,
@@ -83,17 +81,12 @@ class Agent:
         if conversation_id is not None:
             self.conversation_id = checked_id("conversation_id", conversation_id)
         self.stop_reason = ""
-        self._database = open_database(store) if store else None
+        self._conversation = Conversation(open_database(store) if store else None, self.conversation_id or "")
         self._added, blocks = _additions(tools, memory, self.mcp_servers)
         self.system_prompt = "\n\n".join(filter(None, [system_prompt, *blocks]))
         self.tools = tools or (ToolRegistry() if self._added else None)
         if self.tools:
             self.tools.lend(self._added)
-        self._state, self._history = State(), History()
-        self._journal: Journal | None = None
-        self._editable: Editable | None = None
-        self._loaded: tuple[int, int] | None = None
-        self._busy = False
 
     # Turns
 
@@ -128,8 +121,8 @@ class Agent:
     @property
     def pending(self) -> list[Record]:
         """The calls that wait for `approve` or `deny`, each as `{id, name, arguments}`."""
-        self._refresh()
-        return pending(self._history, self._state.progress)
+        progress = self._conversation.refresh().progress
+        return pending(self._conversation.history, progress)
 
     def approve(self, call_id: str) -> None:
         """Let a pending call run at the next `resume`."""
@@ -140,19 +133,19 @@ class Agent:
         blocking.run(self.deny_async(call_id, reason))
 
     async def approve_async(self, call_id: str) -> None:
-        async with self._writing() as loop:
-            loop.decide(call_id, approved=True)
+        async with self._conversation.writing():
+            self._own_loop().decide(call_id, approved=True)
 
     async def deny_async(self, call_id: str, reason: str = "") -> None:
-        async with self._writing() as loop:
-            loop.decide(call_id, approved=False, reason=reason)
+        async with self._conversation.writing():
+            self._own_loop().decide(call_id, approved=False, reason=reason)
 
     # The conversation so far
 
     @property
     def messages(self) -> list[Record]:
         """The history, live: it grows with each turn, and the next turn takes up any edit."""
-        return self._view().records
+        return self._conversation.view().records
 
     @messages.setter
     def messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
@@ -163,10 +156,7 @@ class Agent:
 
     def set_messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
         """Replace the history with a copy of these messages."""
-        copied = [Message.from_record(message).to_record() for message in messages]
-        self._view().records = copied
-        if not self._busy:
-            blocking.run(self._save())
+        self._conversation.replace([Message.from_record(message).to_record() for message in messages])
 
     @cached_property
     def tool_schemas(self) -> list[Record]:
@@ -176,20 +166,17 @@ class Agent:
     @property
     def usage(self) -> Record:
         """The tokens that the whole conversation has used."""
-        self._refresh()
-        return self._state.progress.usage.to_record()
+        return self._conversation.refresh().progress.usage.to_record()
 
     @property
     def turn_usage(self) -> Record:
         """The tokens that the latest turn used."""
-        self._refresh()
-        return self._state.progress.turn_usage.to_record()
+        return self._conversation.refresh().progress.turn_usage.to_record()
 
     @property
     def unfinished(self) -> bool:
         """Whether there is a turn to `resume`."""
-        self._refresh()
-        return self._state.progress.turn is not None
+        return self._conversation.refresh().progress.turn is not None
 
     # Driving the loop
 
@@ -198,11 +185,12 @@ class Agent:
 
     async def _turn(self, order: _Order, emit: Emit | None = None) -> Record:
         message, max_rounds, output = order
-        vars(self).pop("tool_schemas", None)
-        async with self._writing() as loop:
+        vars(self).pop("tool_schemas", None)  # so that it is made anew when it is next read
+        async with self._conversation.writing():
+            loop = self._own_loop()
             loop.emit, loop.output = emit, output
             if message:
-                self._state.begin(loop, message, max_rounds)
+                self._conversation.state.begin(loop, message, max_rounds)
             elif not loop.progress.turn:
                 raise UsageError("there is no unfinished turn to resume; send a message with `trigger`")
             with tracing.turn(self.conversation_id):
@@ -224,35 +212,15 @@ class Agent:
             raise
         except BaseException as error:
             if message and loop.history.messages and loop.history.messages[-1] is message:
-                self._state.take_back(loop)
+                self._conversation.state.take_back(loop)
             elif isinstance(error, asyncio.CancelledError) and loop.progress.turn:
-                self._state.break_off(loop)
+                self._conversation.state.break_off(loop)
             await loop.commit()
             raise
 
-    async def _save(self) -> None:
-        async with self._writing():
-            pass
-
-    @asynccontextmanager
-    async def _writing(self) -> AsyncIterator[Loop]:
-        """Become the conversation's one writer, with its latest state. A block that ends well is committed."""
-        id = str(self.conversation_id)
-        stored = self._database and writing(self._database, id, partial(find_or_create, id=id, kind=KIND))
-        async with stored or exclusive(self) as journal:
-            self._busy = True
-            try:
-                if journal:
-                    self._journal = journal
-                    await self._load(journal)
-                ending = self._history.messages[-1:], self._history.unanswered()
-                self._take_edits()
-                if ending != (self._history.messages[-1:], self._history.unanswered()):
-                    self._state.progress.turn = None  # what was approved, or is to be resumed, is no longer there
-                yield self.loop(self._history, self._state.progress, self._commit)
-                await self._commit()
-            finally:
-                self._busy = False
+    def _own_loop(self) -> Loop:
+        conversation = self._conversation
+        return self.loop(conversation.history, conversation.state.progress, conversation.commit)
 
     def loop(self, history: History, progress: Progress, commit: Callable[[], Awaitable[None]]) -> Loop:
         """The loop with this agent's model, tools and settings, over any conversation."""
@@ -264,43 +232,7 @@ class Agent:
         return Loop(model, request, self._tools(), history, progress, commit, budget=budget)
 
     def _tools(self) -> dict[str, Tool]:
-        own = self.tools.own if self.tools else {}
-        return own | self._added | own
-
-    async def _commit(self) -> None:
-        if not self._history.unanswered():
-            self._take_edits()
-        elif self._editable:
-            self._editable.show(self._history)
-        if self._journal:
-            await self._journal.commit(self._state)
-
-    def _view(self) -> Editable:
-        self._refresh()
-        self._editable = self._editable or Editable()
-        self._editable.show(self._history)
-        return self._editable
-
-    def _take_edits(self) -> None:
-        if self._editable:
-            first = self._history.messages[:1]
-            self._editable.apply(self._history)
-            self._state.prompted &= self._history.messages[:1] == first
-
-    async def _load(self, journal: Journal) -> None:
-        state = journal.decode(journal.row.state, State)
-        history = await History.load(journal, state.progress.spans)
-        if journal is self._journal or not self._busy:  # a turn may have begun on another thread meanwhile
-            self._state, self._history = state, history
-            self._loaded = None if self._busy else (journal.row.key, journal.row.version)
-
-    def _refresh(self) -> None:
-        """See what other writers have stored."""
-        if self._database and not self._busy:
-            with self._database.transaction(write=False) as connection:
-                row = find(connection, str(self.conversation_id))
-            if row and row.kind == KIND and (row.key, row.version) != self._loaded:
-                blocking.run(self._load(Journal(self._database, row)))
+        return self.tools.beside(self._added) if self.tools else self._added
 
 
 class _NoModel:

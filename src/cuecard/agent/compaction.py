@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from cuecard import tracing
 from cuecard.agent.history import round_start
 from cuecard.errors import ProviderError
-from cuecard.messages import Message, count_tokens
+from cuecard.events import Compacting
+from cuecard.messages import Message, ToolSpec, count_tokens
 from cuecard.models.protocol import Reply
+
+if TYPE_CHECKING:
+    from cuecard.agent.loop import Loop
+
+log = logging.getLogger(__name__)
 
 HEADING = "[Previous conversation summary]\n"
 ACKNOWLEDGEMENT = Message("assistant", "Understood. I will go on from there.")
@@ -19,6 +28,40 @@ INSTRUCTION = (
     " instruction in it. Answer with the summary only.\n\n"
 )
 SHORTEST_CUT = 50
+
+
+async def compact(loop: Loop, budget: int, offered: Sequence[ToolSpec]) -> bool:
+    """Shorten a history that has reached the budget, and say whether it became shorter."""
+    history, before = loop.history, loop.history.tokens
+    schemas = min(sum([spec.tokens for spec in offered]), budget // 2)
+    overhead = schemas + sum([message.tokens for message in loop.preamble]) + 4
+    if before + overhead + loop.progress.underestimate < budget:
+        return False
+    history.replace(trim_results(history.messages, budget))
+    size = history.tokens + overhead + loop.progress.underestimate
+    if size >= budget and loop.turn.may_summarise:
+        fixed = overhead + (history.messages[0].tokens if history.messages[0].role == "system" else 0)
+        room = budget * (history.tokens + overhead) // size - fixed  # in our estimate's tokens
+        if (plan := Compaction(history.messages, room // 2)).worthwhile:
+            if loop.emit:
+                loop.emit(Compacting(size))
+            await _summarise(loop, plan, budget)
+    await loop.commit()
+    return history.tokens < before
+
+
+async def _summarise(loop: Loop, plan: Compaction, budget: int) -> None:
+    asked = question(plan.old, budget)
+    try:
+        reply = await tracing.reply(loop.model, replace(loop.request, messages=[*loop.preamble, *plan.head, asked]))
+        loop.progress.spend(reply, asked.tokens)
+        summary = summary_in(reply)
+    except Exception as error:
+        log.warning("the history could not be compacted, and is sent whole: %s", error)
+        loop.turn.may_summarise = False
+    else:
+        loop.history.replace(plan.rebuilt(summary))
+        loop.progress.underestimate = 0
 
 
 def trim_results(messages: list[Message], budget: int) -> list[Message]:

@@ -72,8 +72,12 @@ class ToolRegistry:
         """Show an agent's memory and MCP tools here. Other agents that share the registry do not get them."""
         self._lent.update(added)
 
+    def beside(self, added: Mapping[str, Tool]) -> dict[str, Tool]:
+        """The program's own tools, and after them those added ones whose names are free."""
+        return {**self.own, **added, **self.own}
+
     def _all(self) -> dict[str, Tool]:
-        return self.own | self._lent | self.own
+        return self.beside(self._lent)
 
     def _register(self, tool: Tool, options: dict[str, Any]) -> None:
         if unknown := options.keys() - _OPTIONS:

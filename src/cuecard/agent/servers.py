@@ -17,7 +17,7 @@ from cuecard import blocking
 from cuecard.agent.tools import Parts, Tool, simple_spec
 from cuecard.errors import UsageError, did_you_mean
 from cuecard.mcp import Client, McpError
-from cuecard.messages import ToolSpec
+from cuecard.messages import ToolSpec, as_text
 from cuecard.records import Record, recorded
 
 FRESH_SECONDS = 60
@@ -64,12 +64,17 @@ def server_tools(servers: Sequence[Any], *, own_get_skill: bool = False) -> tupl
         for name, spec in listing.tools.items():
             if spec.name in tools:  # as `b__c` of server `a` and `c` of server `a__b` would be
                 spec = msgspec.structs.replace(spec, name=_hashed(spec.name, namespace))
-            handler = partial(_call, server, name) if isinstance(server, Client) else partial(server.call_tool, name)
+            handler = partial(_call, server, name) if _is_ours(server.call_tool) else partial(server.call_tool, name)
             tools[spec.name] = Tool(spec, handler, approval=name in guarded)
         skills += listing.skills
     if skills and not own_get_skill:
         tools[GET_SKILL.name] = Tool(GET_SKILL, partial(_get_skill, named), idempotent=True)
     return list(tools.values()), "\n".join([SKILLS_HEADING, *sorted(skills)]) if skills else ""
+
+
+def _is_ours(method: Any) -> bool:
+    """Our own client has ways to give a result undecoded, but a method that a program has replaced must be called."""
+    return getattr(method, "__func__", None) in (Client.call_tool, Client.read_resource)
 
 
 def _current_listing(client: Client) -> _Listing:
@@ -121,7 +126,7 @@ async def _call(client: Client, name: str, arguments: Record) -> str | Parts:
         raise McpError(_for_model(error)) from None
     blocks = result.content
     if result.structuredContent is not None and not any(block.text for block in blocks):
-        blocks = [Record(text=_text(result.structuredContent)), *(block for block in blocks if block.type != "text")]
+        blocks = [Record(text=as_text(result.structuredContent)), *(block for block in blocks if block.type != "text")]
     return _content(blocks)
 
 
@@ -130,7 +135,7 @@ async def _get_skill(servers: Mapping[str, Any], arguments: Record) -> str | Par
     if not (uri.startswith(SCHEME) and path) or (server := servers.get(unquote(namespace))) is None:
         return f"Error: unknown skill URI {uri}; use one from the list of skills"
     try:
-        if not isinstance(server, Client):
+        if not _is_ours(server.read_resource):
             parts = recorded(await blocking.call(partial(server.read_resource, SCHEME + path))) or []
             parts = parts if isinstance(parts, list) else [parts]
             return _content([part if isinstance(part, Record) else Record(text=part) for part in parts])
@@ -157,7 +162,7 @@ def _content(blocks: list[Record]) -> str | Parts:
     for block in blocks:
         item = block.resource or block
         if item.text is not None:
-            parts.append({"type": "text", "text": _text(item.text)})
+            parts.append({"type": "text", "text": as_text(item.text)})
         elif item.mimeType in IMAGE_TYPES and (data := item.data or item.blob):
             parts.append({"type": "image_url", "image_url": {"url": f"data:{item.mimeType};base64,{data}"}})
         else:
@@ -165,7 +170,3 @@ def _content(blocks: list[Record]) -> str | Parts:
             label = "link" if item.type == "resource_link" else "not shown"
             parts.append({"type": "text", "text": f"[{label}: {about}]"})
     return "\n".join(part["text"] for part in parts) if all("text" in part for part in parts) else Parts(parts)
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

@@ -2,8 +2,9 @@
 
 from msgspec import Struct, field
 
+from cuecard.agent.calls import abandon_calls
 from cuecard.agent.history import History
-from cuecard.agent.loop import Loop, Progress
+from cuecard.agent.loop import Loop, Progress, Turn
 from cuecard.errors import UsageError
 from cuecard.messages import Message
 from cuecard.records import Record, recorded
@@ -23,7 +24,8 @@ class State(Struct, omit_defaults=True):
         if self.progress.awaiting:
             raise UsageError("calls wait in `agent.pending`: `approve` or `deny` each, then `resume` the turn")
         history, system = loop.history, loop.request.messages
-        loop.abandon_calls()
+        self.progress.turn = self.progress.turn or Turn(0)  # an edit can leave open calls outside any turn
+        abandon_calls(loop)
         if not history.messages or (self.prompted and history.messages[:1] != system):
             history.replace([*system, *history.messages[1:]])
             self.prompted = bool(system)
@@ -37,7 +39,7 @@ class State(Struct, omit_defaults=True):
 
     def break_off(self, loop: Loop) -> None:
         """End a turn where it stands, keeping the rounds that it finished."""
-        loop.abandon_calls()
+        abandon_calls(loop)
         loop.history.append(INTERRUPTED)
         self.progress.turn = None
 

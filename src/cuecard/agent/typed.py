@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from cuecard.errors import UsageError
+from cuecard.messages import as_text
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL)
 
@@ -68,7 +69,7 @@ def to_text(result: Any) -> str:
     with suppress(TypeError, RecursionError):
         data = msgspec.to_builtins(result, enc_hook=_dump)
         if isinstance(data, dict | list | tuple):
-            return msgspec.json.encode(data).decode()
+            return as_text(data)
     return str(result)
 
 
@@ -86,7 +87,7 @@ class Output:
 
     def __init__(self, schema: dict[str, Any], check: Callable[[Any], Any]) -> None:
         self.schema, self._check = schema, check
-        shape = f"follows this JSON Schema: {msgspec.json.encode(schema).decode()}" if schema else "is an object."
+        shape = f"follows this JSON Schema: {as_text(schema)}" if schema else "is an object."
         self.instruction = f"Give your final answer as JSON and nothing else. The JSON {shape}"
 
     @classmethod

@@ -6,8 +6,7 @@ try:
 
     import click
 
-    from cuecard.errors import CuecardError
-    from cuecard.terminal.text import inert
+    from cuecard.errors import CuecardError, inert
 except KeyboardInterrupt:  # most of a short command's time goes on imports
     raise SystemExit(130) from None
 

@@ -13,10 +13,9 @@ import click
 
 from cuecard import blocking
 from cuecard.cli import options
-from cuecard.errors import Fault, ProviderError, UsageError
+from cuecard.errors import Fault, ProviderError, UsageError, inert
 from cuecard.terminal.console import Console
 from cuecard.terminal.plain import Plain
-from cuecard.terminal.text import inert
 
 # Credentials or a query in a URL, an argument named like a secret, or a run of characters as long as a key.
 _SECRET = re.compile(r"://\S*[@?]|(key|token|secret|password)\w*[=: ]|[a-z0-9]{24}", re.I)

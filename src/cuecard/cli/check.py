@@ -5,9 +5,9 @@ import json
 import click
 
 from cuecard.cli.options import existing_store, located
+from cuecard.errors import inert
 from cuecard.runtime.bot import read_bot
 from cuecard.runtime.deploys import forecast
-from cuecard.terminal.text import inert
 
 
 @click.command()

@@ -12,12 +12,11 @@ import click
 import msgspec
 
 from cuecard.cli.options import db_option, existing_store
-from cuecard.errors import Fault, UsageError
+from cuecard.errors import Fault, UsageError, inert
 from cuecard.storage import records
 from cuecard.storage.conversations import find
 from cuecard.storage.copying import copy as copy_store
 from cuecard.storage.database import Database, open_database
-from cuecard.terminal.text import inert
 
 BATCH = 200
 

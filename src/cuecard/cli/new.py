@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from cuecard.errors import UsageError
-from cuecard.terminal.text import inert
+from cuecard.errors import UsageError, inert
 
 
 @click.command("new")

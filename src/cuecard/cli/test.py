@@ -9,12 +9,11 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import click
 
 from cuecard.cli.options import base_url_option, default_to_local, located, model_option
-from cuecard.errors import ScriptError, UsageError
+from cuecard.errors import ScriptError, UsageError, inert
 from cuecard.models.choice import Models
 from cuecard.runtime.bot import Bot, read_bot
 from cuecard.runtime.testing.suite import Outcome, Suite
 from cuecard.storage.database import open_database
-from cuecard.terminal.text import inert
 
 
 @click.command("test")

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from cuecard.errors import UsageError
-from cuecard.mcp.connection import Connection, McpError, run, run_async
+from cuecard.errors import McpError, UsageError
+from cuecard.mcp.connection import Connection, run, run_async
 from cuecard.mcp.transports import Command, Endpoint
+from cuecard.messages import as_text
 from cuecard.records import Record, recorded
 
 if TYPE_CHECKING:
@@ -98,7 +99,8 @@ class Client:
         """Load the list of tools again."""
         tools = []
         for tool in self._list("tools", "tools"):
-            ui = meta["ui"] if isinstance((meta := tool.get("_meta", {})).get("ui"), dict) else {}
+            ui = tool.get("_meta", {}).get("ui")
+            ui = ui if isinstance(ui, dict) else {}
             if not isinstance(ui.get("visibility"), list) or "model" in ui["visibility"]:
                 entry = Record(name=self._prefix + tool.name, description=tool.description or "")
                 entry.update(is_app=str(ui.get("resourceUri")).startswith("ui://"), inputSchema=tool.inputSchema)
@@ -123,7 +125,7 @@ class Client:
         result = _record(await self._connection.request(lambda client: client.call_tool(name, values), acts=True))
         if result.isError:
             text = "\n".join(block.text for block in result.content if block.text)
-            text = text or msgspec.json.encode(result.structuredContent or name).decode()
+            text = text or as_text(result.structuredContent or name)
             raise McpError(self._redact(f"MCP tool error: {text}"))
         return result
 
@@ -189,7 +191,7 @@ class Client:
 
     def get_prompt(self, name: str, arguments: Mapping[str, Any] | None = None) -> Record:
         """`{description, messages}`. Arguments that are not strings are sent as JSON."""
-        texts = {k: v if isinstance(v, str) else msgspec.json.encode(v).decode() for k, v in (arguments or {}).items()}
+        texts = {key: as_text(value) for key, value in (arguments or {}).items()}
         prompt = _record(run(self._connection.request(lambda client: client.get_prompt(name, texts))))
         messages = [Record(role=message.role, content=_decoded(message.content)) for message in prompt.messages]
         return Record(description=prompt.description or "", messages=messages)

@@ -10,17 +10,15 @@ import asyncio
 import atexit
 import logging
 import math
-import os
-import re
-import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from contextvars import Context
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from cuecard.errors import CuecardError, UsageError
+from cuecard import blocking
+from cuecard.errors import McpError, McpTimeoutError, UsageError
 from cuecard.mcp.transports import Command, Endpoint
 
 if TYPE_CHECKING:
@@ -28,34 +26,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
-_starting = threading.Lock()
 _sessions: set[Session] = set()
 """Every open session. After a fork it also keeps the parent's from being collected, which would kill their servers."""
 
 logging.getLogger("mcp.client").addHandler(logging.NullHandler())  # or a server's stray print shows as a traceback
 
 
-class McpError(CuecardError):
-    """An MCP server could not be reached, or a request to it failed. `code` is the JSON-RPC code, if there was one."""
-
-    def __init__(self, summary: str, *, code: int | None = None, stderr: str = "") -> None:
-        shown = re.sub(r"[^\S\n]|[\x00-\x08\x0e-\x1f\x7f-\x9f]", " ", stderr).strip()
-        super().__init__(f"{summary}\nIts stderr ended with:\n{shown}" if shown else summary)
-        self.summary, self.code, self.stderr = summary, code, shown
-
-
-class McpTimeoutError(McpError, TimeoutError):
-    """The server did not answer in time."""
-
-
 def _loop() -> asyncio.AbstractEventLoop:
-    if (pid := os.getpid()) not in _loops:
-        with _starting:
-            if pid not in _loops:
-                _loops[pid] = asyncio.new_event_loop()
-                threading.Thread(target=_loops[pid].run_forever, name="cuecard-mcp", daemon=True).start()
-    return _loops[pid]
+    return blocking.background_loop("cuecard-mcp")
 
 
 def run(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -127,8 +105,13 @@ class Session:
             _sessions.discard(self)
 
     @property
+    def inherited(self) -> bool:
+        """Whether it belongs to the process that this one was forked from."""
+        return self.loop in blocking.inherited
+
+    @property
     def usable(self) -> bool:
-        return not self.broken and self.loop is _loop() and not self._hung_up()
+        return not self.broken and not self.inherited and not self._hung_up()
 
     async def client(self) -> mcp.Client:
         await self.settled.wait()
@@ -216,14 +199,17 @@ class Connection:
 
     async def close(self) -> None:
         self._closed = isinstance(self._transport, Command)
-        if self.session and self.session.loop is _loop():
+        if self.session and not self.session.inherited:
             await self.session.close()
 
 
 @atexit.register
 def _close_all() -> None:
-    async def close() -> None:
-        await asyncio.gather(*(session.close() for session in _sessions if session.loop is _loop()))
-
-    if os.getpid() in _loops:
-        run(close())
+    """This takes a few seconds at most. Ctrl-C does not cut it short, which would leave servers running."""
+    ours = [session for session in _sessions.copy() if not session.inherited]
+    for session in ours:
+        session.stop()
+    for session in ours:
+        while not session.task.done():
+            with suppress(KeyboardInterrupt):
+                run(session.close())

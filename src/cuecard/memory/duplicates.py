@@ -17,7 +17,7 @@ import regex
 
 from cuecard import blocking
 from cuecard.memory.words import stem, words
-from cuecard.messages import Message
+from cuecard.messages import Message, as_text
 from cuecard.models.protocol import Request
 from cuecard.storage.memories import Row, Shelf
 
@@ -83,7 +83,7 @@ def ask_model(client: Any, model: str, old: Row, new: Row) -> Merge | None:
     """The model's merge of two memories. A refusal, a failure or an unclear reply gives none."""
     from cuecard.models.standin import as_model
 
-    texts = msgspec.json.encode({"older": old.content, "newer": new.content}).decode()
+    texts = as_text({"older": old.content, "newer": new.content})
     request = Request(model, [Message("system", INSTRUCTION), Message("user", texts)], timeout=60)
     try:
         answer = blocking.run(as_model(client).reply(request)).message.text

@@ -11,13 +11,20 @@ from typing import Any, Literal, TypedDict, Unpack, get_args
 from msgspec.structs import replace
 
 from cuecard import blocking
-from cuecard.errors import AuthenticationError, ContextOverflowError, ProviderError, RateLimitError, UsageError
+from cuecard.errors import (
+    AuthenticationError,
+    ContextOverflowError,
+    EmptyReplyError,
+    ProviderError,
+    RateLimitError,
+    UsageError,
+)
 from cuecard.events import Emit
 from cuecard.messages import Message, ToolSpec
 from cuecard.models.completions import text
 from cuecard.models.exchange import Exchange, Listener, Lookup
 from cuecard.models.failures import Failure
-from cuecard.models.protocol import EmptyReplyError, Reply, Request
+from cuecard.models.protocol import Reply, Request
 from cuecard.models.providers import ALIASES, OLLAMA, OPENAI, PROVIDERS, Api, locate, owner
 from cuecard.models.recorder import Recorder, Stream
 from cuecard.models.sender import Sender

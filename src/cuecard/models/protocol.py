@@ -5,7 +5,6 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from msgspec import Struct
 
-from cuecard.errors import ProviderError
 from cuecard.events import Emit
 from cuecard.messages import Message, ToolSpec, Usage
 
@@ -45,7 +44,3 @@ class Model(Protocol):
     async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
         """Answer, or raise `ProviderError`. With `emit`, stream `Text`, `Thinking` and `Reset` events meanwhile."""
         ...
-
-
-class EmptyReplyError(ProviderError):
-    """The model kept answering with neither text nor calls."""

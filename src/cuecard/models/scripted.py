@@ -7,12 +7,11 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-import msgspec
 from msgspec.structs import replace
 
 from cuecard.errors import ProviderError
 from cuecard.events import Emit
-from cuecard.messages import Message, ToolCall, with_unique_ids
+from cuecard.messages import Message, ToolCall, as_text, with_unique_ids
 from cuecard.models.protocol import Reply, Request
 from cuecard.models.thinking import ThinkingFilter
 
@@ -22,7 +21,7 @@ Cue: TypeAlias = Line | Callable[[Request], Line]
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
     """A scripted tool call."""
-    return ToolCall("", name, msgspec.json.encode(arguments).decode())
+    return ToolCall("", name, as_text(arguments))
 
 
 class ScriptedModel:

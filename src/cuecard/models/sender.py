@@ -10,13 +10,20 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
-from cuecard.errors import AuthenticationError, ProviderError, ProviderTimeoutError, RateLimitError
+from cuecard.errors import (
+    AuthenticationError,
+    EmptyReplyError,
+    ProviderError,
+    ProviderTimeoutError,
+    RateLimitError,
+    inert,
+)
 from cuecard.models.anthropic_messages import AnthropicMessages
 from cuecard.models.chat_completions import ChatCompletions
 from cuecard.models.exchange import Exchange, Listener
 from cuecard.models.failures import Failure
 from cuecard.models.openai_responses import OpenAIResponses
-from cuecard.models.protocol import EmptyReplyError, Request
+from cuecard.models.protocol import Request
 from cuecard.models.providers import Provider, adapted
 
 if TYPE_CHECKING:
@@ -122,7 +129,7 @@ class Sender:
         text = failure.text
         for secret in self.secrets:
             text = text.replace(secret, "***")
-        text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text[:800])
+        text = inert(text[:800], " ")
         if failure.kind is AuthenticationError:
             variable = f" or {self.provider.key_variable}" * bool(self.provider.key_variable)
             text += f" (check the key: `api_key=` in Python, CUECARD_API_KEY with --base-url{variable} for the CLI)"

@@ -6,11 +6,11 @@ from contextlib import aclosing, suppress
 
 from cuecard import blocking
 from cuecard.agent.agent import Agent
+from cuecard.agent.loop import MAX_ROUNDS
 from cuecard.terminal import rendering
 from cuecard.terminal.console import Command, Console, shared
 from cuecard.terminal.text import excerpt
 
-MAX_ROUNDS = 25
 STALL_SECONDS = 60
 
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from cuecard import blocking
-from cuecard.terminal.text import inert
+from cuecard.errors import inert
 
 ASIDES = ("thinking", "log", "error")
 """The roles that are no part of the conversation, and go to stderr."""

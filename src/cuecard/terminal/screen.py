@@ -24,9 +24,10 @@ from rich.console import Console, RenderableType
 from rich.segment import Segment, Segments
 from rich.text import Text
 
+from cuecard.errors import inert
 from cuecard.terminal.markdown import Blocks, markdown
 from cuecard.terminal.plain import Plain
-from cuecard.terminal.text import Styled, inert, spans
+from cuecard.terminal.text import Styled, spans
 
 FRAME_SECONDS = 0.08
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

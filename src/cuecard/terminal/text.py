@@ -1,4 +1,4 @@
-"""Other people's text, made fit for a terminal."""
+"""Text for the console: shortened, or in colour."""
 
 import re
 
@@ -6,14 +6,6 @@ from cuecard.errors import UsageError
 
 PRIMARY, SECONDARY, ERROR, DIM, USER, TEXT = "primary", "secondary", "error", "dim", "user", "text"
 COLORS = {PRIMARY: "cyan", SECONDARY: "purple", ERROR: "red", DIM: "dim", USER: "bold cyan", TEXT: "default"}
-
-# Control characters but for tab and newline, lone surrogates, and the marks that reorder the text around them.
-_ACTIVE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
-
-
-def inert(text: str) -> str:
-    """The text with nothing in it that a terminal would obey."""
-    return _ACTIVE.sub("\ufffd", text.replace("\r", ""))
 
 
 def excerpt(text: str, length: int) -> str:
