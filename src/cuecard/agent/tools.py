@@ -15,7 +15,7 @@ from msgspec import Struct
 from cuecard import blocking, tracing
 from cuecard.agent.typed import to_text
 from cuecard.errors import UsageError, did_you_mean
-from cuecard.messages import Message, ToolCall, ToolSpec
+from cuecard.messages import MAX_NESTING, Message, ToolCall, ToolSpec
 from cuecard.records import Record, recorded
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,8 @@ def prepare(tools: Mapping[str, Tool], call: ToolCall) -> tuple[Tool, Record]:
     if (tool := find(tools, call)) is None:
         raise ValueError(f"unknown tool `{call.name}`{did_you_mean(call.name, tools)}")
     if (given := call.parsed()) is None:
-        raise ValueError(f"the arguments of `{call.name}` are not a valid JSON object: {call.arguments:.200}")
+        fault = f"are not a valid JSON object, or are nested more than {MAX_NESTING} deep"
+        raise ValueError(f"the arguments of `{call.name}` {fault}: {call.arguments:.200}")
     accepted = tool.spec.parameters.get("properties") or ()
     arguments = Record({k.strip("{}") if k.strip("{}") in accepted else k: recorded(v) for k, v in given.items()})
     if missing := [name for name in tool.spec.parameters.get("required") or () if name not in arguments]:
