@@ -83,4 +83,4 @@ async def refunding(job):
 def server(job, folder=None):
     folder = folder or write(job, REFUND, refund="dialog")
     options = ["--port", "0", "--base-url", job.url, "--model", "mock", "--db", job.db]
-    return [sys.executable, "-m", "cuecard.cli", "serve", str(folder), *options]
+    return [sys.executable, "-m", "cuecard", "serve", str(folder), *options]

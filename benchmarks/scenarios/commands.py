@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.job import cpu_of
 
-CUECARD = [sys.executable, "-m", "cuecard.cli"]
+CUECARD = [sys.executable, "-m", "cuecard"]
 MAIN = 'dialog main, do: ask "Yes?"\n'
 DIALOG = """
 dialog topic_N, trigger: "topic N" do

@@ -125,6 +125,13 @@ def inert(text: str, mark: str = "\ufffd") -> str:
     return _ACTIVE.sub(mark, text.replace("\r", ""))
 
 
+def missing_extra(name: str, subject: str = "this", alternative: str = "") -> UsageError:
+    return UsageError(
+        f'{subject} needs the `{name}` extra: run `pip install ".[{name}]"` in Cuecard\'s checkout,'
+        f" or install its wheel or git URL again with `[{name}]`{alternative}"
+    )
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the closest known one, or nothing."""
     from difflib import get_close_matches

@@ -122,6 +122,10 @@ class Message(Sendable, frozen=True, omit_defaults=True):
         calls = sum([count_tokens(call.name) + count_tokens(call.arguments) for call in self.calls])
         return 3 + count_tokens(self.role) + count_tokens(self.text) + images * IMAGE_TOKENS + calls
 
+    def described(self) -> str:
+        """Its text and its calls, for a reader."""
+        return " ".join([self.text, *(f"(calls {call.name} with {call.arguments})" for call in self.calls)]).strip()
+
     def to_record(self) -> Record:
         """The message as the Python API shows it."""
         record = Record(role=self.role, content=recorded(self.content), **recorded(self.extra or {}))

@@ -1,6 +1,13 @@
 """The dicts that the Python API hands out, whose keys also read as attributes."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    T = typing_extensions.TypeVar("T", default=None)
+else:
+    T = TypeVar("T")
 
 
 class Record(dict[str, Any]):
@@ -15,6 +22,15 @@ class Record(dict[str, Any]):
 
     def __setattr__(self, name: str, value: Any) -> None:
         self[name] = value
+
+
+class Response(Record, Generic[T]):
+    """An agent's answer. These are keys too, declared for type checkers."""
+
+    __slots__ = ()
+    role: str
+    content: str
+    output: T
 
 
 def recorded(value: Any) -> Any:

@@ -232,7 +232,11 @@ class TestRunning:
     def test_timeouts(self, tools):
         never = threading.Event()
         tools.add("plain", "Plain", {}, lambda _: never.wait(), timeout=0.01)
-        tools.add("awaited", "Awaited", {}, lambda _: asyncio.Event().wait(), timeout=0.01)
+
+        @tools.tool(timeout=0.01)
+        async def awaited():
+            await asyncio.Event().wait()
+
         assert all("timed out after 0.01 s" in result for result in results(tools, call("plain"), call("awaited")))
         never.set()
 

@@ -59,3 +59,7 @@ def test_a_model_is_started_only_for_a_bot_that_will_ask_it(tmp_path, statement,
         bot.models.open = opened.append
         start_model(bot)
     assert opened == started
+
+
+def test_the_package_runs_as_a_module(tmp_path):
+    assert Shell(tmp_path).run("python", "-m", "cuecard", "--help").stdout.startswith("Usage: cuecard ")

@@ -197,7 +197,22 @@ class TestServedAgent:
         assert chat.status.wake_at is None
         event = {"name": "approve", "payload": {"id": approval.payload.calls[0].id}}
         assert (texts(chat.deliver("user_event", event)), host.paid) == (["Paid", "Still here"], [{}])
-        assert (chat.deliver("user_event", event), host.paid) == ([], [{}])
+        [refusal] = chat.deliver("user_event", event)
+        assert ("not pending" in refusal.payload.error, host.paid) == (True, [{}])
+
+    def test_a_decision_through_the_python_api_is_taken_up_by_the_server(self, host):
+        host.model.script(call("pay"), "Paid")
+        chat = host.conversation()
+        chat.send("Pay")
+        agent = Agent(None, store=host.database, conversation_id=chat.id)
+        agent.approve(agent.pending[0].id)
+        assert (chat.status.wake_at, texts(chat.wake())) == (0, ["Paid"])
+
+    def test_a_factory_that_cannot_work_is_refused(self, tmp_path):
+        with pytest.raises(UsageError, match=r"`conversation_id` and `user_id`.*cid"):
+            AgentHost(lambda cid: None, tmp_path / "a.db")
+        with pytest.raises(UsageError, match="another store"):
+            AgentHost(lambda: Agent(None, store=tmp_path / "b.db"), tmp_path / "a.db").conversation().send("Hi")
 
     def test_a_turn_that_failed_is_finished_without_a_new_message(self, host):
         host.model.script(ProviderError("down"), "Back")

@@ -59,7 +59,7 @@ def clerk(request):
 
 class Worker:
     def __init__(self, *arguments, env):
-        self._command, self._env = [sys.executable, "-m", "cuecard.cli", "worker", *map(str, arguments)], env
+        self._command, self._env = [sys.executable, "-m", "cuecard", "worker", *map(str, arguments)], env
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115 - it outlives restarts
 
     log, kill, stop, restart = Served.log, Served.kill, Served.stop, Served.restart

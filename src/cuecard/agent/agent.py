@@ -21,7 +21,7 @@ from cuecard.events import Done, Emit, Event
 from cuecard.messages import Message
 from cuecard.models.protocol import Request
 from cuecard.models.standin import as_model
-from cuecard.records import Record
+from cuecard.records import Record, Response, T
 from cuecard.storage.conversations import checked_id
 from cuecard.storage.database import Database, open_database
 
@@ -90,14 +90,16 @@ class Agent:
 
     # Turns
 
-    def trigger(self, message: Input, max_iterations: int = 1, *, output: Any = None) -> Record:
+    def trigger(self, message: Input, max_iterations: int = 1, *, output: type[T] | None = None) -> Response[T]:
         """Give the model a message, and return its answer after at most `max_iterations` rounds of tool calls.
 
         With a type as `output`, the answer's `.output` is a value of that type.
         """
         return blocking.run(self.trigger_async(message, max_iterations, output=output))
 
-    async def trigger_async(self, message: Input, max_iterations: int = 1, *, output: Any = None) -> Record:
+    async def trigger_async(
+        self, message: Input, max_iterations: int = 1, *, output: type[T] | None = None
+    ) -> Response[T]:
         return await self._turn(_Order.of(message, max_iterations, output))
 
     def stream(self, message: Input | None, max_iterations: int = 1, *, output: Any = None) -> Generator[Event]:
@@ -109,11 +111,11 @@ class Agent:
     ) -> AsyncGenerator[Event]:
         return blocking.stream_async(partial(self._report, _Order.of(message, max_iterations, output)))
 
-    def resume(self, *, output: Any = None) -> Record:
+    def resume(self, *, output: type[T] | None = None) -> Response[T]:
         """Go on with a turn that waited for approval, or that a failure or crash cut off."""
         return blocking.run(self.resume_async(output=output))
 
-    async def resume_async(self, *, output: Any = None) -> Record:
+    async def resume_async(self, *, output: type[T] | None = None) -> Response[T]:
         return await self._turn(_Order.of(None, 0, output))
 
     # Approvals
@@ -133,12 +135,15 @@ class Agent:
         blocking.run(self.deny_async(call_id, reason))
 
     async def approve_async(self, call_id: str) -> None:
-        async with self._conversation.writing():
-            self._own_loop().decide(call_id, approved=True)
+        await self._decide(call_id, approved=True)
 
     async def deny_async(self, call_id: str, reason: str = "") -> None:
+        await self._decide(call_id, approved=False, reason=reason)
+
+    async def _decide(self, call_id: str, *, approved: bool, reason: str = "") -> None:
         async with self._conversation.writing():
-            self._own_loop().decide(call_id, approved=False, reason=reason)
+            self._own_loop().decide(call_id, approved=approved, reason=reason)
+            self._conversation.wake_server()
 
     # The conversation so far
 
@@ -183,7 +188,7 @@ class Agent:
     async def _report(self, order: _Order, emit: Emit) -> None:
         emit(Done(await self._turn(order, emit)))
 
-    async def _turn(self, order: _Order, emit: Emit | None = None) -> Record:
+    async def _turn(self, order: _Order, emit: Emit | None = None) -> Response[Any]:
         message, max_rounds, output = order
         vars(self).pop("tool_schemas", None)  # so that it is made anew when it is next read
         async with self._conversation.writing():
@@ -198,11 +203,11 @@ class Agent:
         self.stop_reason = outcome.stop_reason if isinstance(outcome, Answer) else "approval"
         messages = loop.history.messages
         if not isinstance(outcome, Answer):
-            return messages[round_start(messages, len(messages))].to_record()
-        answer = Record(role="assistant", content=outcome.message.text)
+            return Response(messages[round_start(messages, len(messages))].to_record())
+        answer: Response[Any] = Response(role="assistant", content=outcome.message.text)
         if not answer.content and outcome.stop_reason == "max_iterations":
             answer.content = " ".join(result.text for result in messages[round_start(messages, len(messages)) + 1 :])
-        return answer if output is None else Record(answer, output=outcome.output)
+        return answer if output is None else Response(answer, output=outcome.output)
 
     async def _run(self, loop: Loop, message: Message | None) -> Answer | Prepared:
         """Whatever goes wrong leaves a history that can go on. A message that led to nothing is taken back."""

@@ -123,8 +123,7 @@ def summary_in(reply: Reply) -> str:
 
 def _entry(message: Message) -> str:
     """Further lines are indented, so that no text can pass for another speaker's."""
-    calls = [f"(calls {call.name} with {call.arguments})" for call in message.calls]
-    return f"{message.role}: " + "\n  ".join(" ".join([message.text, *calls]).strip().splitlines())
+    return f"{message.role}: " + "\n  ".join(message.described().splitlines())
 
 
 def _fair_share(sizes: list[int], room: int) -> int:

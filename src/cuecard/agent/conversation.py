@@ -55,6 +55,11 @@ class Conversation:
         if self._journal:
             await self._journal.commit(self.state)
 
+    def wake_server(self) -> None:
+        """A turn that came through a server's inbox goes on there, once nothing is left to approve."""
+        if self._journal and self._journal.row.input_count and not self.state.progress.awaiting:
+            self._journal.row.wake_at = 0
+
     def refresh(self) -> State:
         """See what other writers have stored."""
         if self._database and not self._busy:

@@ -13,6 +13,8 @@ import msgspec
 
 from cuecard.cli.options import db_option, existing_store
 from cuecard.errors import Fault, UsageError, inert
+from cuecard.messages import Message
+from cuecard.runtime.transcript import spoken
 from cuecard.storage import records
 from cuecard.storage.conversations import find
 from cuecard.storage.copying import copy as copy_store
@@ -77,12 +79,17 @@ def show(id: str, db: str | None) -> None:
     """Print what was said in a conversation."""
     if not (conversation := _exported(existing_store(db), id)):
         raise _missing(id)
-    lines = [(action["sender"], action["type"], action["payload"]) for action in conversation["actions"]]
-    lines = lines or [(message["role"], "calls", message) for message in conversation["messages"]]
-    for speaker, kind, content in lines:
-        said = isinstance(content, dict) and (content.get("message") or content.get("text") or content.get("content"))
-        text = said if isinstance(said, str) else f"({kind}) {msgspec.json.encode(content).decode()}"
+    lines = [(action["sender"], _said(action)) for action in conversation["actions"]]
+    if not lines:  # a Python agent's
+        messages = msgspec.convert(conversation["messages"], list[Message])
+        lines = [(message.role, message.described()) for message in messages]
+    for speaker, text in lines:
         click.echo(inert(f"{speaker}: " + "\n  ".join(text.splitlines())))
+
+
+def _said(action: dict[str, Any]) -> str:
+    message = spoken(action)
+    return message.text if message else f"({action['type']}) {msgspec.json.encode(action['payload']).decode()}"
 
 
 @command.command()

@@ -12,7 +12,7 @@ import click
 import platformdirs
 from msgspec.structs import replace
 
-from cuecard.errors import Problem, ScriptError, UsageError
+from cuecard.errors import Problem, ScriptError, UsageError, missing_extra
 
 if TYPE_CHECKING:
     from cuecard.models.choice import Models
@@ -109,4 +109,4 @@ def log_to_stderr() -> None:
 
 def require_extra(name: str) -> None:
     if not all(map(find_spec, EXTRAS[name])):
-        raise UsageError(f'this needs the `{name}` extra: run `pip install ".[{name}]"` in Cuecard\'s checkout')
+        raise missing_extra(name)

@@ -12,7 +12,7 @@ from typing import Any
 from cuecard import blocking
 from cuecard.agent.agent import Agent
 from cuecard.agent.history import History
-from cuecard.agent.loop import Loop, Prepared
+from cuecard.agent.loop import MAX_ROUNDS, Loop, Prepared
 from cuecard.agent.state import KIND, State, pending
 from cuecard.errors import ContextOverflowError, UsageError
 from cuecard.events import Acted, Emit
@@ -28,8 +28,6 @@ from cuecard.storage.inbox import Input
 
 log = logging.getLogger(__name__)
 
-MAX_ROUNDS = 25
-
 
 class AgentHost(Host):
     """`factory` makes an `Agent` for each turn. It gets `conversation_id` and `user_id` if it has such parameters."""
@@ -40,7 +38,12 @@ class AgentHost(Host):
         if not callable(factory):
             raise UsageError(f"to serve an agent, name a function that returns a new Agent, not {factory!r:.60}")
         super().__init__(open_database(store))
-        self._factory, self._parameters = factory, inspect.signature(factory).parameters
+        signature = inspect.signature(factory)
+        self._factory, self._wanted = factory, signature.parameters.keys() & {"conversation_id", "user_id"}
+        try:
+            signature.bind(**dict.fromkeys(self._wanted))
+        except TypeError as error:
+            raise UsageError(f"an agent's factory is given only `conversation_id` and `user_id` ({error})") from None
 
     def first_state(self, conversation: Conversation) -> State:
         return State()
@@ -50,9 +53,11 @@ class AgentHost(Host):
 
     async def agent(self, row: Row) -> Agent:
         known = {"conversation_id": row.id, "user_id": row.user_id}
-        made = await blocking.call(partial(self._factory, **{k: v for k, v in known.items() if k in self._parameters}))
+        made = await blocking.call(partial(self._factory, **{name: known[name] for name in self._wanted}))
         if not isinstance(agent := await made if inspect.isawaitable(made) else made, Agent):
             raise UsageError(f"the factory must return an Agent, not {agent!r:.60}")
+        if agent.store and open_database(agent.store).name != self.database.name:
+            raise UsageError(f"the factory's agent has another store than the server's, {self.database.name}; see --db")
         return agent
 
 
@@ -90,8 +95,14 @@ class _AgentWriter(Writer):
         name, details = input.payload.get("name"), input.payload.get("payload")
         if input.type == "user_message" and input.payload["text"].strip():
             self._state.queued.append(input.payload["text"])
-        elif name in ("approve", "deny") and (id := str(read(details, "id"))) in loop.progress.awaiting:
-            loop.decide(id, approved=name == "approve", reason=str(read(details, "reason") or ""))
+        elif name in ("approve", "deny"):
+            if (id := str(read(details, "id"))) in loop.progress.awaiting:
+                loop.decide(id, approved=name == "approve", reason=str(read(details, "reason") or ""))
+            else:
+                self._list_pending(loop, error=f"call {id} is not pending")
+
+    def _list_pending(self, loop: Loop, **more: str) -> None:
+        self._act("approval", {"calls": pending(loop.history, loop.progress), **more}, visibility="internal")
 
     async def _go_on(self, loop: Loop) -> None:
         """Finish the turn and those that are queued, as far as approvals allow."""
@@ -110,8 +121,7 @@ class _AgentWriter(Writer):
             if (said := history.messages[-1]) is not before and said.role == "assistant" and said.text.strip():
                 self._act("text", {"message": said.text}, streamed=self.streaming)
             if isinstance(outcome, Prepared):
-                calls = pending(history, state.progress)
-                self._act("approval", {"calls": calls}, visibility="internal")
+                self._list_pending(loop)
 
     def _act(self, type: str, payload: Any, *, streamed: bool = False, **fields: Any) -> None:
         record = action(self.journal.row.action_count + 1, type, payload, self._host.clock(), **fields)

@@ -16,7 +16,7 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import TypeVar
 
-from cuecard.errors import StorageError, UsageError
+from cuecard.errors import StorageError, UsageError, missing_extra
 
 T = TypeVar("T")
 
@@ -85,5 +85,5 @@ def open_database(location: str | os.PathLike[str] | Database) -> Database:
     try:
         from cuecard.storage.postgres import open_url
     except ImportError as error:
-        raise UsageError('PostgreSQL needs an extra: run `pip install ".[postgres]"` in Cuecard\'s checkout') from error
+        raise missing_extra("postgres", "PostgreSQL") from error
     return open_url(url)

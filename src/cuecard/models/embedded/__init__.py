@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from cuecard.errors import ProviderError, UsageError
+from cuecard.errors import ProviderError, missing_extra
 from cuecard.models.client import Client
 
 EXTRA = ("filelock", "gguf", "huggingface_hub", "numpy", "xllamacpp")
@@ -29,10 +29,7 @@ def serve(name: str = "", notify: Callable[[str], None] = _print_to_stderr) -> I
     calls. `notify` receives lines for the user; progress bars go to stderr.
     """
     if not all(map(find_spec, EXTRA)):
-        raise UsageError(
-            'the embedded model is not installed: run `pip install ".[local]"` in Cuecard\'s checkout, '
-            "or choose another model with --base-url and --model"
-        )
+        raise missing_extra("local", "the embedded model", "; or choose another with --base-url and --model")
     from cuecard.models.embedded.fetch import model_file
 
     file = model_file(name, notify)

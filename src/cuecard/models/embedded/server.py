@@ -21,7 +21,10 @@ def main() -> None:
     # One slot gives each request the whole context. Prompts that take turns in it wait in this cache meanwhile.
     params.n_parallel, params.cache_ram_mib = 1, 1024
     params.verbosity = 1  # errors only
-    server = xllamacpp.Server(params)
+    try:
+        server = xllamacpp.Server(params)
+    except RuntimeError:
+        sys.exit(1)  # the log has the reason, and a traceback could get ahead of it
     try:
         print(server.listening_address, flush=True)
         sys.stdin.read()
