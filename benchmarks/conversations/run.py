@@ -5,7 +5,7 @@ Run `python benchmarks/conversations/run.py [FILE]`; it prints every transcript 
 FILE maps a bot to its conversations, each a list of steps. A step has what the user will `say`, and what must follow:
 the `task` that is called, `with` which argument; or the `dialog` that takes over, and the user's `answers` to it; or
 that the conversation `ends`; or else no tool. Unless it ends, the model must then speak, matching the regex `shows`.
-After a dialog it must ask a question, and give no figure: what happened is the dialog's to say.
+After a dialog, and where it `shows` something without a task, it must ask a question and give no figure.
 """
 
 import re
@@ -58,9 +58,12 @@ def fault(chat, step, ending):
         events = turn(chat, answer)
     if chat.closed != step.get("ends", False):
         return "the conversation is closed" if chat.closed else "the conversation is still open"
-    pattern = r"^\D*\?\D*$" if "dialog" in step else step.get("shows", r"\w")
-    if not chat.closed and not re.search(pattern, "".join(e.text for e in events if e.type == "text"), re.IGNORECASE):
-        return f"the model's answer does not match {pattern}"
+    said = "".join(event.text for event in events if event.type == "text")
+    if not chat.closed and not re.search(step.get("shows", r"\w"), said, re.IGNORECASE):
+        return f"the model's answer lacks {step.get('shows', 'words')}"
+    asks = "dialog" in step or ("shows" in step and "task" not in step)
+    if asks and not re.fullmatch(r"\D*\?\D*", said):
+        return "expected a question without figures"
     return None
 
 
