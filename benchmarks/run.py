@@ -18,7 +18,7 @@ from benchmarks import report
 from benchmarks.plan import ENVIRONMENTS, SCENARIOS
 
 ROOT = Path(__file__).parent.parent
-JOB_SECONDS = 180
+JOB_SECONDS = 300
 NO_TELEMETRY = {
     "AGNO_TELEMETRY": "false",
     "AWS_EC2_METADATA_DISABLED": "true",
