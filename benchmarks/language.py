@@ -28,6 +28,13 @@ task report do
   return length(_rows) + length(_totals.by_id)
 end
 """
+TEXT = """dialog main do
+  repeat _n in 1..{count} do
+    _text = _text <> "This is line " <> _n <> " of a long report. "
+  end
+  say length(_text)
+end
+"""
 
 
 def topics(count: int) -> str:
@@ -53,6 +60,12 @@ def looping(file: Path, records: int) -> Callable[[], bool]:
     return lambda: bot.conversation().start()[0].payload.message == str(2 * records)
 
 
+def appending(file: Path, lines: int) -> Callable[[], bool]:
+    file.write_text(TEXT.format(count=lines))
+    bot = Bot.load(file)
+    return lambda: int(bot.conversation().start()[0].payload.message) > 30 * lines
+
+
 def milliseconds(work: Callable[[], bool], runs: int) -> float:
     """The mean after a first run, garbage collection included."""
     work()
@@ -68,6 +81,7 @@ if __name__ == "__main__":
             ("check, by lines", checking, 1000, 5),
             ("one message, by triggers", matching, 50, 50),
             ("a task's loop, by records", looping, 10_000, 2),
+            ("a growing text, by lines", appending, 10_000, 1),
         ]:
             file = Path(folder, "bot.bubble")
             small = milliseconds(prepare(file, size), runs * 10)

@@ -143,3 +143,28 @@ def test_a_loop_adds_to_its_lists_and_maps_in_place(play, monkeypatch):
       end
     end""").start().bot()
     assert addresses == addresses[:3] * 50
+
+
+@pytest.mark.parametrize(
+    ("statements", "said"),
+    [
+        ('a = upcase("x"); b = a; repeat 20 do a = a + "" end; a = a + 1 <> a + nil; say a + b', "X1XX"),
+        ('a = %{s: upcase("x")}; b = a; a.s = a.s + "y"; say a.s + b.s', "XyX"),
+        ("a = [1]; b = a; a = a + [2] ++ a; say string([a, b])", "[[1,2,1],[1]]"),
+        ("a = %{k: 1}; b = a; a = a + %{k: 2} + %{m: 3}; say string([a, b])", '[{"k":2,"m":3},{"k":1}]'),
+        ('a = 1; a = a + 2 + "x" ++ 4; say string(a)', '["3x",4]'),
+        ("say length((0..100_000) -- (100_000..1))", "1"),
+        ('say string([1, true, "1", 1, [2]] -- [true, 1.0, [2]])', '["1",1]'),
+    ],
+)
+def test_growing_or_shrinking_a_value_leaves_its_copies_alone(play, statements, said):
+    play(f"dialog main do {statements} end").start().bot(said)
+
+
+def test_an_answer_is_taken_from_a_list_by_its_text_or_its_intent(play):
+    source = """@yes intent(match: "yes")
+    dialog main do
+      ask "?", expecting: @yes
+      say string([["yes", 1] -- [answer], [@yes, 2] -- [answer]])
+    end"""
+    play(source).start().user("yes").bot("[[1],[2]]")

@@ -85,6 +85,20 @@ def test_a_loop_and_once_keep_their_place_across_restarts(play):
         ('input_method("item_picker", items: ["a", "b"], mode: "multiple")', "c", "b, a", "data", '["a","b"]'),
         ('input_method("numeric", num_digits: 4)', "123", "0123", "data", "0123"),
         ('input_method("date_picker")', "whenever", "2031-05-03", "data", "2031-05-03"),
+        (
+            'input_method("date_picker", constraints: [min: "2031-05-03"])',
+            "2031-05-02",
+            "3 May 2031",
+            "data",
+            "2031-05-03",
+        ),
+        (
+            'input_method("date_picker", constraints: [max: "2031-05-03"])',
+            "2031-05-04",
+            "3 May 2031",
+            "data",
+            "2031-05-03",
+        ),
     ],
 )
 def test_ask_repeats_until_it_gets_what_it_expects(play, expecting, wrong, right, field, value):

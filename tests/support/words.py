@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from random import Random
 
-import cuecard.runtime.builtins  # noqa: F401
-from cuecard.runtime.vocabulary import WORDS
+from cuecard.runtime.library import WORDS
 
 
 @dataclass

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ import msgspec
 from cuecard import blocking
 from cuecard.agent import compaction
 from cuecard.agent.history import History
-from cuecard.agent.loop import DEFAULT_BUDGET, Answer, Loop, Prepared, Progress
+from cuecard.agent.loop import DEFAULT_BUDGET, MAX_ROUNDS, Answer, Loop, Prepared, Progress
 from cuecard.agent.tools import Tool
 from cuecard.agent.typed import Output
 from cuecard.errors import CuecardError, Fault, did_you_mean
@@ -20,18 +19,17 @@ from cuecard.language.prompts import Marker, Prompt, render
 from cuecard.messages import CUE, Message, ToolCall, ToolSpec
 from cuecard.models.protocol import Request
 from cuecard.runtime import handoff, transcript
-from cuecard.runtime.machine import ACTION_STEPS, Machine
-from cuecard.runtime.operators import read
+from cuecard.runtime.bindings import Bindings
+from cuecard.runtime.contracts import Schema
+from cuecard.runtime.machine import ACTION_STEPS
 from cuecard.runtime.state import Consulting
 from cuecard.runtime.statements.models import read_prompt
 from cuecard.runtime.statements.output import send
-from cuecard.runtime.values import Capture, Utterance, Value, measure, plain, text
-from cuecard.runtime.version import Schema
+from cuecard.runtime.values import Value
 
 if TYPE_CHECKING:
     from cuecard.runtime.driver import Driver
 
-MAX_ROUNDS = 25
 RECENT_ACTIONS = 500
 KEPT_TURNS = 2
 
@@ -117,7 +115,7 @@ class Consultation:
     async def _opening(self) -> list[Message]:
         """The prompt's messages: its system text first, the transcript in its place, and the user's turn last."""
         entry, machine = self.entry, self._machine
-        bindings = _Bindings(machine, entry.bindings or {})
+        bindings = Bindings(machine, entry.bindings or {})
         parts = render(
             self._prompt, bindings, locale=machine.locale, default_locale=machine.version.source.bot["locale"]
         )
@@ -201,46 +199,6 @@ async def compact_transcript(driver: Driver) -> None:
         reply = await model.reply(Request(name, [compaction.question(old[: len(old) - kept], DEFAULT_BUDGET)]))
         state.summary = compaction.summary_in(reply)
         state.transcript_start += turns[-KEPT_TURNS]
-
-
-class _Bindings(Mapping[str, Any]):
-    """What a prompt's template can read: the call's own bindings, then the globals. Tokens are not among them."""
-
-    def __init__(self, machine: Machine, own: dict[str, Value]) -> None:
-        self._values = machine.state.variables | {"bot": machine.version.source.bot} | own
-
-    def __getitem__(self, name: str) -> Any:
-        measure(value := self._values[name])
-        return _bound(value)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-
-class _Spoken(str):
-    """A message or an entity in a template: its text, whose fields can be read too."""
-
-    fields: Value
-
-    def __getitem__(self, key: Any) -> Any:
-        if not isinstance(key, str):
-            return super().__getitem__(key)
-        if (field := read(self.fields, key)) is None:
-            raise KeyError(key)
-        return _bound(field)
-
-
-def _bound(value: Value) -> Any:
-    if isinstance(value, Utterance | Capture):
-        spoken = _Spoken(text(value))
-        spoken.fields = value
-        return spoken
-    if isinstance(value, dict):
-        return {key: _bound(item) for key, item in value.items()}
-    return list(map(_bound, value)) if isinstance(value, list) else plain(value)
 
 
 def _output(prompt: Prompt) -> Output | None:

@@ -48,7 +48,10 @@ class Driver(Writer):
     async def settle(self, until: int, *, start: bool = False) -> None:
         await self._upgrade()
         waiting, state, began = await self._fetch(until), self.machine.state, self.bot.clock()
-        if (not state.variables and waiting[0].type == "user_event") if waiting else (start and state.idle):
+        # A first message or upload starts `main` by itself, as it is received.
+        opened_by_event = waiting and waiting[0].type == "user_event" and not state.variables
+        opened_by_caller = start and not waiting and state.idle
+        if opened_by_event or opened_by_caller:
             async with self.advancing():
                 inputs.begin(self.machine)
                 inputs.start_main(self.machine)
@@ -146,9 +149,8 @@ class Driver(Writer):
 
     def status(self) -> Status:
         state = self.machine.state
-        return Status(
-            True, bool(state.variables) and state.idle, state.failure, self.journal.row.wake_at, state.variables
-        )
+        closed = bool(state.variables) and state.idle
+        return Status(True, closed, state.failure, self.journal.row.wake_at, state.variables)
 
     async def commit(self) -> None:
         """Store the state with its effects. Only then does anyone hear of them."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 from cuecard.errors import Fault
 from cuecard.language.nodes import Binary
-from cuecard.language.steps import Apply, Hold, Jump, Next, Release, Return, Store
+from cuecard.language.steps import Apply, Hold, Jump, Next, Operand, Release, Return, Store
+from cuecard.runtime.changes import grown
 from cuecard.runtime.expressions import evaluate, pairs
-from cuecard.runtime.operators import BINARY, grown, is_query
+from cuecard.runtime.operators import is_query
 from cuecard.runtime.state import Frame
 from cuecard.runtime.values import Value, truthy
 
@@ -21,9 +22,11 @@ def execute(machine: Machine, frame: Frame) -> Iterator[None]:
     """Take the frame's steps until it ends, or a call puts something else on top. Yields where it can pause."""
     routine = machine.program.routines[frame.routine]
     machine.enter(frame, routine)
-    steps, held, index = routine.steps, frame.held, routine.calls[frame.at] + 1 if frame.at else 0
-    if index and isinstance(call := steps[index - 1], Apply) and call.wanted:
-        held[frame.at] = machine.result
+    steps, held, index = routine.steps, frame.held, 0
+    if frame.at:  # the call at which it stopped has ended
+        index = routine.calls[frame.at] + 1
+        if isinstance(call := steps[index - 1], Apply) and call.wanted:
+            held[frame.at] = machine.result
     step = steps[index]
     try:
         machine.spend(1)
@@ -66,29 +69,39 @@ def execute(machine: Machine, frame: Frame) -> Iterator[None]:
 
 def _store(machine: Machine, step: Store) -> None:
     machine.assigned[step.name] = step.place
-    keys, node = [evaluate(key, machine) for key in step.keys] if step.keys else (), step.value
-    if type(node) is not Binary or node.operator not in ("+", "++"):
-        return machine.assign(step.name, keys, evaluate(node, machine))
-    sides = [evaluate(node.left, machine), evaluate(node.right, machine)]
-    if type(sides[0]) in (list, dict) and not any(map(is_query, keys)):
-        # Once the old value is let go of, `items = items + [one]` usually has the list to itself.
-        return machine.assign(
-            step.name, keys, grown(node.operator, sides, lambda: machine.assign(step.name, keys, None))
-        )
-    return machine.assign(step.name, keys, BINARY[node.operator](*sides))
+    keys = [evaluate(key, machine) for key in step.keys] if step.keys else ()
+    may_grow = _is_sum(step.value) and isinstance(machine.variable(step.name), (str, list, dict))
+    if not may_grow or any(map(is_query, keys)):
+        return machine.assign(step.name, keys, evaluate(step.value, machine))
+    first: Operand = step.value
+    links: list[Binary] = []
+    while _is_sum(first):
+        links.insert(0, first)
+        first = first.left
+    terms, symbols = [evaluate(first, machine)], []
+    for link in links:
+        terms.append(evaluate(link.right, machine))
+        symbols.append(link.operator)
+    # Once the old value is let go of, `items = items + [one]` usually has the list to itself.
+    return machine.assign(step.name, keys, grown(terms, symbols, lambda: machine.assign(step.name, keys, None)))
+
+
+def _is_sum(node: object) -> TypeGuard[Binary]:
+    return type(node) is Binary and node.operator in ("+", "++", "<>")
 
 
 def _apply(machine: Machine, step: Apply) -> Value:
     arguments = [evaluate(argument, machine) for argument in step.arguments]
-    functions = machine.program.named.get(("function", step.name))
+    functions = machine.program.named.get(("function", step.name), ())
     word, options = None if functions else machine.words[step.name], {}
     if step.options and word and (word.options or word.signature.any_options):
         options = {word.options.get(name, name): value for name, value in pairs(step.options, machine).items()}
     elif step.options:
         arguments.append(evaluate(step.options, machine))
     if word:
-        return word.function(*(machine, *arguments) if word.contextual else arguments, **options)
-    for function in functions or ():
+        context = [machine] if word.contextual else []
+        return word.function(*context, *arguments, **options)
+    for function in functions:
         locals = dict(zip(function.parameters, arguments, strict=False))
         if len(function.parameters) == len(arguments) and machine.applies(function, locals):
             machine.contract("function", function.key).enforce("in", locals)

@@ -52,7 +52,9 @@ def _same(left: Value, right: Value, scope: Scope) -> bool:
 
 def _unary(node: nodes.Unary, scope: Scope) -> Value:
     value = evaluate(node.operand, scope)
-    return not truthy(value) if node.operator == "!" else operators.BINARY["*"](value, int(f"{node.operator}1"))
+    return (
+        not truthy(value) if node.operator == "!" else operators.BINARY["*"](value, -1 if node.operator == "-" else 1)
+    )
 
 
 def _index(node: nodes.Index, scope: Scope) -> Value:

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from cuecard.agent.tools import UNKNOWN_OUTCOME
 from cuecard.errors import Fault, did_you_mean
-from cuecard.runtime.builtins.arguments import as_map
+from cuecard.runtime.arguments import as_map
 from cuecard.runtime.builtins.conversions import json_decode, json_encode
 from cuecard.runtime.builtins.dates import duration
-from cuecard.runtime.values import MAX_SIZE, Special, Value, plain, text, truthy
+from cuecard.runtime.values import MAX_SIZE, Special, Value, listed, plain, text, truthy
 
 if TYPE_CHECKING:
     from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
@@ -50,10 +50,7 @@ def prepare(method: str, url: Value, options_or_body: Value = None) -> HttpReque
         address = address.extend_query(params)
     headers, body = {}, None
     for kind in _BODIES.keys() & options:
-        value, headers["content-type"] = options[kind], _BODIES[kind]
-        body = (
-            json_encode(value) if kind == "json" else urlencode(_pairs(kind, value)) if kind == "form" else text(value)
-        )
+        body, headers["content-type"] = _encoded(kind, options[kind]), _BODIES[kind]
     for name, value in _pairs("headers", options.get("headers")):
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
             raise Fault("a header's name may hold only letters, digits and signs such as `-`")
@@ -80,12 +77,16 @@ def _options(given: Value) -> dict[str, Value]:
     return given
 
 
+def _encoded(kind: str, body: Value) -> str:
+    if kind == "form":
+        return urlencode(_pairs(kind, body))
+    return json_encode(body) if kind == "json" else text(body)
+
+
 def _pairs(option: str, fields: Value) -> list[tuple[str, str]]:
     """A list repeats its name, and `nil` leaves it out."""
-    listed = {
-        name: value if isinstance(value, list) else [value] for name, value in as_map(f"{option}:", fields).items()
-    }
-    return [(text(name), text(value)) for name, values in listed.items() for value in values if value is not None]
+    given = as_map(f"{option}:", fields)
+    return [(text(name), text(value)) for name in given for value in listed(given[name]) if value is not None]
 
 
 def _address(url: str, base: str = "") -> URL:

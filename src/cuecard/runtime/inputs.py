@@ -4,12 +4,7 @@ from __future__ import annotations
 
 from cuecard.runtime import matching
 from cuecard.runtime.machine import Machine
-from cuecard.runtime.state import (
-    Accept,
-    Handoff,
-    Question,
-    Resolve,
-)
+from cuecard.runtime.state import Accept, Handoff, Question, Resolve
 from cuecard.runtime.statements.memory import restore
 from cuecard.runtime.timers import postpone_expiry
 from cuecard.runtime.triggers import notify, offer_upload
@@ -48,7 +43,9 @@ def receive(machine: Machine, input: Input) -> None:
     if kind != "message":
         state.variables[kind] = payload
         return offer_upload(machine, kind)
-    return state.early.append(payload) if _is_early(machine, input.seen) else _hear(machine, payload)
+    if _is_early(machine, input.seen):
+        return state.early.append(payload)
+    return _hear(machine, payload)
 
 
 def _open(machine: Machine, kind: str, payload: dict[str, Value], transcript_start: int) -> None:

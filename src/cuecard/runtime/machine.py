@@ -16,12 +16,13 @@ from cuecard.errors import Fault, Place
 from cuecard.events import Acted
 from cuecard.language.locales import localized
 from cuecard.language.steps import Routine
-from cuecard.records import recorded
+from cuecard.runtime.actions import action
+from cuecard.runtime.changes import sole, written
 from cuecard.runtime.constants import constant_value
+from cuecard.runtime.contracts import Contract
 from cuecard.runtime.effects import Effect, Log
 from cuecard.runtime.execution import execute
-from cuecard.runtime.operators import read, sole, written
-from cuecard.runtime.queries import matches
+from cuecard.runtime.operators import read
 from cuecard.runtime.state import (
     AnyEntry,
     Closing,
@@ -37,7 +38,7 @@ from cuecard.runtime.state import (
 )
 from cuecard.runtime.transcript import line
 from cuecard.runtime.values import Value, measure, plain, text, truthy
-from cuecard.runtime.version import Contract, Version
+from cuecard.runtime.version import Version
 from cuecard.runtime.vocabulary import WORDS
 
 MAX_STEPS = 2_000_000
@@ -321,7 +322,7 @@ class Machine:
         scope = self.scope(name)
         if keys:
             owned = sole(scope, name)
-            value = written(self.variable(name), keys, value, matches, owned=owned)
+            value = written(self.variable(name), keys, value, owned=owned)
         scope[name] = value
 
     def constant(self, name: str) -> Value:
@@ -350,19 +351,18 @@ class Machine:
 
     def act(self, type: str, payload: Value, *, streamed: bool = False, **fields: Value) -> None:
         """Add an action to the conversation."""
-        time = self.now.isoformat(timespec="milliseconds")
-        action: Any = {"id": self.state.actions + 1, "type": type, "payload": payload, "time": time, "delay": 0}
-        action = recorded(self.version.masked(plain(action | {"sender": "bot"} | fields)))
+        payload, fields = self.version.masked(plain([payload, fields]))
         self.state.actions += 1
-        self.effects.append(Acted(action, streamed))
-        if action["sender"] == "bot":
-            self.overhear(action)
+        record = action(self.state.actions, type, payload, self.time, **fields)
+        self.effects.append(Acted(record, streamed))
+        if record["sender"] == "bot":
+            self.overhear(record)
             self.spend(ACTION_STEPS)
 
-    def overhear(self, action: dict[str, Any]) -> None:
+    def overhear(self, record: dict[str, Any]) -> None:
         """Note what was said, for the agent that has handed the conversation off."""
         for entry in self.stack:
-            if isinstance(entry, Handoff) and (said := line(action)):
+            if isinstance(entry, Handoff) and (said := line(record)):
                 entry.lines.append(said)
 
     def log(self, level: int, message: str) -> None:

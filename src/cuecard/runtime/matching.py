@@ -148,7 +148,8 @@ def _is_choice(option: Value) -> bool:
     """Whether a listed value is something to say, such as "Yes, please", and not a pattern, such as "yes | ok"."""
     if isinstance(option, str) and _PATTERN_SYNTAX.search(option):
         with suppress(Fault):
-            return not compile_pattern(option)
+            compile_pattern(option)
+            return False
     return not isinstance(option, Intent | Entity)
 
 
@@ -168,11 +169,8 @@ def _mentioned(context: Context, choices: list[str], sentence: Sentence) -> list
         return []
     rest = rivals and Sentence(f"{sentence.text[:start]} {sentence.text[end:]}", sentence.locale)
     for rival, hit in rivals:
-        if (
-            not start <= hit.start <= hit.end <= end
-            or hit[:2] == (start, end)
-            or (rest and _mention(context, rival, rest))
-        ):
+        part_of_longest = start <= hit.start <= hit.end <= end and hit[:2] != (start, end)
+        if not part_of_longest or (rest and _mention(context, rival, rest)):
             return []
     return [longest]
 

@@ -9,7 +9,7 @@ from cuecard.errors import Fault, did_you_mean
 from cuecard.language.patterns.regexes import compile_regex, find
 from cuecard.language.patterns.tokens import fold, token_keys
 from cuecard.runtime.operators import compare, equal, read
-from cuecard.runtime.values import Special, Value, plain, text
+from cuecard.runtime.values import Special, Value, listed, plain, text
 
 SIMILAR = 0.75
 MAX_COMPARED = 500
@@ -48,26 +48,22 @@ def _among(value: Value, wanted: Value) -> bool:
     return any(_equals(value, one) for one in wanted)
 
 
-def _several(value: Value) -> list[Value]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
 def _has(value: Value, wanted: Value) -> bool:
     if isinstance(value, list):
-        return _among(value, _several(wanted))
+        return _among(value, listed(wanted))
     words = " ".join(["", *token_keys(text(value)), ""])
-    return any(f" {' '.join(token_keys(text(one)))} " in words for one in _several(wanted))
+    return any(f" {' '.join(token_keys(text(one)))} " in words for one in listed(wanted))
 
 
 def _regex(value: Value, wanted: Value) -> bool:
     compiled = compile_regex(text(wanted))
-    return any(find(compiled, text(one)) for one in _several(value))
+    return any(find(compiled, text(one)) for one in listed(value))
 
 
 def _similar(value: Value, wanted: Value) -> bool:
     sought = fold(text(wanted)[:MAX_COMPARED])
     return any(
-        SequenceMatcher(None, fold(text(one)[:MAX_COMPARED]), sought).ratio() >= SIMILAR for one in _several(value)
+        SequenceMatcher(None, fold(text(one)[:MAX_COMPARED]), sought).ratio() >= SIMILAR for one in listed(value)
     )
 
 
@@ -82,7 +78,7 @@ def _ordered(*outcomes: int) -> Callable[[Value, Value], bool]:
 
 
 def _either(item: Value, queries: Value) -> bool:
-    terms = [{key: wanted} for key, wanted in queries.items()] if isinstance(queries, dict) else _several(queries)
+    terms = [{key: wanted} for key, wanted in queries.items()] if isinstance(queries, dict) else listed(queries)
     return any(matches(item, term) for term in terms)
 
 

@@ -55,12 +55,8 @@ async def _python(driver: Driver, request: Value) -> Value:
 
 
 async def _kv(driver: Driver, query: Value) -> Value:
-    machine, database, scope, prefix = (
-        driver.machine,
-        driver.bot.database,
-        driver.scope(query["personal"]),
-        query["prefix"],
-    )
+    machine, database = driver.machine, driver.bot.database
+    scope, prefix = driver.scope(query["personal"]), query["prefix"]
     if "key" in query:
         stored = await database.run(lambda c: entries.get(c, scope, prefix + query["key"], machine.time), write=False)
         return query["default"] if stored is None else decoded(machine, stored)

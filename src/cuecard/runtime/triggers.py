@@ -10,22 +10,12 @@ from cuecard.errors import Fault
 from cuecard.language.steps import Routine
 from cuecard.messages import Message
 from cuecard.runtime import matching
-from cuecard.runtime.builtins.arguments import as_number
+from cuecard.runtime.arguments import as_number
 from cuecard.runtime.machine import Machine, stage
 from cuecard.runtime.operators import equal, read
-from cuecard.runtime.state import (
-    Accept,
-    Asking,
-    Awaiting,
-    Consulting,
-    Frame,
-    Interrupted,
-    Notify,
-    Repeat,
-    Resolve,
-)
+from cuecard.runtime.state import Accept, Asking, Awaiting, Consulting, Frame, Interrupted, Notify, Repeat, Resolve
 from cuecard.runtime.statements.widgets import answer_to
-from cuecard.runtime.values import Atom, Intent, Utterance, Value, text
+from cuecard.runtime.values import Atom, Intent, Utterance, Value, listed, text
 
 EARTH_RADIUS = 6_371_000
 
@@ -115,7 +105,7 @@ def _return(machine: Machine, _: Interrupted) -> None:
 
 
 def _names(value: Value, name: Value) -> bool:
-    return any(equal(one, name) for one in (value if isinstance(value, list) else [value]))
+    return any(equal(one, name) for one in listed(value))
 
 
 def notify(machine: Machine, event: dict[str, Value]) -> None:
@@ -158,12 +148,14 @@ def offer_upload(machine: Machine, kind: str) -> None:
 
 
 def _is_atom_of(expecting: Value, name: str) -> bool:
-    return any(isinstance(one, Atom) and one == name for one in (expecting if type(expecting) is list else [expecting]))
+    return any(isinstance(one, Atom) and one == name for one in listed(expecting))
+
+
+def _radians(point: Value) -> list[float]:
+    return [math.radians(as_number("location:", read(point, axis))) for axis in ("lat", "lon")]
 
 
 def _metres(here: Value, there: Value) -> float:
-    (lat1, lon1), (lat2, lon2) = (
-        [math.radians(as_number("location:", read(point, axis))) for axis in ("lat", "lon")] for point in (here, there)
-    )
+    (lat1, lon1), (lat2, lon2) = _radians(here), _radians(there)
     half = math.sin((lat2 - lat1) / 2) ** 2 + math.cos(lat1) * math.cos(lat2) * math.sin((lon2 - lon1) / 2) ** 2
     return 2 * EARTH_RADIUS * math.asin(math.sqrt(min(max(half, 0), 1)))

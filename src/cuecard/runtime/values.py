@@ -91,6 +91,19 @@ def bounded(size: int) -> None:
         raise Fault(f"this value would have {size:,} characters or items, and the limit is {MAX_SIZE:,}")
 
 
+def sized(result: str) -> str:
+    """For a result that is at most a few times the size of its input."""
+    bounded(len(result))
+    return result
+
+
+def listed(value: Value) -> list[Value]:
+    """A list as it is, `nil` as an empty one, and anything else as a list of one."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
 def truthy(value: Value) -> bool:
     return value is not None and value is not False
 

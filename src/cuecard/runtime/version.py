@@ -7,18 +7,14 @@ from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus
 
 from cuecard.agent.tools import Tool
-from cuecard.errors import Fault
 from cuecard.language.settings import Settings
 from cuecard.language.source import Source
 from cuecard.language.steps import Program, Routine
-from cuecard.runtime.values import Value, plain, text
-
-if TYPE_CHECKING:
-    from jsonschema_rs import Validator
+from cuecard.runtime.contracts import Contract
+from cuecard.runtime.values import Value
 
 SHORTEST_SECRET = 6
 MASK = "[secret]"
@@ -71,42 +67,3 @@ def _encodings(secret: str) -> dict[str, str]:
     forms = {name: b64encode(part).decode() for name, part in (whole_groups | {" base64": data}).items()}
     forms |= {" url": quote(data, safe=""), " query": quote_plus(data, safe="/?:@!$'()*,")}
     return forms | {" json": json.dumps(secret, ensure_ascii=False)[1:-1], "": secret}
-
-
-class Schema:
-    def __init__(self, schema: Value) -> None:
-        import jsonschema_rs
-
-        self.json: dict[str, Any] = plain(schema)
-        if not isinstance(self.json, dict):
-            raise Fault('a JSON Schema is a map, such as %{type: "string"}')
-        try:
-            self._validator: Validator = jsonschema_rs.validator_for(self.json, offline=True)
-        except ValueError as error:
-            raise Fault(f"this is not a valid JSON Schema: {str(error).splitlines()[0]}") from None
-
-    def check(self, value: Value) -> Value:
-        """The value, or a `ValueError` that says what does not fit."""
-        try:
-            data = plain(value)
-        except Fault as fault:
-            raise ValueError(fault) from None
-        for error in self._validator.iter_errors(data):
-            where = ".".join(map(str, error.instance_path))
-            raise ValueError(f"{error.message:.300}" + (f" (at `{where}`)" if where else ""))
-        return value
-
-
-class Contract:
-    """What a declaration, or a function's annotations, promise."""
-
-    def __init__(self, subject: str, fields: Mapping[str, Value]) -> None:
-        self._subject, self.description = subject, text(fields.get("description"))
-        self.schemas = {side: Schema(fields[side]) for side in ("in", "out") if fields.get(side) is not None}
-
-    def enforce(self, side: str, value: Value) -> None:
-        try:
-            if side in self.schemas:
-                self.schemas[side].check(value)
-        except ValueError as error:
-            raise Fault(f"bad {'arguments for' if side == 'in' else 'result from'} {self._subject}: {error}") from None

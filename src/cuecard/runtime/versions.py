@@ -6,7 +6,6 @@ import hashlib
 import time
 from collections.abc import Mapping
 from functools import partial
-from importlib import import_module
 
 import msgspec
 
@@ -16,16 +15,12 @@ from cuecard.language.checks import check
 from cuecard.language.compiler import compile_program
 from cuecard.language.settings import Settings
 from cuecard.language.source import Source, read_source
+from cuecard.runtime.library import TEST_WORDS, WORDS
 from cuecard.runtime.machine import Machine
 from cuecard.runtime.state import Frame, State
 from cuecard.runtime.version import Version
-from cuecard.runtime.vocabulary import TEST_WORDS, WORDS
 from cuecard.storage import programs
 from cuecard.storage.database import Database
-
-_STATEMENTS = ("statements.kv", "statements.models", "statements.outside", "statements.tags")
-for _module in ("builtins", "handoff", "inputs", *_STATEMENTS, "testing.words"):
-    import_module(f"cuecard.runtime.{_module}")  # each registers its words and stages
 
 
 def build(

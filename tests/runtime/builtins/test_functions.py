@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cuecard.errors import Fault
-from cuecard.runtime.builtins import duration, moment
+from cuecard.runtime.builtins.dates import duration, moment
 from cuecard.runtime.http import prepare
+from cuecard.runtime.library import WORDS
 from cuecard.runtime.matching import expected, labels, match, utterance
 from cuecard.runtime.values import MAX_SIZE, Atom, Capture, pack
-from cuecard.runtime.vocabulary import WORDS
 from tests.support.words import Context, call
 
 NAMES = [name for name, word in WORDS.items() if re.search(r"builtins|matching", word.function.__module__)]

@@ -47,6 +47,11 @@ end
         (SCRIPTED, 'expect "go on", quick_replies: ["a", "b"]; refute :closed; say "bye"; expect :closed'),
         (SCRIPTED, 'say "price"; say "menu"; expect "welcome"; expect "cost 10"; expect "pick _ our site"'),
         (SCRIPTED, 'expect "welcome"; say "price"; refute "welcome"'),
+        (
+            AGENT,
+            'model_says_and_calls "Wait", "stock", n: 2; model_says "Three"; expect "wait"; expect "three"\n'
+            'expect_call "stock", n: 2',
+        ),
         (SCRIPTED, 'repeat word in ["count", "count"], do: say word\nif count != double(1), do: fail "no"'),
         (SCRIPTED, 'mock price, do: return _args.item\nsay "price"; unmock price; say "price"\n'
                    'expect "costs tea"; expect "costs 10"'),

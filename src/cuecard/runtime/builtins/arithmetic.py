@@ -8,7 +8,7 @@ from functools import cmp_to_key
 
 from cuecard.errors import Fault
 from cuecard.language.patterns.entities import read_number
-from cuecard.runtime.builtins.arguments import as_integer, as_list, as_number, finite, to_number
+from cuecard.runtime.arguments import as_integer, as_list, as_number, finite, to_number
 from cuecard.runtime.operators import compare
 from cuecard.runtime.values import Utterance, Value, text
 from cuecard.runtime.vocabulary import Context, word

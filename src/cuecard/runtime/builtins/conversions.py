@@ -9,9 +9,8 @@ from uuid import UUID
 import msgspec
 
 from cuecard.errors import Fault
-from cuecard.runtime.builtins.arguments import finite
-from cuecard.runtime.builtins.strings import sized
-from cuecard.runtime.values import MAX_DEPTH, Atom, Value, plain, text
+from cuecard.runtime.arguments import finite
+from cuecard.runtime.values import MAX_DEPTH, Atom, Value, plain, sized, text
 from cuecard.runtime.vocabulary import Context, word
 
 

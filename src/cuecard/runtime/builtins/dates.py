@@ -9,9 +9,8 @@ from datetime import UTC, datetime, timedelta
 from cuecard.errors import Fault, did_you_mean
 from cuecard.language.locales import conventions
 from cuecard.language.patterns.times import read_time
-from cuecard.runtime.builtins.arguments import as_integer, as_number, shown, to_number
-from cuecard.runtime.builtins.strings import sized
-from cuecard.runtime.values import Value, text
+from cuecard.runtime.arguments import as_integer, as_number, shown, to_number
+from cuecard.runtime.values import Value, sized, text
 from cuecard.runtime.vocabulary import Context, word
 
 MAX_DURATION_DAYS = 36_500

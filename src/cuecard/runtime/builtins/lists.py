@@ -6,15 +6,15 @@ from collections.abc import Hashable
 from functools import cmp_to_key
 
 from cuecard.errors import Fault
-from cuecard.runtime.builtins.arguments import as_integer, as_list, as_map, shown
-from cuecard.runtime.operators import compare, equal, read
+from cuecard.runtime.arguments import as_integer, as_list, as_map, shown
+from cuecard.runtime.operators import compare, equal, identity, read
 from cuecard.runtime.queries import matches
-from cuecard.runtime.values import Capture, Utterance, Value, bounded, plain, text
+from cuecard.runtime.values import Capture, Utterance, Value, bounded, listed, plain, text
 from cuecard.runtime.vocabulary import Context, word
 
 
 def _sequence(value: Value) -> list[Value] | str:
-    return value if isinstance(value, list) else [] if value is None else text(value)
+    return listed(value) if isinstance(value, list | None) else text(value)
 
 
 def _is_map(value: Value) -> bool:
@@ -76,14 +76,8 @@ def flatten(items: Value) -> list[Value]:
 def uniq(items: Value) -> list[Value]:
     firsts: dict[Hashable, Value] = {}
     for one in as_list("uniq", items):
-        firsts.setdefault(_identity(plain(one)), one)
+        firsts.setdefault(identity(plain(one)), one)
     return list(firsts.values())
-
-
-def _identity(value: Value) -> Hashable:
-    if isinstance(value, dict):
-        return frozenset((key, _identity(one)) for key, one in value.items())
-    return (list, *map(_identity, value)) if isinstance(value, list) else (type(value) is bool, value)
 
 
 @word()

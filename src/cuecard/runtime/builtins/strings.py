@@ -6,8 +6,8 @@ import regex
 
 from cuecard.errors import Fault
 from cuecard.language.patterns.tokens import MAX_TEXT, SIGN
-from cuecard.runtime.builtins.arguments import as_integer, as_list
-from cuecard.runtime.values import Value, bounded, text, truthy
+from cuecard.runtime.arguments import as_integer, as_list
+from cuecard.runtime.values import Value, bounded, sized, text, truthy
 from cuecard.runtime.vocabulary import word
 
 _EMOJI = r"(?V1) ?(?:(?=[\p{Extended_Pictographic}\p{Emoji_Presentation}--[©®™]]|.\ufe0f|.\u20e3)" + SIGN + ")+"
@@ -112,9 +112,3 @@ def _visible(token: Value) -> str:
     if token.children is not None:
         return "".join(map(_visible, token.children))
     return "\n" if token.type in ("softbreak", "hardbreak") else str(token.content)
-
-
-def sized(result: str) -> str:
-    """For a result that is at most a few times the size of its input."""
-    bounded(len(result))
-    return result

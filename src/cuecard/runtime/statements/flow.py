@@ -3,7 +3,7 @@
 import logging
 
 from cuecard.errors import Fault, did_you_mean
-from cuecard.runtime.builtins.arguments import as_integer
+from cuecard.runtime.arguments import as_integer
 from cuecard.runtime.machine import ACTION_STEPS, Machine, stage
 from cuecard.runtime.state import Asking, Closing, Frame, Handled, Raise, Requesting, Wait
 from cuecard.runtime.values import Value, plain, text

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import msgspec
 
+from cuecard.runtime.changes import removed, written
 from cuecard.runtime.effects import Put
 from cuecard.runtime.machine import ACTION_STEPS, Machine
-from cuecard.runtime.operators import read, removed, written
-from cuecard.runtime.queries import matches
+from cuecard.runtime.operators import read
 from cuecard.runtime.values import Value, measure, pack, text, unpack
 from cuecard.runtime.vocabulary import word
 
@@ -46,7 +46,7 @@ def forget(machine: Machine, path: list[Value]) -> None:
         if other[: len(wanted)] == wanted:
             _record(machine, key, None)
         elif wanted[: len(other)] == other:
-            _record(machine, key, encoded(machine, removed(decoded(machine, stored), path[len(other) :], matches)))
+            _record(machine, key, encoded(machine, removed(decoded(machine, stored), path[len(other) :])))
 
 
 def _record(machine: Machine, key: str, stored: bytes | None) -> None:
@@ -59,7 +59,7 @@ def _record(machine: Machine, key: str, stored: bytes | None) -> None:
 
 @word()
 def unset(machine: Machine, path: list[Value]) -> None:
-    machine.assign(path[0], (), removed(machine.variable(path[0]), path[1:], matches))
+    machine.assign(path[0], (), removed(machine.variable(path[0]), path[1:]))
 
 
 def restore(machine: Machine, record: Mapping[str, str | None]) -> None:
@@ -68,9 +68,9 @@ def restore(machine: Machine, record: Mapping[str, str | None]) -> None:
     for key in sorted(record, key=len):
         (name, *keys), stored = msgspec.json.decode(key), record[key]
         if stored is None:
-            variables[name] = removed(variables.get(name), keys, matches)
+            variables[name] = removed(variables.get(name), keys)
         else:
-            variables[name] = written(variables.get(name), keys, decoded(machine, stored), matches)
+            variables[name] = written(variables.get(name), keys, decoded(machine, stored))
 
 
 def catch_up(machine: Machine, record: dict[str, str]) -> None:

@@ -49,9 +49,10 @@ def _template(origins: str, parts: list[Value]) -> Template:
     """Join parts that the author wrote (`w`) and values (`v`). A value that is itself such a text keeps its pieces."""
     pieces = [""]
     for origin, part in zip(origins, parts, strict=True):
-        first, *rest = (
-            part.pieces if isinstance(part, Template) else [text(part)] if origin == "w" else ["", text(part), ""]
-        )
+        if isinstance(part, Template):
+            first, *rest = part.pieces
+        else:
+            first, *rest = [text(part)] if origin == "w" else ["", text(part), ""]
         pieces[-1:] = [pieces[-1] + first, *rest]
     bounded(sum(map(len, pieces)))
     return Template(pieces)

@@ -5,7 +5,7 @@ from functools import partial
 
 from cuecard.errors import Fault
 from cuecard.language.locales import canonical, fallbacks
-from cuecard.runtime.builtins.arguments import as_list, as_map, as_number, shown
+from cuecard.runtime.arguments import as_list, as_map, as_number, shown
 from cuecard.runtime.builtins.dates import duration
 from cuecard.runtime.machine import Machine
 from cuecard.runtime.operators import read
@@ -59,10 +59,8 @@ def say(
     delay: Value = None,
     typing_indicator: Value = None,
 ) -> None:
-    send(
-        machine,
-        *speech(machine, message, quick_replies, class_, as_=as_, delay=delay, typing_indicator=typing_indicator),
-    )
+    delivery = {"as_": as_, "delay": delay, "typing_indicator": typing_indicator}
+    send(machine, *speech(machine, message, quick_replies, class_, **delivery))
 
 
 @word(converses=True)
@@ -147,12 +145,8 @@ def template(kind: Value, fields: Value) -> Content:
 @word("%buttons", converses=True)
 def _buttons(machine: Machine, message: Value, clauses: list[Value], *, class_: Value = None) -> None:
     buttons = [{"title": text(title)} | as_map("buttons", action) for title, action in clauses]
-    send(
-        machine,
-        "template",
-        {"template_type": "buttons", "text": text(message), "buttons": buttons} | _given(class_=class_),
-        {},
-    )
+    payload = {"template_type": "buttons", "text": text(message), "buttons": buttons} | _given(class_=class_)
+    send(machine, "template", payload, {})
 
 
 @word()

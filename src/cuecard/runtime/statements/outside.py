@@ -21,7 +21,9 @@ def emit(
 ) -> None:
     state, later = machine.state, in_ is not None or at is not None
     when = machine.time + (duration(in_) or 0) if at is None else moment(at).timestamp()
-    target = Atom("self" if later else "client") if to is None else to if isinstance(to, Atom) else text(to)
+    if to is None:
+        to = Atom("self" if later else "client")
+    target = to if isinstance(to, Atom) else text(to)
     event = {"name": text(name), "payload": plain(payload), "sender": state.user_id}
     due = Scheduled(when, target, event, when - machine.time)
     machine.spend(ACTION_STEPS)

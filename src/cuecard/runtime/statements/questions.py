@@ -9,7 +9,7 @@ from cuecard.runtime.state import AnyEntry, Asking, Awaiting, Closing, Prompting
 from cuecard.runtime.statements.flow import invoke
 from cuecard.runtime.statements.output import send, speech
 from cuecard.runtime.statements.widgets import offers
-from cuecard.runtime.values import Value, text
+from cuecard.runtime.values import Value, listed, text
 from cuecard.runtime.vocabulary import word
 
 
@@ -50,8 +50,8 @@ def ask(
 def prompt(
     machine: Machine, texts: Value = None, *, dialog: Value = None, quick_replies: Value = None, class_: Value = None
 ) -> None:
-    listed = [text(one) for one in (texts if isinstance(texts, list) else [texts]) if one is not None]
-    wait_for_user(machine, Prompting(listed, [quick_replies, class_], dialog and text(dialog)))
+    wordings = [text(one) for one in listed(texts) if one is not None]
+    wait_for_user(machine, Prompting(wordings, [quick_replies, class_], dialog and text(dialog)))
 
 
 @word("await", converses=True)
@@ -91,6 +91,5 @@ def _labels(machine: Machine) -> list[str]:
             labels.append(text(machine.evaluate(dialog.heads["label"])))
         elif "trigger" in dialog.heads:
             trigger = machine.evaluate(dialog.heads["trigger"])
-            listed = trigger if isinstance(trigger, list) else [trigger]
-            labels += matching.labels([one for one in listed if not isinstance(one, str)])
+            labels += matching.labels([one for one in listed(trigger) if not isinstance(one, str)])
     return list(dict.fromkeys(labels))

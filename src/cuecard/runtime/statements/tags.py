@@ -1,6 +1,6 @@
 """Statements that label a conversation."""
 
-from cuecard.runtime.builtins.arguments import as_list, as_map
+from cuecard.runtime.arguments import as_list, as_map
 from cuecard.runtime.machine import Machine
 from cuecard.runtime.values import Value, text
 from cuecard.runtime.vocabulary import word

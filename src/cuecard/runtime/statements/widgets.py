@@ -10,10 +10,10 @@ from contextlib import suppress
 
 from cuecard.errors import Fault, did_you_mean
 from cuecard.runtime import matching
-from cuecard.runtime.builtins.arguments import as_integer, as_list, as_map
-from cuecard.runtime.builtins.dates import date_parse
-from cuecard.runtime.values import Atom, Utterance, Value, Widget, plain, text
-from cuecard.runtime.version import Schema
+from cuecard.runtime.arguments import as_integer, as_list, as_map
+from cuecard.runtime.builtins.dates import date_parse, moment
+from cuecard.runtime.contracts import Schema
+from cuecard.runtime.values import Atom, Utterance, Value, Widget, listed, plain, text
 from cuecard.runtime.vocabulary import Context, word
 
 UPLOADS = ("image", "file", "audio", "video", "location")
@@ -27,11 +27,14 @@ def input_method(type: Value, config: Value = None) -> Widget:
 
 
 def _divided(expecting: Value) -> tuple[list[Widget], list[Atom], Value]:
-    listed = expecting if isinstance(expecting, list) else [expecting]
-    # Built anew, since a script may have changed its fields.
-    widgets = [input_method(one.get("type"), one.get("payload")) for one in listed if isinstance(one, Widget)]
-    uploads = [one for one in listed if isinstance(one, Atom) and one in UPLOADS]
-    rest = [one for one in listed if not (isinstance(one, Widget) or (isinstance(one, Atom) and one in UPLOADS))]
+    widgets, uploads, rest = [], [], []
+    for one in listed(expecting):
+        if isinstance(one, Widget):  # built anew, since a script may have changed its fields
+            widgets.append(input_method(one.get("type"), one.get("payload")))
+        elif isinstance(one, Atom) and one in UPLOADS:
+            uploads.append(one)
+        else:
+            rest.append(one)
     return widgets, uploads, rest if isinstance(expecting, list) else next(iter(rest), None)
 
 
@@ -82,9 +85,12 @@ def _form(_: Context, config: dict[str, Value], message: Utterance) -> Value:
     return Schema(config.get("schema") or {}).check(message["data"])
 
 
-def _date_picker(context: Context, _: dict[str, Value], message: Utterance) -> Value:
-    _require(date := date_parse(context, message.get("data") or message))
-    return text(date).partition("T")[0]
+def _date_picker(context: Context, config: dict[str, Value], message: Utterance) -> Value:
+    _require(time := date_parse(context, message.get("data") or message))
+    day, limits = moment(time).date(), as_map("constraints:", config.get("constraints"))
+    _require(not limits.get("min") or moment(limits["min"]).date() <= day)
+    _require(not limits.get("max") or day <= moment(limits["max"]).date())
+    return day.isoformat()
 
 
 def _numeric(_: Context, config: dict[str, Value], message: Utterance) -> Value:

@@ -8,9 +8,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from cuecard.errors import Fault, ProviderError, did_you_mean
+from cuecard.messages import ToolCall
 from cuecard.models import scripted
 from cuecard.runtime import matching
-from cuecard.runtime.builtins.arguments import as_integer, as_list, as_map, shown
+from cuecard.runtime.arguments import as_integer, as_list, as_map, shown
 from cuecard.runtime.builtins.dates import duration
 from cuecard.runtime.operators import read
 from cuecard.runtime.values import Atom, Content, Value, plain, text, truthy
@@ -70,7 +71,16 @@ def model_says(machine: Tester, message: Value) -> None:
 
 @test_word()
 def model_calls(machine: Tester, tool: Value, arguments: Value = None) -> None:
-    _script(machine, scripted.call(text(tool), **plain(as_map("model_calls", arguments))))
+    _script(machine, _call(tool, arguments))
+
+
+@test_word()
+def model_says_and_calls(machine: Tester, message: Value, tool: Value, arguments: Value = None) -> None:
+    _script(machine, [text(message), _call(tool, arguments)])
+
+
+def _call(tool: Value, arguments: Value) -> ToolCall:
+    return scripted.call(text(tool), **plain(as_map("model_calls", arguments)))
 
 
 @test_word()

@@ -36,6 +36,8 @@ def to_number(value: Value) -> float | None:
 
 
 def as_number(function: str, value: Value) -> float:
+    if (type(value) is int or type(value) is float) and abs(value) <= sys.float_info.max:
+        return value  # at once, as every operator comes here
     if (number := 0 if value is None else to_number(value)) is None:
         raise Fault(f"`{function}` needs a number, not {shown(value)}")
     return number
