@@ -4,7 +4,7 @@ import pytest
 
 from cuecard import Bot
 from cuecard.errors import ProviderError, UsageError
-from cuecard.runtime import machine
+from cuecard.runtime import machine, queries
 
 
 @pytest.fixture(autouse=True)
@@ -98,3 +98,14 @@ def test_time_that_passes_while_waiting_does_not_count(play, monkeypatch):
     source = 'dialog main, do: LLM.complete(LLM.prompt(text: "Go"))\ndialog __error__ when false, do: stop'
     with pytest.raises(ProviderError):
         play(source, slow_failure).start()
+
+
+@pytest.mark.parametrize("statement", ["y = x[a: 1]", "y = filter(x, a: 1)", "x[a: 1].b = 2", "unset x[a: 1]"])
+def test_time_is_limited_within_a_query(play, monkeypatch, statement):
+    monkeypatch.setattr(queries, "MAX_SECONDS", -1)
+    play(f"dialog main do x = [%{{a: 1}}]\n {statement} end").start().fails(2, "this query computed for more than")
+
+
+def test_a_value_may_be_exactly_as_deep_as_the_limit(play):
+    chat = play('dialog main do\n repeat 100 do x = [x] end; ask "?"\n x = [x]; ask "!"\nend')
+    chat.start().bot("?").restart().user("on").fails(3, "nested more than 100 levels")

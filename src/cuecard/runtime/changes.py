@@ -7,7 +7,7 @@ from sys import getrefcount
 
 from cuecard.errors import Fault
 from cuecard.runtime.operators import BINARY, is_query, read, simple
-from cuecard.runtime.queries import matches
+from cuecard.runtime.queries import verdicts
 from cuecard.runtime.values import Value, bounded, listed, text
 
 _GROWS_BY: dict[type, set[str]] = {str: {"+", "<>"}, list: {"+", "++"}, dict: {"+"}}
@@ -48,7 +48,9 @@ def written(container: Value, keys: Sequence[Value], value: Value, *, owned: boo
         return value
     key, rest = simple(keys[0]), keys[1:]
     if is_query(key):
-        return [written(item, rest, value) if matches(item, key) else item for item in listed(container)]
+        items = listed(container)
+        judged = zip(items, verdicts(items, key), strict=True)
+        return [written(item, rest, value) if chosen else item for item, chosen in judged]
     if type(key) is int and not isinstance(container, dict):
         container = container if isinstance(container, list) else []
         if key < -len(container):
@@ -81,9 +83,9 @@ def removed(container: Value, keys: Sequence[Value]) -> Value:
         return copy or None
     if not isinstance(container, list):
         return container
-    kept = []
-    for at, item in enumerate(container):
-        chosen = matches(item, key) if is_query(key) else key in (at, at - len(container))
+    kept, size = [], len(container)
+    choices = verdicts(container, key) if is_query(key) else (key in (at, at - size) for at in range(size))
+    for item, chosen in zip(container, choices, strict=True):
         if not chosen or (item := removed(item, rest)) is not None:
             kept.append(item)
     return kept or None

@@ -60,7 +60,7 @@ def _unary(node: nodes.Unary, scope: Scope) -> Value:
 def _index(node: nodes.Index, scope: Scope) -> Value:
     container, key = evaluate(node.target, scope), evaluate(node.key, scope)
     if isinstance(container, list) and operators.is_query(key):
-        return [item for item in container if queries.matches(item, key)]
+        return queries.select(container, key)
     return operators.read(container, key)
 
 

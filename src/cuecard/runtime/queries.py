@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
+from itertools import compress
+from time import thread_time
 
 from cuecard.errors import Fault, did_you_mean
 from cuecard.language.patterns.regexes import compile_regex, find
@@ -13,12 +15,27 @@ from cuecard.runtime.values import Special, Value, listed, plain, text
 
 SIMILAR = 0.75
 MAX_COMPARED = 500
+MAX_SECONDS = 10
+"""Of processor time. A query is a single step, which the interpreter's own limit cannot cut short."""
 
 
-def matches(item: Value, query: Value) -> bool:
+def verdicts(items: list[Value], query: Value) -> Iterator[bool]:
+    """Whether each item meets the query."""
+    deadline = thread_time() + MAX_SECONDS
+    for item in items:
+        if thread_time() > deadline:
+            raise Fault(f"this query computed for more than {MAX_SECONDS} s; look items up in a map instead")
+        yield _matches(item, query)
+
+
+def select(items: list[Value], query: Value) -> list[Value]:
+    return list(compress(items, verdicts(items, query)))
+
+
+def _matches(item: Value, query: Value) -> bool:
     """Whether the item meets every term of the query."""
     if isinstance(query, list):
-        return all(matches(item, part) for part in query)
+        return all(_matches(item, part) for part in query)
     if not isinstance(query, dict):
         raise Fault(f"a query is a keyword list such as [size: 54], not {text(query)[:60] or 'nil'}")
     # A weight orders results and `b` flattens a score, so neither changes which items pass.
@@ -34,7 +51,7 @@ def _term(item: Value, key: str, wanted: Value) -> bool:
     if key.startswith("_") and not isinstance(item, dict | None):
         raise Fault(f"no query operator named `{key}`{did_you_mean(key, _OPERATORS)}")
     if isinstance(wanted, dict) and wanted and not isinstance(wanted, Special):
-        return matches(read(item, key), wanted)
+        return _matches(read(item, key), wanted)
     return _equals(read(item, key), wanted)
 
 
@@ -79,7 +96,7 @@ def _ordered(*outcomes: int) -> Callable[[Value, Value], bool]:
 
 def _either(item: Value, queries: Value) -> bool:
     terms = [{key: wanted} for key, wanted in queries.items()] if isinstance(queries, dict) else listed(queries)
-    return any(matches(item, term) for term in terms)
+    return any(_matches(item, term) for term in terms)
 
 
 _OPERATORS: dict[str, Callable[[Value, Value], bool]] = {
@@ -95,7 +112,7 @@ _OPERATORS: dict[str, Callable[[Value, Value], bool]] = {
     "_hasnt": lambda value, wanted: not _has(value, wanted),
     "_regex": _regex,
     "_sim": _similar,
-    "_and": matches,
+    "_and": _matches,
     "_or": _either,
-    "_not": lambda item, query: not matches(item, query),
+    "_not": lambda item, query: not _matches(item, query),
 }

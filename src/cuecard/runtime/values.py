@@ -112,7 +112,7 @@ def measure(value: Value, depth: int = MAX_DEPTH) -> None:
     """Refuse a value that is too large or too deep to walk. A part that it holds twice counts twice."""
     containers: list[Value] = [[value]]
     size = 0
-    for _ in range(depth):
+    for _ in range(depth + 1):
         level, containers = chain.from_iterable(containers), []
         for item in level:
             if isinstance(item, str):

@@ -8,7 +8,7 @@ from functools import cmp_to_key
 from cuecard.errors import Fault
 from cuecard.runtime.arguments import as_integer, as_list, as_map, shown
 from cuecard.runtime.operators import compare, equal, identity, read
-from cuecard.runtime.queries import matches
+from cuecard.runtime.queries import select
 from cuecard.runtime.values import Capture, Utterance, Value, bounded, listed, plain, text
 from cuecard.runtime.vocabulary import Context, word
 
@@ -104,7 +104,7 @@ def random(context: Context, items: Value) -> Value:
 
 @word()
 def filter_(items: Value, query: Value) -> list[Value]:
-    return [one for one in as_list("filter", items) if matches(one, query)]
+    return select(as_list("filter", items), query)
 
 
 @word()

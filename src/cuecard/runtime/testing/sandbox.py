@@ -87,7 +87,8 @@ class Sandbox(Bot):
         """What the model will answer, each with the place where it was scripted."""
         self.requests: list[list[tuple[str, str]]] = []
         """What it was asked."""
-        self.routes: dict[str, Value] = {}
+        self.routes: list[tuple[str, Value]] = []
+        """The mocked requests and their replies. The latest that fits is the one that answers."""
         self.served: dict[str, Value] = {}
 
     async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
@@ -112,7 +113,7 @@ class Sandbox(Bot):
         self.lines.append(Line("call", route, _fields(request)))
         if self.backends:
             return await super().fetch(request)
-        for mock, reply in reversed(self.routes.items()):
+        for mock, reply in reversed(self.routes):
             if fnmatchcase(route, mock):
                 return reply
         raise Unprepared(f'the bot would send a real request; first add `mock_http "{route}", BODY`')

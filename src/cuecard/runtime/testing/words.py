@@ -98,9 +98,12 @@ def mock(machine: Tester, name: str, key: str) -> None:
 
 @test_word()
 def unmock(machine: Tester, name: str) -> None:
-    machine.later(partial(machine.version.mocks.pop, name, None))
-    if tool := machine.bot.real.versions.current.tools.get(name):
-        machine.later(partial(machine.bot.tools.update, {name: tool}))
+    def restore() -> None:
+        machine.version.mocks.pop(name, None)
+        if tool := machine.bot.real.versions.current.tools.get(name):
+            machine.bot.tools[name] = tool
+
+    machine.later(restore)
 
 
 @test_word()
@@ -108,8 +111,7 @@ def mock_http(machine: Tester, route: Value, body: Value, status: Value = 200) -
     if not re.fullmatch(r"(GET|POST|PUT|PATCH|DELETE) [/*][^?\s]*", route := text(route)):
         raise Fault(f'a route is a method and a path, such as "GET /orders/*", not {shown(route)}')
     reply = {"status_code": as_integer("mock_http", status), "headers": {}, "body": plain(body)}
-    machine.later(partial(machine.bot.routes.pop, route, None))  # the latest that fits is the one that answers
-    machine.later(partial(machine.bot.routes.update, {route: reply}))
+    machine.later(partial(machine.bot.routes.append, (route, reply)))
 
 
 @test_word()
