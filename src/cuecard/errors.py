@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
@@ -73,7 +73,7 @@ class McpTimeoutError(McpError, TimeoutError):
     """The server did not answer in time."""
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True, order=True, gc=False):
     """A position in one of a bot's files. Lines and columns count from 1."""
 
     file: str

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cuecard.errors import ScriptError
+from cuecard.errors import Place, ScriptError
 from cuecard.language import checks
 from cuecard.language.checks import survey
 from cuecard.language.compiler import compile_program
@@ -86,7 +86,9 @@ end
 def check(script, files=FILES):
     source = read_source({**files, "main.bubble": script})
     words = {name: word.signature for name, word in WORDS.items()}
-    return checks.check(source, words, tasks=["native"], servers=["shop"], test_words={"expect": Signature(1, 1)})
+    return checks.check(
+        source, words, tasks=["native"], servers=["shop"], env=["FINE"], test_words={"expect": Signature(1, 1)}
+    )
 
 
 def only(marked, code, advice, severity):
@@ -100,7 +102,7 @@ def only(marked, code, advice, severity):
     before, script = marked[: marked.index("‸")].split("\n"), marked.replace("‸", "")
     [found] = check(script)
     assert (found.code, found.severity) == (code, severity)
-    assert found.place == ("main.bubble", len(before), len(before[-1]) + 1)
+    assert found.place == Place("main.bubble", len(before), len(before[-1]) + 1)
     assert found.excerpt == script.split("\n")[len(before) - 1]
     assert advice in found.message
 
@@ -119,6 +121,8 @@ def test_an_error_stops_a_load_and_a_warning_does_not(tmp_path):
 
 
 ERRORS = [
+    ('ask "How many?", expecting: ‸:number', "bad-pattern", '"[number]"'),
+    ('‸http_post "https://shop.example", %{a: 1}, headers: %{b: "c"}', "wrong-arity", "`json: "),
     ("‸dialog start, do: close # not dialog main", "no-main", "`dialog main do"),
     ("invoke ‸don", "unknown-dialog", "did you mean `done`?"),
     ("invoke ‸native", "unknown-dialog", "`perform native`"),
@@ -198,6 +202,8 @@ ERRORS = [
 ]
 DONE = '%{type: "dialog", dialog: "done"}'
 WARNINGS = [
+    ("say @env‸.FIEN", "unknown-env", "did you mean `FINE`?"),
+    ('ask "When?", expecting: ‸"[date]"', "unmatchable-entity", "`[time]`"),
     ("total = 1; say ‸totl; say totl", "unset-variable", "`total`"),
     ("_a = 1; dialog b, do: say ‸_a", "unset-variable", "local"),
     ("task t, do: g = 1\nfunction f, do: return ‸g", "unset-variable", "no globals"),

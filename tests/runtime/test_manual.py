@@ -11,9 +11,11 @@ def examples(page, language="elixir"):
 
 
 def test_the_examples_of_the_language(play):
-    menu, task = examples("language.md")
+    menu, backing_out, task = examples("language.md")
     chat = play(menu).start().user("Order a bulb").user("e27")
     chat.bot("One E27 bulb is on its way.", "Can I do anything else?").user("bye").bot("Until next time.")
+    chat = play(f"{backing_out}\ndialog main, do: invoke move").start().user("never mind").bot()
+    chat.switch(id="c2").start().user("3 May").bot("Moved to 3 May.")
     play(task).start().bot("7.26")
 
 

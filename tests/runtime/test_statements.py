@@ -175,3 +175,25 @@ def test_emit_reaches_another_user(play):
     dialog event: "wave", do: say "#{event.sender} waves" """)
     chat.start().switch(id="c2", user_id="u2").start().user("wave").bot()
     chat.switch(id="c1", user_id="u1").wait().bot("u2 waves")
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [("3 May 1965", "1965-05-03"), ("3 May 14:30", "2030-05-03"), ("3 May 65", None), ("born 3 March 65.", None)],
+)
+def test_a_year_of_two_digits_is_not_taken_for_the_coming_one(play, typed, read):
+    chat = play('dialog main, do: say slice(string((ask "When?", expecting: "[time]").time), 0, 10)').start()
+    chat.user(typed).bot(read or "When?")
+
+
+def test_a_scheduled_event_can_be_withdrawn_after_a_restart(play):
+    script = """
+    dialog main do
+      emit "remind", "Monday", in: "1d"
+      _first = schedule_id
+      emit "remind", ask("Move it to?"), in: "2d"
+      cancel_emit _first
+    end
+    dialog event: "remind", do: say event.payload
+    """
+    play(script).start().restart().user("Tuesday").wait(3 * 86400).bot("Tuesday")

@@ -3,6 +3,7 @@
 import json
 
 import click
+from msgspec.structs import asdict
 
 from cuecard.cli.options import existing_store, located
 from cuecard.errors import inert
@@ -20,7 +21,7 @@ def command(bot: str, as_json: bool, db: str | None) -> None:
     problems = [located(problem, bot) for problem in found]
     errors = sum(problem.severity == "error" for problem in problems)
     if as_json:
-        rows = [p.place._asdict() | {"severity": p.severity, "code": p.code, "message": p.message} for p in problems]
+        rows = [asdict(p.place) | {"severity": p.severity, "code": p.code, "message": p.message} for p in problems]
         click.echo(json.dumps(rows))
     else:
         for problem in problems:

@@ -99,7 +99,7 @@ def folder_of(bot: str | Path) -> Path:
 
 def located(problem: Problem, bot: str | Path) -> Problem:
     """The problem, with a file name that opens from the current directory."""
-    return replace(problem, place=problem.place._replace(file=str(folder_of(bot) / problem.place.file)))
+    return replace(problem, place=replace(problem.place, file=str(folder_of(bot) / problem.place.file)))
 
 
 def log_to_stderr() -> None:

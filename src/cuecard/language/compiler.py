@@ -73,8 +73,8 @@ def _map(place: Place, pairs: dict[str, Any]) -> MapOf:
 def _annotations(function: Definition) -> MapOf:
     """A function's schemas, in the form of a declaration."""
     place = function.place
-    properties = _map(place._replace(column=0), {p.name: p.schema for p in function.parameters if p.schema})
-    schemas = {"in": _map(place._replace(column=-1), {"properties": properties})} if properties.keys else {}
+    properties = _map(replace(place, column=0), {p.name: p.schema for p in function.parameters if p.schema})
+    schemas = {"in": _map(replace(place, column=-1), {"properties": properties})} if properties.keys else {}
     return _map(place, schemas | ({"out": function.returns} if function.returns else {}))
 
 
@@ -253,7 +253,7 @@ class _Body:
                 return Call(place, word, (Scalar(place, dialog_name(named.name)), *named.arguments), named.options)
             case word, [Name() | Index() as target], _ if word in _PATHS:
                 name, keys = _path(target)
-                return Call(place, word, (ListOf(place._replace(column=0), (Scalar(place, name), *keys)),))
+                return Call(place, word, (ListOf(replace(place, column=0), (Scalar(place, name), *keys)),))
             case "buttons", arguments, Block() as block:
                 pairs_of = tuple(ListOf(clause.place, (clause.head, *clause.body)) for clause in block.clauses)
                 return Call(place, "%buttons", (*arguments, ListOf(block.place, pairs_of)), call.options)

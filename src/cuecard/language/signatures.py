@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+UPLOADS = ("image", "file", "audio", "video", "location")
+"""The atoms that `expecting:` takes."""
+
 
 class Signature(Struct, frozen=True):
     least: int

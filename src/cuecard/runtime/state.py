@@ -162,6 +162,7 @@ class Scheduled(Struct):
     event: Value
     span: float = 0
     """How far ahead it was scheduled."""
+    id: str = ""
 
 
 class State(Struct, omit_defaults=True):

@@ -29,7 +29,7 @@ def build(
     """The program in these files unless they have an error, and all their problems."""
     source = read_source(files)
     words, test_words = ({name: word.signature for name, word in table.items()} for table in (WORDS, TEST_WORDS))
-    problems = check(source, words, tasks=tools, servers=settings.mcp, test_words=test_words)
+    problems = check(source, words, tasks=tools, servers=settings.mcp, env=settings.env, test_words=test_words)
     if any(problem.severity == "error" for problem in problems):
         return None, problems
     version = _compile(source, settings, tools)

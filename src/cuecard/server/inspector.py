@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple, replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route
@@ -164,7 +164,7 @@ def _stack(machine: Machine) -> Iterator[dict[str, Any]]:
         if isinstance(entry, Frame):
             routine = machine.program.routines[entry.routine]
             place = Machine(machine.version, replace(machine.state, stack=machine.stack[:height]), 0).place
-            file, line, _ = place or routine.place
+            file, line, _ = astuple(place or routine.place)
             first = max(routine.place.line, line - NEARBY_LINES)
             source = machine.version.source.files[file].split("\n")[first - 1 : line + NEARBY_LINES]
             where = {"file": file, "line": line, "first": first, "source": source}

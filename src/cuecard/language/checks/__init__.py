@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from cuecard.errors import Problem
 from cuecard.language.checks.agents import check_agents
 from cuecard.language.checks.definitions import check_definitions
-from cuecard.language.checks.literals import check_literals
+from cuecard.language.checks.literals import check_env, check_literals
 from cuecard.language.checks.statements import Statements
 from cuecard.language.checks.survey import Survey
 from cuecard.language.signatures import Signature
@@ -20,15 +20,17 @@ def check(
     *,
     tasks: Collection[str] = (),
     servers: Collection[str] = (),
+    env: Collection[str] = (),
     test_words: Mapping[str, Signature] = {},
 ) -> list[Problem]:
     """Every problem, the source's own included, in order of place.
 
-    `tasks` names the Python tools and `servers` the MCP servers. In a `test`, `test_words` are laid over `words`.
+    `tasks` names the Python tools; `servers` and `env` are from `app.yaml`. In a `test`, `test_words` come first.
     """
     bot = Survey(source, tasks)
     Statements(bot, words, test_words).check()
     check_definitions(bot)
     check_literals(bot)
+    check_env(bot, env)
     check_agents(bot, servers)
     return sorted(bot.problems, key=lambda problem: (problem.place, problem.code, problem.message))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from cuecard.errors import Fault, Place
@@ -9,6 +10,7 @@ from cuecard.language import nodes as n
 from cuecard.language.checks.survey import UNKNOWN, Survey
 from cuecard.language.nodes import options_of
 from cuecard.language.patterns import compile_pattern
+from cuecard.language.signatures import UPLOADS
 
 
 def check_literals(bot: Survey) -> None:
@@ -27,6 +29,14 @@ def check_literals(bot: Survey) -> None:
                 bot.report(node.place, "bad-schema", 'a type is written as a JSON Schema, such as `%{type: "string"}`')
             case _:
                 check_schema(bot, node.place, bot.value(node))
+
+
+def check_env(bot: Survey, env: Collection[str]) -> None:
+    for node in n.walk(tuple(bot.source.forms)):
+        match node:
+            case n.Index(target=n.Constant(name="env"), key=n.Scalar(value=str(name))) if name not in env:
+                advice = bot.suggest(name, env, "add it there")
+                bot.warn(node.place, "unknown-env", f"`env` in app.yaml has no `{name}`{advice}")
 
 
 def check_schema(bot: Survey, place: Place, schema: Any) -> None:
@@ -58,8 +68,12 @@ def _patterns(bot: Survey) -> None:
     matchers = [options_of(form).get("trigger") for form in bot.definitions]
     matchers += [options_of(call).get("match") for word in ("intent", "entity") for call, _ in bot.calls[word]]
     for call, _ in bot.calls["ask"]:  # The strings in a list are choices, which need not be patterns.
-        if (expecting := options_of(call).get("expecting")) and isinstance(bot.origin(expecting), n.Scalar):
-            matchers.append(expecting)
+        match (expecting := options_of(call).get("expecting")) and bot.origin(expecting):
+            case n.Scalar():
+                matchers.append(expecting)
+            case n.Symbol(place, name) if name not in UPLOADS:
+                advice = f'write a pattern, such as "[number]", or one of :{", :".join(UPLOADS)}'
+                bot.report(place, "bad-pattern", f"`expecting:` cannot take `:{name}`; {advice}")
     seen = set()
     for node in map(bot.origin, filter(None, matchers)):
         if node.place not in seen:
@@ -79,4 +93,5 @@ def _pattern(bot: Survey, place: Place, text: str) -> None:
     for name in pattern.concepts:
         bot.require(place, "constant", name)
     for kind in pattern.unmatchable:
-        bot.warn(place, "unmatchable-entity", f"nothing recognises `[{kind}]`; capture words with `[1+={kind}]`")
+        advice = "`[time]` reads dates" if kind in ("date", "moment") else f"capture words with `[1+={kind}]`"
+        bot.warn(place, "unmatchable-entity", f"nothing recognises `[{kind}]`; {advice}")

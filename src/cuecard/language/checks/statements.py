@@ -209,6 +209,10 @@ class Statements:
         takes_options = signature.any_options or bool(signature.options) or is_form
         least, most = signature.least, signature.most
         given = len(call.arguments) + bool(call.options and not takes_options)
+        if call.name.startswith("http_") and given > most and call.options:
+            advice = 'give the body as an option, as in `json: %{a: 1}, headers: %{b: "c"}`'
+            self.bot.report(call.place, "wrong-arity", f"`{call.name}` takes a body or options, not both; {advice}")
+            return
         if not signature.any_options and (takes_options or len(call.arguments) == most):
             self.bot.allow(call.options, signature.options, f"`{call.name}`")
             given = len(call.arguments)

@@ -99,8 +99,8 @@ def _rule(locale: str) -> re.Pattern[str]:
           | (?:(?P<before>{_CLOCK})[.,]?\ (?:on\ )?)?
             (?P<day>\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d
               | (?:(?:{day}),?\ )?
-                (?:\d\d?(?:st|nd|rd|th|\.)?\ (?:of\ |de\ )?(?:{month})|(?:{month})\ \d\d?(?:st|nd|rd|th)?)
-                (?:,?\ (?:de\ )?\d{{4}})?
+                (?:\d\d?(?:st|nd|rd|th|\.)?\ (?:of\ |de\ )?(?:{month})|(?:{month})\ (?:[0-2]?\d|3[01])(?:st|nd|rd|th)?)
+                (?:,?\ (?:de\ )?\d{{4}}|(?![a-z]*,?\ '?\d\d(?:[.,!?]?$|[.,]\ )))  # a year of two digits is no date
               | (?:next\ |last\ |(?:the\ )?day\ after\ )?(?:{day})|tonight)
             (?:\ (?P<part>morning|afternoon|evening))?
             (?:,?\ (?:[^\W\d]{{1,3}}\ ){{0,2}}(?P<after>{_CLOCK})|\ at\ (?P<hour>[01]?\d|2[0-3]))?

@@ -34,7 +34,12 @@ def emit(
         raise Fault(f"a conversation can have at most {MAX_SCHEDULED} scheduled events")
     insort(state.scheduled, due, key=lambda scheduled: scheduled.at)
     if later:
-        state.variables["schedule_id"] = uuid(machine)
+        state.variables["schedule_id"] = due.id = uuid(machine)
+
+
+@word()
+def cancel_emit(machine: Machine, id: Value) -> None:
+    machine.state.scheduled = [due for due in machine.state.scheduled if not due.id or due.id != id]
 
 
 def _fetch(method: str, machine: Machine, url: Value, options: Value = None) -> None:

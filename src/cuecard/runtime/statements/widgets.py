@@ -9,14 +9,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from cuecard.errors import Fault, did_you_mean
+from cuecard.language.signatures import UPLOADS
 from cuecard.runtime import matching
 from cuecard.runtime.arguments import as_integer, as_list, as_map
 from cuecard.runtime.builtins.dates import date_parse, moment
 from cuecard.runtime.contracts import Schema
 from cuecard.runtime.values import Atom, Utterance, Value, Widget, listed, plain, text
 from cuecard.runtime.vocabulary import Context, word
-
-UPLOADS = ("image", "file", "audio", "video", "location")
 
 
 @word()
