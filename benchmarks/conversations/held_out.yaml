@@ -1,77 +1,75 @@
 # Conversations that no prompt was tuned on. The wordings are model-written; run.py describes the keys.
 shop:
-  - - {say: "What's happening with order 1043?", task: order_status, with: 1043, shows: Thursday}
-    - {say: "I'd like to return my kettle", dialog: refund, answers: ["1042", "It is too loud", "Yes"]}
-    - {say: "No, I'm done", ends: true}
-  - - {say: "Hey"}
-    - {say: "Can you see where my package is?", shows: number}
-    - {say: "1044", task: order_status, with: 1044, shows: packed|tomorrow}
-    - {say: "I need a refund on that", dialog: refund, answers: ["1044", "Wrong size", "No"]}
-    - {say: "Okay, goodbye then", ends: true}
-  - - {say: "This thing is defective. Refund me.", dialog: refund, answers: ["number 1042", "Sparks", "Yes"]}
-    - {say: "Is 1044 on the way yet?", task: order_status, with: 1044, shows: packed|tomorrow}
-    - {say: "thx bye", ends: true}
-  - - {say: "delivery date for 1043?", task: order_status, with: 1043, shows: Thursday}
-    - {say: "Can I send it back if I don't like it?", dialog: refund, answers: ["1043", "Too dim", "No"]}
-    - {say: "That covers it, thank you", ends: true}
-  - - {say: "I'm unhappy with my purchase and would like my money returned", dialog: refund, answers: ["1042", "Slow", "yes"]}
-    - {say: "When should I expect order 1043?", task: order_status, with: 1043, shows: Thursday}
-    - {say: "Talk to you later", ends: true}
-  - - {say: "Did 1042 arrive?", task: order_status, with: 1042, shows: Monday}
-    - {say: "start a return", dialog: refund, answers: ["1042", "Scratched", "Yes"]}
-    - {say: "no that is all", ends: true}
-  - - {say: "Tell me about order 1044, please.", task: order_status, with: 1044, shows: packed|tomorrow}
-    - {say: "Thanks. Could I be paid back for the lamp?", dialog: refund, answers: ["1043", "It flickers", "Yes"]}
-    - {say: "I don't need anything else", ends: true}
+  - - {say: "Hi, has order 1044 been sent yet?", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "I also want to get a refund for my kettle", dialog: refund, answers: ["1042", "It rusts", "Yes"]}
+    - {say: "No, that's everything for today", ends: true}
+  - - {say: "I need my money back please", dialog: refund, answers: ["1043", "Cracked shade", "No"]}
+    - {say: "Could you look up 1042 for me?", task: order_status, with: 1042, shows: Monday}
+    - {say: "Thanks for the help, bye!", ends: true}
+  - - {say: "track order 1043", task: order_status, with: 1043, shows: Thursday}
+    - {say: "The blanket isn't what I ordered, can I return it?", dialog: refund, answers: ["1044", "Wrong colour", "Yes"]}
+    - {say: "nope, all done", ends: true}
+  - - {say: "Good evening"}
+    - {say: "Any news on my order? The number is 1044", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "Actually I'd rather be refunded", dialog: refund, answers: ["1044", "Too late", "Yes"]}
+    - {say: "Goodbye and thank you", ends: true}
+  - - {say: "How do I get reimbursed for a faulty product?", dialog: refund, answers: ["order 1042", "No heat", "yes"]}
+    - {say: "And when does 1043 get here?", task: order_status, with: 1043, shows: Thursday}
+    - {say: "Great, that's all I wanted to know", ends: true}
+  - - {say: "I'd like to know the status of my order", shows: number}
+    - {say: "1042", task: order_status, with: 1042, shows: Monday}
+    - {say: "It came damaged, I want a refund", dialog: refund, answers: ["1042", "Dented", "Yes"]}
+    - {say: "bye for now", ends: true}
+  - - {say: "what was in order 1043", task: order_status, with: 1043, shows: lamp}
+    - {say: "refund it", dialog: refund, answers: ["1043", "Not needed", "No"]}
+    - {say: "No, I'm fine, thanks", ends: true}
+  - - {say: "Please start a return for me", dialog: refund, answers: ["1042", "It drips", "Yes"]}
+    - {say: "Where has order 1044 got to?", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "Okay, see you", ends: true}
 library:
-  - - {say: "Is there a copy of Emma on the shelves?", task: find_book, with: emma, shows: C2}
-    - {say: "I'd love to get a library card", dialog: register, answers: ["M1 1AE", "Yes"]}
-    - {say: "No thanks, goodbye", ends: true}
-  - - {say: "New member here, can you set me up?", dialog: register, answers: ["8001", "Yes"]}
-    - {say: "Where do you keep Moby Dick?", task: find_book, with: moby dick, shows: A9}
-    - {say: "That's all I wanted", ends: true}
-  - - {say: "search for treasure island", task: find_book, with: treasure island, shows: K4}
-    - {say: "how can I sign up", dialog: register, answers: ["1050", "No"]}
-    - {say: "nah", ends: true}
-  - - {say: "Could you check a title for me?", shows: title}
-    - {say: "Dracula", task: find_book, with: dracula, shows: H7}
-    - {say: "Please enrol me as a member", dialog: register, answers: ["20095", "Yes"]}
-    - {say: "See you soon", ends: true}
-  - - {say: "I want a membership", dialog: register, answers: ["0150", "Yes"]}
-    - {say: "Can I take out The Time Machine?", task: find_book, with: the time machine, shows: S5}
-    - {say: "Great, I'm off. Bye", ends: true}
-  - - {say: "I'm hoping to read Dracula, is it in?", task: find_book, with: dracula, shows: H7}
-    - {say: "Do I need a card? I'd like one", dialog: register, answers: ["BS1 4DJ", "Yes"]}
-    - {say: "Nothing, thanks again", ends: true}
-  - - {say: "Looking for Moby Dick", task: find_book, with: moby dick, shows: A9}
-    - {say: "Can my husband join too?", dialog: register, answers: ["D02", "Yes"]}
-    - {say: "We have everything we need", ends: true}
+  - - {say: "Have you got Treasure Island?", task: find_book, with: treasure island, shows: K4}
+    - {say: "I'd like to become a member", dialog: register, answers: ["EH1 1YZ", "Yes"]}
+    - {say: "No, that will be all", ends: true}
+  - - {say: "Can I apply for a card here?", dialog: register, answers: ["3011", "Yes"]}
+    - {say: "Which shelf is Emma on?", task: find_book, with: emma, shows: C2}
+    - {say: "Thank you, have a good evening", ends: true}
+  - - {say: "is dracula available", task: find_book, with: dracula, shows: H7}
+    - {say: "sign me up please", dialog: register, answers: ["75001", "No"]}
+    - {say: "no more, thx", ends: true}
+  - - {say: "Hello!"}
+    - {say: "I'm trying to find The Time Machine", task: find_book, with: the time machine, shows: S5}
+    - {say: "How do I join the library?", dialog: register, answers: ["CF10 1EP", "Yes"]}
+    - {say: "Bye bye", ends: true}
+  - - {say: "My daughter needs her own library card", dialog: register, answers: ["4000", "Yes"]}
+    - {say: "She wants to borrow Moby Dick", task: find_book, with: moby dick, shows: A9}
+    - {say: "That's it, we're done", ends: true}
+  - - {say: "Do you stock Emma?", task: find_book, with: emma, shows: C2}
+    - {say: "Excellent"}
+    - {say: "I should probably register too", dialog: register, answers: ["10115", "Yes"]}
+    - {say: "Nothing else for today", ends: true}
+  - - {say: "Check if Treasure Island is in, would you?", task: find_book, with: treasure island, shows: K4}
+    - {say: "I'm not a member yet and want to be one", dialog: register, answers: ["LS1 4AP", "Yes"]}
+    - {say: "I must go now, thanks", ends: true}
 trains:
-  - - {say: "What time does the Bristol train go?", task: next_train, with: bristol, shows: "16:45|4:45"}
-    - {say: "I've lost my wallet", dialog: lost_property, answers: ["Brown, with a zip", "Yes"]}
-    - {say: "No, that's it. Thanks.", ends: true}
-  - - {say: "What does a single to Leeds cost?", task: ticket_price, with: leeds, shows: "31"}
-    - {say: "I think I dropped my keys on the platform", dialog: lost_property, answers: ["Three on a ring", "Yes"]}
-    - {say: "Goodbye", ends: true}
-  - - {say: "Has anyone handed in a blue scarf?", dialog: lost_property, answers: ["Blue wool", "Yes"]}
-    - {say: "Next departure for York?", task: next_train, with: york, shows: "15:20|3:20"}
-    - {say: "Right, I'd better go", ends: true}
-  - - {say: "Morning"}
-    - {say: "When is the next train?", shows: "destination|city|where"}
-    - {say: "To Glasgow", task: next_train, with: glasgow, shows: "17:10|5:10"}
-    - {say: "My suitcase is still on the last train!", dialog: lost_property, answers: ["Big and green", "Yes"]}
-    - {say: "nothing further", ends: true}
-  - - {say: "price of a ticket to bristol", task: ticket_price, with: bristol, shows: "44"}
-    - {say: "lost property please", dialog: lost_property, answers: ["A laptop", "No"]}
-    - {say: "all good, thanks", ends: true}
-  - - {say: "I'm heading to Leeds. How soon can I get a train?", task: next_train, with: leeds, shows: "14:05|2:05"}
-    - {say: "How much will that be?", task: ticket_price, with: leeds, shows: "31"}
-    - {say: "Oh no, my glasses are missing", dialog: lost_property, answers: ["Round, gold frame", "Yes"]}
-    - {say: "That is all I needed", ends: true}
-  - - {say: "I need to report a misplaced rucksack", dialog: lost_property, answers: ["Orange", "Yes"]}
-    - {say: "Is it expensive to travel to Glasgow?", task: ticket_price, with: glasgow, shows: "68"}
-    - {say: "OK, until next time", ends: true}
-  - - {say: "Can you tell me the fare for York?", task: ticket_price, with: york, shows: "27"}
-    - {say: "Wonderful"}
-    - {say: "My son left his teddy in the waiting room", dialog: lost_property, answers: ["One ear", "Yes"]}
-    - {say: "No, we're leaving now", ends: true}
+  - - {say: "When can I next get to Glasgow?", task: next_train, with: glasgow, shows: "17:10|5:10"}
+    - {say: "I left my umbrella on a train yesterday", dialog: lost_property, answers: ["Black, wooden handle", "Yes"]}
+    - {say: "No, thank you very much", ends: true}
+  - - {say: "How much is it to go to York?", task: ticket_price, with: york, shows: "27"}
+    - {say: "I can't find my phone anywhere", dialog: lost_property, answers: ["Red case", "Yes"]}
+    - {say: "That's all, goodbye", ends: true}
+  - - {say: "I'd like to report a lost coat", dialog: lost_property, answers: ["Grey wool", "Yes"]}
+    - {say: "next train to leeds", task: next_train, with: leeds, shows: "14:05|2:05"}
+    - {say: "cheers, bye", ends: true}
+  - - {say: "What's the ticket price for Bristol?", task: ticket_price, with: bristol, shows: "44"}
+    - {say: "I forgot my bag in the cafe here", dialog: lost_property, answers: ["Canvas tote", "No"]}
+    - {say: "I don't need any more help", ends: true}
+  - - {say: "Hi there"}
+    - {say: "At what time does the York service leave?", task: next_train, with: york, shows: "15:20|3:20"}
+    - {say: "Where do I go about lost luggage?", dialog: lost_property, answers: ["A blue trunk", "Yes"]}
+    - {say: "No, I think that's everything", ends: true}
+  - - {say: "My hat went missing on platform two", dialog: lost_property, answers: ["Green felt", "Yes"]}
+    - {say: "What would I pay for a ticket to Glasgow?", task: ticket_price, with: glasgow, shows: "68"}
+    - {say: "Fine, I'll be on my way", ends: true}
+  - - {say: "Is there a train to Bristol soon?", task: next_train, with: bristol, shows: "16:45|4:45"}
+    - {say: "One more thing: I lost my ticket holder", dialog: lost_property, answers: ["Leather", "Yes"]}
+    - {say: "We're good, thank you", ends: true}

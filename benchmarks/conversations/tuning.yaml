@@ -43,6 +43,29 @@ shop:
   - - {say: "I've been waiting ages for my lamp, order 1043", task: order_status, with: 1043, shows: Thursday}
     - {say: "Too late for me. Give me my money back", dialog: refund, answers: ["1043", "It is late", "Yes"]}
     - {say: "Nothing else", ends: true}
+  - - {say: "What's happening with order 1043?", task: order_status, with: 1043, shows: Thursday}
+    - {say: "I'd like to return my kettle", dialog: refund, answers: ["1042", "It is too loud", "Yes"]}
+    - {say: "No, I'm done", ends: true}
+  - - {say: "Hey"}
+    - {say: "Can you see where my package is?", shows: number}
+    - {say: "1044", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "I need a refund on that", dialog: refund, answers: ["1044", "Wrong size", "No"]}
+    - {say: "Okay, goodbye then", ends: true}
+  - - {say: "This thing is defective. Refund me.", dialog: refund, answers: ["number 1042", "Sparks", "Yes"]}
+    - {say: "Is 1044 on the way yet?", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "thx bye", ends: true}
+  - - {say: "delivery date for 1043?", task: order_status, with: 1043, shows: Thursday}
+    - {say: "Can I send it back if I don't like it?", dialog: refund, answers: ["1043", "Too dim", "No"]}
+    - {say: "That covers it, thank you", ends: true}
+  - - {say: "I'm unhappy with my purchase and would like my money returned", dialog: refund, answers: ["1042", "Slow", "yes"]}
+    - {say: "When should I expect order 1043?", task: order_status, with: 1043, shows: Thursday}
+    - {say: "Talk to you later", ends: true}
+  - - {say: "Did 1042 arrive?", task: order_status, with: 1042, shows: Monday}
+    - {say: "start a return", dialog: refund, answers: ["1042", "Scratched", "Yes"]}
+    - {say: "no that is all", ends: true}
+  - - {say: "Tell me about order 1044, please.", task: order_status, with: 1044, shows: packed|tomorrow}
+    - {say: "Thanks. Could I be paid back for the lamp?", dialog: refund, answers: ["1043", "It flickers", "Yes"]}
+    - {say: "I don't need anything else", ends: true}
 library:
   - - {say: "Do you have Dracula?", task: find_book, with: dracula, shows: H7}
     - {say: "How do I join?", dialog: register, answers: ["AB1 2CD", "Yes"]}
@@ -82,6 +105,28 @@ library:
   - - {say: "do u have moby dick", task: find_book, with: moby dick, shows: A9}
     - {say: "can i get a card", dialog: register, answers: ["4000", "yes"]}
     - {say: "cya", ends: true}
+  - - {say: "Is there a copy of Emma on the shelves?", task: find_book, with: emma, shows: C2}
+    - {say: "I'd love to get a library card", dialog: register, answers: ["M1 1AE", "Yes"]}
+    - {say: "No thanks, goodbye", ends: true}
+  - - {say: "New member here, can you set me up?", dialog: register, answers: ["8001", "Yes"]}
+    - {say: "Where do you keep Moby Dick?", task: find_book, with: moby dick, shows: A9}
+    - {say: "That's all I wanted", ends: true}
+  - - {say: "search for treasure island", task: find_book, with: treasure island, shows: K4}
+    - {say: "how can I sign up", dialog: register, answers: ["1050", "No"]}
+    - {say: "nah", ends: true}
+  - - {say: "Could you check a title for me?", shows: title}
+    - {say: "Dracula", task: find_book, with: dracula, shows: H7}
+    - {say: "Please enrol me as a member", dialog: register, answers: ["20095", "Yes"]}
+    - {say: "See you soon", ends: true}
+  - - {say: "I want a membership", dialog: register, answers: ["0150", "Yes"]}
+    - {say: "Can I take out The Time Machine?", task: find_book, with: the time machine, shows: S5}
+    - {say: "Great, I'm off. Bye", ends: true}
+  - - {say: "I'm hoping to read Dracula, is it in?", task: find_book, with: dracula, shows: H7}
+    - {say: "Do I need a card? I'd like one", dialog: register, answers: ["BS1 4DJ", "Yes"]}
+    - {say: "Nothing, thanks again", ends: true}
+  - - {say: "Looking for Moby Dick", task: find_book, with: moby dick, shows: A9}
+    - {say: "Can my husband join too?", dialog: register, answers: ["D02", "Yes"]}
+    - {say: "We have everything we need", ends: true}
 trains:
   - - {say: "When's the next train to Leeds?", task: next_train, with: leeds, shows: "14:05|2:05"}
     - {say: "I left my bag on the train", dialog: lost_property, answers: ["Black leather", "Yes"]}
@@ -99,3 +144,31 @@ trains:
     - {say: "I forgot my coat on the train from York", dialog: lost_property, answers: ["Long and grey", "Yes"]}
     - {say: "great, thanks"}
     - {say: "I'm all set", ends: true}
+  - - {say: "What time does the Bristol train go?", task: next_train, with: bristol, shows: "16:45|4:45"}
+    - {say: "I've lost my wallet", dialog: lost_property, answers: ["Brown, with a zip", "Yes"]}
+    - {say: "No, that's it. Thanks.", ends: true}
+  - - {say: "What does a single to Leeds cost?", task: ticket_price, with: leeds, shows: "31"}
+    - {say: "I think I dropped my keys on the platform", dialog: lost_property, answers: ["Three on a ring", "Yes"]}
+    - {say: "Goodbye", ends: true}
+  - - {say: "Has anyone handed in a blue scarf?", dialog: lost_property, answers: ["Blue wool", "Yes"]}
+    - {say: "Next departure for York?", task: next_train, with: york, shows: "15:20|3:20"}
+    - {say: "Right, I'd better go", ends: true}
+  - - {say: "Morning"}
+    - {say: "When is the next train?", shows: "destination|city|where"}
+    - {say: "To Glasgow", task: next_train, with: glasgow, shows: "17:10|5:10"}
+    - {say: "My suitcase is still on the last train!", dialog: lost_property, answers: ["Big and green", "Yes"]}
+    - {say: "nothing further", ends: true}
+  - - {say: "price of a ticket to bristol", task: ticket_price, with: bristol, shows: "44"}
+    - {say: "lost property please", dialog: lost_property, answers: ["A laptop", "No"]}
+    - {say: "all good, thanks", ends: true}
+  - - {say: "I'm heading to Leeds. How soon can I get a train?", task: next_train, with: leeds, shows: "14:05|2:05"}
+    - {say: "How much will that be?", task: ticket_price, with: leeds, shows: "31"}
+    - {say: "Oh no, my glasses are missing", dialog: lost_property, answers: ["Round, gold frame", "Yes"]}
+    - {say: "That is all I needed", ends: true}
+  - - {say: "I need to report a misplaced rucksack", dialog: lost_property, answers: ["Orange", "Yes"]}
+    - {say: "Is it expensive to travel to Glasgow?", task: ticket_price, with: glasgow, shows: "68"}
+    - {say: "OK, until next time", ends: true}
+  - - {say: "Can you tell me the fare for York?", task: ticket_price, with: york, shows: "27"}
+    - {say: "Wonderful"}
+    - {say: "My son left his teddy in the waiting room", dialog: lost_property, answers: ["One ear", "Yes"]}
+    - {say: "No, we're leaving now", ends: true}

@@ -24,17 +24,27 @@ RECALLED_MESSAGES = 3
 TERSE_WORDS = 3
 
 GENERAL_INTENTS = {
-    "goodbye": "The user says no, says goodbye, is leaving or needs nothing more",
-    "acknowledgement": "Only ok, thanks or praise",
+    "goodbye": "The user is done: says goodbye, is leaving, says no, or has all that they need",
+    "acknowledgement": "A bare ok, thanks or praise, with no sign of being done",
     "smalltalk": "A greeting, or chat about something else",
 }
 EXAMPLES = {
     "Hey, how are you?": "smalltalk",
     "No thanks, that is everything.": "goodbye",
-    "Good, thanks a lot.": "acknowledgement",
-    "I am fine for now, take care!": "goodbye",
-    "No.": "goodbye",
+    "Thanks a lot.": "acknowledgement",
+    "nope, I am fine now": "goodbye",
+    "That was it, thank you.": "goodbye",
+    "Lovely.": "acknowledgement",
+    "no, thanks a lot": "goodbye",
     "No idea.": "smalltalk",
+    "Well, I have to get going.": "goodbye",
+    "I have all I need.": "goodbye",
+    "Hold on, there is something else.": "smalltalk",
+    "nothing else, thanks": "goodbye",
+    "Got that.": "acknowledgement",
+    "All sorted, thanks.": "goodbye",
+    "Speak soon.": "goodbye",
+    "No.": "goodbye",
 }
 AFTER_RESULT = "Result of {call}: {result}\nAnswer briefly, using only this result."
 AFTER_FAILURE = "{call} failed: {result}\nTell me briefly that it did not work."
