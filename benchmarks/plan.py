@@ -37,7 +37,7 @@ SCENARIOS = {
     "rounds/10": Scenario("loop.rounds 10 500", ALL + FORMATS),
     "rounds/200": Scenario("loop.rounds 200 500", ALL + FORMATS),
     "chunks": Scenario("loop.chunks 2000 3", ALL),
-    "crowd": Scenario("loop.crowd 500", ALL, 1),
+    "crowd": Scenario("loop.crowd 500", ALL, 3),
     "stored": Scenario("stored.turns 200", [*STORING, "bot"], 2),
     "handoff": Scenario("stored.handoff 30", ["bot", "langgraph"]),
     "serve": Scenario("serving.active 200 2", ["bot", "langgraph"], 2),
