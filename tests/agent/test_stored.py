@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -255,3 +256,13 @@ def test_no_mishap_makes_an_invalid_request_or_runs_a_call_twice(seed, tmp_path,
         assert count == 1 or chaos.names[n].startswith("idempotent")
         assert n in chaos.approved or not chaos.names[n].startswith("approval")
         assert len(chaos.keys[n]) == 1
+
+
+def test_after_a_clean_exit_the_stores_one_file_holds_everything(stored, tmp_path):
+    program = (
+        "import sys, cuecard, cuecard.testing as t;"
+        "agent = cuecard.Agent(t.ScriptedModel('One'), store=sys.argv[1], conversation_id='c1'); agent.trigger('1')"
+    )
+    subprocess.run([sys.executable, "-c", program, stored["store"]], check=True)
+    copy = shutil.copy(stored["store"], tmp_path / "copy.db")
+    assert contents(Agent(None, store=copy, conversation_id="c1")) == ["1", "One"]

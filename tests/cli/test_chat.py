@@ -10,7 +10,7 @@ import pytest
 
 from cuecard.testing import call
 from tests.support import mcp_shop
-from tests.support.cli import Shell, read_until
+from tests.support.cli import BIN, Shell, read_until
 from tests.support.provider import DROP, Raw
 from tests.support.provider_talk import chunk
 
@@ -231,3 +231,10 @@ def test_on_a_terminal_it_renders_markdown_and_ends_by_saying_how_to_resume(shel
         chat.expect_exact("To resume: cuecard chat desk --conversation c1")
         chat.expect(pexpect.EOF)
         assert chat.wait() == 130
+
+
+def test_the_command_to_resume_works_where_cuecard_is_not_on_the_path(tmp_path):
+    shell = Shell(tmp_path)
+    shell.write("ask.bubble", 'dialog main, do: ask "Name?"')
+    shell.env["PATH"] = str(tmp_path)
+    assert shell.run("cuecard", "chat", "ask.bubble").stderr.startswith(f"To resume: {BIN / 'cuecard'} chat ask.bubble")

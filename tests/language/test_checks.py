@@ -14,7 +14,7 @@ from cuecard.language.settings import Settings
 from cuecard.language.signatures import Signature
 from cuecard.language.source import read_source
 from cuecard.runtime.bot import Bot, check_bot
-from cuecard.runtime.versions import build
+from cuecard.runtime.building import build
 from cuecard.runtime.vocabulary import WORDS
 
 FILES = {

@@ -20,6 +20,7 @@ class Shell:
         kept = {name: value for name, value in os.environ.items() if not re.match("CUECARD_|.*_API_KEY|NO_COLOR", name)}
         homes = {"HOME": str(folder), "XDG_DATA_HOME": str(folder / "data"), "XDG_CACHE_HOME": str(folder / "cache")}
         self.env = kept | homes | {"HF_HUB_OFFLINE": "1", "TERM": "xterm-256color", "PYTHONUTF8": "1"}
+        self.env["PATH"] = os.pathsep.join([str(BIN), os.environ["PATH"]])
 
     def write(self, name, text):
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -4,9 +4,11 @@ import io
 import logging
 import re
 import shlex
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -145,7 +147,8 @@ def _resumable(console: Console, id: str, new: bool, still_open: Callable[[], bo
 def _command_to_resume(context: click.Context, id: str) -> Iterator[str]:
     """The words of this command again, without any that may hold a secret."""
     given = context.params | {"conversation": id}
-    yield from filter(None, ["cuecard", "chat", given["bot"]])
+    unlisted = Path(sys.argv[0]).stem == "cuecard" and not shutil.which("cuecard")  # as after `make chat`
+    yield from filter(None, [sys.argv[0] if unlisted else "cuecard", "chat", given["bot"]])
     for option in context.command.params:
         name = str(option.name)
         if not (isinstance(option, click.Option) and given[name]):

@@ -18,6 +18,7 @@ from cuecard.language.folder import read_folder
 from cuecard.language.settings import read_settings
 from cuecard.models.choice import Models
 from cuecard.runtime import http
+from cuecard.runtime.building import build
 from cuecard.runtime.conversation import Conversation
 from cuecard.runtime.driver import Driver
 from cuecard.runtime.host import Host
@@ -25,7 +26,7 @@ from cuecard.runtime.python_tools import python_tools
 from cuecard.runtime.state import State
 from cuecard.runtime.values import Value
 from cuecard.runtime.version import Version
-from cuecard.runtime.versions import Versions, build
+from cuecard.runtime.versions import Versions
 from cuecard.storage.conversations import Journal
 from cuecard.storage.database import Database, open_database
 

@@ -24,13 +24,13 @@ from cuecard.language.folder import SUFFIXES
 from cuecard.messages import Message
 from cuecard.models import protocol
 from cuecard.runtime.bot import Bot, read_bot
+from cuecard.runtime.building import build
 from cuecard.runtime.driver import Driver
 from cuecard.runtime.host import Host
 from cuecard.runtime.machine import Machine
 from cuecard.runtime.state import Awaiting, Consulting, Frame, Handoff, Requesting
 from cuecard.runtime.values import plain
 from cuecard.runtime.version import MASK
-from cuecard.runtime.versions import build
 from cuecard.server.api import Resuming, json, parsed
 from cuecard.server.dispatch import log
 from cuecard.storage.conversations import Journal, find

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import os
 import sqlite3
 import threading
@@ -208,6 +209,14 @@ def open_file(path: Path) -> Database:
 @lru_cache(32)
 def _shared(path: Path, inode: int) -> Database:
     return SQLite(path)
+
+
+@atexit.register
+def _close_all() -> None:
+    """The last connection to close moves the log into the main file, which can then be copied alone."""
+    for database in list(_open):
+        if database.path:
+            database.close()
 
 
 def _before_fork() -> None:
