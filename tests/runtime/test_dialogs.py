@@ -1,15 +1,15 @@
 import pytest
 
-MENU = """@bye intent(match: "bye", label: "Done")
+MENU = """@leave intent(match: "leave", label: "Done")
 dialog main do
   prompt ["What now?", "More?"]
   say "Goodbye."
   close
-  dialog label: "Repair", do: invoke repair
-  dialog trigger: @bye, do: continue
+  dialog label: "Order", do: invoke order
+  dialog trigger: @leave, do: continue
 end
-dialog repair do
-  say "Booked: #{ask "Part?", expecting: ["Brakes", "Chain"]}."
+dialog order do
+  say "Poured: #{ask "Drink?", expecting: ["Coffee", "Tea"]}."
   dialog __unknown__, do: say "Not that."
   dialog __returning__, do: say "Where were we?"
 end
@@ -19,17 +19,17 @@ dialog trigger: "hours", do: say "Nine to five."
 
 def test_a_prompt_offers_its_labels_and_repeats_until_continue(play):
     chat = play(MENU).start().bot("What now?")
-    assert [reply.title for reply in chat.actions[0].payload.quick_replies] == ["Repair", "Done"]
-    chat.user("REPAIR").bot("Part?").user("chain").bot("Booked: Chain.", "More?")
+    assert [reply.title for reply in chat.actions[0].payload.quick_replies] == ["Order", "Done"]
+    chat.user("ORDER").bot("Drink?").user("tea").bot("Poured: Tea.", "More?")
     chat.user("nonsense").bot("More?").user("Done").bot("Goodbye.")
     assert chat.conversation.closed
     chat.user("hello again").bot("What now?")
 
 
 def test_a_trigger_interrupts_a_question_which_is_then_repeated(play):
-    chat = play(MENU).start().user("Repair")
-    chat.user("your hours?").bot("Nine to five.", "Where were we?", "Part?")
-    chat.restart().user("saddle").bot("Not that.", "Where were we?", "Part?")
+    chat = play(MENU).start().user("Order")
+    chat.user("your hours?").bot("Nine to five.", "Where were we?", "Drink?")
+    chat.restart().user("soup").bot("Not that.", "Where were we?", "Drink?")
 
 
 def test_an_open_question_yields_only_to_its_own_inner_triggers(play):

@@ -18,7 +18,7 @@ from starlette.types import Scope
 from cuecard.errors import UsageError
 
 UNGUESSABLE = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I | re.A)
-"""The only ids that a visitor may name. A store can also hold conversations that a program called `1` or `alice`."""
+"""The only ids that a visitor may name. A store can also hold conversations that a program called `1` or `demo`."""
 TRACKED_ADDRESSES = 50_000
 
 _FORWARDED = {b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip", b"via"}
