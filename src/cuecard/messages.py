@@ -182,6 +182,11 @@ CUE = Message("user", "(Go ahead.)")
 """Stands in for the user, for the model only, where a request would otherwise not end in a turn of theirs."""
 
 
+def attributed(speaker: str, text: str) -> str:
+    """One entry of a transcript. Further lines are indented, so that no text can pass for another speaker's."""
+    return f"{speaker}: " + "\n  ".join(text.splitlines())
+
+
 def new_call_id() -> str:
     """Nine letters and digits, the one form that every provider accepts."""
     return os.urandom(5).hex()[:9]

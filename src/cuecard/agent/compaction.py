@@ -12,7 +12,7 @@ from cuecard import tracing
 from cuecard.agent.history import round_start
 from cuecard.errors import ProviderError
 from cuecard.events import Compacting
-from cuecard.messages import Message, ToolSpec, count_tokens
+from cuecard.messages import Message, ToolSpec, attributed, count_tokens
 from cuecard.models.protocol import Reply
 
 if TYPE_CHECKING:
@@ -122,8 +122,7 @@ def summary_in(reply: Reply) -> str:
 
 
 def _entry(message: Message) -> str:
-    """Further lines are indented, so that no text can pass for another speaker's."""
-    return f"{message.role}: " + "\n  ".join(message.described().splitlines())
+    return attributed(message.role, message.described())
 
 
 def _fair_share(sizes: list[int], room: int) -> int:

@@ -13,7 +13,7 @@ import msgspec
 
 from cuecard.cli.options import db_option, existing_store
 from cuecard.errors import Fault, UsageError, inert
-from cuecard.messages import Message
+from cuecard.messages import Message, attributed
 from cuecard.runtime.transcript import spoken
 from cuecard.storage import records
 from cuecard.storage.conversations import find
@@ -84,7 +84,7 @@ def show(id: str, db: str | None) -> None:
         messages = msgspec.convert(conversation["messages"], list[Message])
         lines = [(message.role, message.described()) for message in messages]
     for speaker, text in lines:
-        click.echo(inert(f"{speaker}: " + "\n  ".join(text.splitlines())))
+        click.echo(inert(attributed(speaker, text)))
 
 
 def _said(action: dict[str, Any]) -> str:

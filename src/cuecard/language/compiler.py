@@ -24,6 +24,7 @@ from cuecard.language.nodes import (
     dialog_name,
     options_of,
 )
+from cuecard.language.prompt_texts import prompt_texts, traced
 from cuecard.language.steps import (
     Apply,
     Held,
@@ -113,7 +114,7 @@ class _Body:
         self._unit, self._routine, self._body, self._steps = unit, routine, body, routine.steps
         self._slot = unit.slot
         self._breaks: list[list[Jump]] = []
-        self._templates = {name.name for name in nodes.walk(_prompt_texts(body)) if isinstance(name, Name)}
+        self._templates = {name.name for name in nodes.walk(prompt_texts(body)) if isinstance(name, Name)}
         self._forms: dict[str, Callable[[Call, Block, str | None], None]] = {
             "if": self._if,
             "unless": self._if,
@@ -151,7 +152,7 @@ class _Body:
 
     def _assign(self, node: nodes.Assign, *, wanted: bool) -> Operand:
         name, keys = _path(node.target)
-        *operands, value = self._operands([*keys, _template(node.value) if name in self._templates else node.value])
+        *operands, value = self._operands([*keys, traced(node.value) if name in self._templates else node.value])
         if wanted:
             value = self._hold(node, value, kept=True)
         self._steps.append(Store(node.place, name, tuple(operands), value))
@@ -263,7 +264,7 @@ class _Body:
         if call.options and call.name == "prompt" and isinstance(dialog := pairs.get("dialog"), Name):
             return replace(call, options=_map(call.options.place, pairs | {"dialog": Scalar(place, dialog.name)}))
         if call.options and call.name == "LLM.prompt" and "text" in pairs:
-            return replace(call, options=_map(call.options.place, pairs | {"text": _template(pairs["text"])}))
+            return replace(call, options=_map(call.options.place, pairs | {"text": traced(pairs["text"])}))
         return call
 
     def _operand(self, node: Any) -> Any:
@@ -318,32 +319,3 @@ def _path(target: Expression) -> tuple[str, list[Expression]]:
         return name, [*keys, target.key]
     assert isinstance(target, Name)
     return target.name, []
-
-
-def _prompt_texts(body: Sequence[Expression]) -> tuple[Expression | None, ...]:
-    calls = (node for node in nodes.walk(tuple(body)) if isinstance(node, Call) and node.name == "LLM.prompt")
-    return tuple(options_of(call).get("text") for call in calls)
-
-
-def _template(node: Expression) -> Expression:
-    """A string that is built for a prompt, made to remember which parts its author wrote and which were put in."""
-    parts = _parts(node)
-    if not any(map(_is_string, parts)):
-        return node
-    roots = map(nodes.root_of, parts)
-    origins = "".join("w" if _is_string(root) or isinstance(root, nodes.Constant) else "v" for root in roots)
-    return Call(node.place, "%template", (Scalar(node.place, origins), ListOf(node.place, tuple(parts))))
-
-
-def _parts(node: Expression) -> list[Expression]:
-    """What a string is joined from."""
-    if isinstance(node, nodes.Interpolation):
-        return [Scalar(node.place, part) if isinstance(part, str) else part for part in node.parts]
-    if isinstance(node, Binary) and node.operator in ("+", "<>"):
-        parts = _parts(node.left) + _parts(node.right)
-        return parts if any(map(_is_string, parts)) else [node]
-    return [node]
-
-
-def _is_string(node: Expression) -> bool:
-    return isinstance(node, Scalar) and isinstance(node.value, str)

@@ -97,9 +97,7 @@ class Conversation:
         row = await self.host.database.run(partial(find, id=self.id), write=False)
         if not row or row.kind != self.host.kind:
             return Status()
-        writer = self.host.writer(Journal(self.host.database, row))
-        await writer.load()
-        return writer.status()
+        return (await self.host.loaded(Journal(self.host.database, row))).status()
 
     def row(self, connection: Connection) -> Row:
         """Its row in the store, which this creates if need be."""
@@ -109,8 +107,7 @@ class Conversation:
     @asynccontextmanager
     async def _writing(self, on_event: Emit | None) -> AsyncIterator[Writer]:
         async with writing(self.host.database, self.id, self.row) as journal:
-            writer = self.host.writer(journal, on_event)
-            await writer.load()
+            writer = await self.host.loaded(journal, on_event)
             with tracing.turn(self.id, self.host.title):
                 yield writer
 

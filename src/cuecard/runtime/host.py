@@ -38,6 +38,12 @@ class Host(ABC):
     @abstractmethod
     def writer(self, journal: Journal, emit: Emit | None = None) -> Writer: ...
 
+    async def loaded(self, journal: Journal, emit: Emit | None = None) -> Writer:
+        """A writer that has taken up the stored state."""
+        writer = self.writer(journal, emit)
+        await writer.load()
+        return writer
+
     def close(self) -> None:  # noqa: B027 - a host may have started nothing
         """Stop whatever it has started."""
 

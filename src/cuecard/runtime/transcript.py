@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cuecard.messages import Message
+from cuecard.messages import Message, attributed
 
 RECENT_TURNS = 10
 
@@ -30,7 +30,7 @@ def recent(transcript: list[Message], turns: int = RECENT_TURNS) -> list[Message
 
 
 def line(action: Mapping[str, Any]) -> str:
-    """One entry of a handoff's transcript. Further lines are indented, so that a user cannot write the bot's."""
+    """One entry of a handoff's transcript."""
     if not (message := spoken(action)):
         return ""
-    return ("User: " if message.role == "user" else "Bot: ") + "\n  ".join(message.text.splitlines())
+    return attributed("User" if message.role == "user" else "Bot", message.text)

@@ -61,9 +61,7 @@ class Dispatcher(Protocol):
 async def standing(host: Host, row: Row) -> Standing:
     if not row.version or row.wake_at == 0:
         return Standing("busy", row.action_count, row.inputs_handled - 1)
-    writer = host.writer(Journal(host.database, row))
-    await writer.load()
-    return _at_rest(writer)
+    return _at_rest(await host.loaded(Journal(host.database, row)))
 
 
 def _at_rest(writer: Writer) -> Standing:
@@ -87,8 +85,7 @@ async def advance(host: Host, id: str, tell: Listener, *, live: bool) -> None:
 
     try:
         async with writing(host.database, id, existing) as journal:
-            row, writer = journal.row, host.writer(journal, tell if live else None)
-            await writer.load()
+            row, writer = journal.row, await host.loaded(journal, tell if live else None)
             if row.wake_at is not None and (row.wake_at <= host.clock() or not row.version):
                 tell(Standing("busy"))
                 with tracing.turn(id, host.title):

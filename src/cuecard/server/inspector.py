@@ -127,7 +127,7 @@ class Inspector:
         seen: dict[str, Any] = {"floor": {"detail": "There is no conversation."}, "stack": [], "variables": {}}
         row = await host.database.run(partial(find, id=id), write=False) if id.isprintable() else None
         if row and row.kind == host.kind:
-            await (writer := host.writer(Journal(host.database, row))).load()
+            writer = await host.loaded(Journal(host.database, row))
             if isinstance(writer, Driver):
                 machine = writer.machine
                 seen = {"floor": _floor(writer), "stack": [*_stack(machine)][::-1], "variables": _variables(machine)}
