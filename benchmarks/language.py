@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cuecard import Bot
-from cuecard.runtime.bot import check_bot
+from cuecard.bots.bot import check_bot
 
 TOPIC = """dialog topic{n}, trigger: "about _ item{n} | (price | cost) of item{n}" do
   _size = ask "Which size of item {n}?", expecting: ["small", "large"]

@@ -18,16 +18,16 @@ from cuecard.storage.database import open_database
 SMALL, LARGE, ROUNDS = 1_000, 100_000, 300
 rng = random.Random(1)
 SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aiou"]
-WORDS = list(dict.fromkeys("".join(rng.choices(SYLLABLES, k=rng.randint(2, 4))) for _ in range(90_000)))[:50_000]
-ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
+BUILTINS = list(dict.fromkeys("".join(rng.choices(SYLLABLES, k=rng.randint(2, 4))) for _ in range(90_000)))[:50_000]
+ZIPF = list(accumulate(1 / rank for rank in range(1, len(BUILTINS) + 1)))
 
 
 def text(shortest: int = 6, longest: int = 24) -> str:
-    return " ".join(rng.choices(WORDS, cum_weights=ZIPF, k=rng.randint(shortest, longest)))
+    return " ".join(rng.choices(BUILTINS, cum_weights=ZIPF, k=rng.randint(shortest, longest)))
 
 
 def ranked(count: int, first: int, last: int) -> Callable[[], str]:
-    return lambda: " ".join(rng.sample(WORDS[first:last], count))
+    return lambda: " ".join(rng.sample(BUILTINS[first:last], count))
 
 
 QUERIES = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cuecard.runtime.bot import check_bot
+from cuecard.bots.bot import check_bot
 from tests.support.bot_tests import cuecard
 from tests.support.mcp_shop import over_http
 

@@ -7,13 +7,13 @@ if TYPE_CHECKING:
     from cuecard.agent.agent import Agent as Agent
     from cuecard.agent.registry import ToolRegistry as ToolRegistry
     from cuecard.agent.tools import idempotency_key as idempotency_key
+    from cuecard.bots.bot import Bot as Bot
     from cuecard.models.client import Client as Client
-    from cuecard.runtime.bot import Bot as Bot
 
 # Imported on use, so that a program pays only for the front door that it takes.
 _HOMES = {
     "Agent": "agent.agent",
-    "Bot": "runtime.bot",
+    "Bot": "bots.bot",
     "Client": "models.client",
     "ToolRegistry": "agent.registry",
     "idempotency_key": "agent.tools",

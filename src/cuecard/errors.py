@@ -73,7 +73,7 @@ class McpTimeoutError(McpError, TimeoutError):
     """The server did not answer in time."""
 
 
-class Place(Struct, frozen=True, order=True, gc=False):
+class Location(Struct, frozen=True, order=True, gc=False):
     """A position in one of a bot's files. Lines and columns count from 1."""
 
     file: str
@@ -84,10 +84,10 @@ class Place(Struct, frozen=True, order=True, gc=False):
         return f"{self.file}:{self.line}:{self.column}"
 
 
-class Problem(Struct, frozen=True):
+class Diagnostic(Struct, frozen=True):
     """A mistake in a bot's files."""
 
-    place: Place
+    place: Location
     code: str
     message: str
     severity: Literal["error", "warning"] = "error"
@@ -106,7 +106,7 @@ class Problem(Struct, frozen=True):
 class ScriptError(CuecardError):
     """A bot cannot be loaded, because of these problems in its files."""
 
-    def __init__(self, *problems: Problem) -> None:
+    def __init__(self, *problems: Diagnostic) -> None:
         super().__init__(*problems)
         self.problems = problems
 
@@ -114,10 +114,10 @@ class ScriptError(CuecardError):
         return "\n".join(map(str, self.problems))
 
 
-class Fault(CuecardError):
+class ScriptRuntimeError(CuecardError):
     """A runtime error in a script, which its `__error__` dialog can handle. The interpreter adds the place."""
 
-    place: Place | None = None
+    place: Location | None = None
 
 
 def inert(text: str, mark: str = "\ufffd") -> str:

@@ -82,7 +82,7 @@ def tool(name: str, call_id: str, *, handoff: bool = False, since: float | None 
 def past_tool(name: str, call_id: str, since: float, *, handoff: bool, failed: bool) -> None:
     with tool(name, call_id, handoff=handoff, since=since) as span:
         if span and failed:
-            _fail(span, "Fault")
+            _fail(span, "ScriptRuntimeError")
 
 
 async def reply(model: Model, request: Request, emit: Emit | None = None) -> Reply:

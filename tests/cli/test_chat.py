@@ -181,7 +181,7 @@ def test_a_failing_provider_gives_one_message_and_the_turn_is_taken_up_later(she
     assert "key" in complaints(refused)[0]
     assert "wrong-key" not in refused.stderr
 
-    shell.write("site/sitecustomize.py", "from cuecard.models import sender\nsender.LONGEST_BACKOFF = 0")
+    shell.write("site/sitecustomize.py", "from cuecard.models.http import retry\nretry.LONGEST_BACKOFF = 0")
     shell.env["PYTHONPATH"] = "site"
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from cuecard.runtime.bot import check_bot
+from cuecard.bots.bot import check_bot
 from tests.support.bot_tests import cuecard
 
 

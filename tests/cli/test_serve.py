@@ -133,5 +133,5 @@ def test_a_short_soak(tmp_path):
 
 
 def test_a_worker_can_dispatch_without_a_web_framework():
-    check = "import sys, cuecard.server.dispatch; assert 'starlette' not in sys.modules"
+    check = "import sys, cuecard.workers.local; assert 'starlette' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)

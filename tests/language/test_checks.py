@@ -5,17 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cuecard.errors import Place, ScriptError
+from cuecard.bots.bot import Bot, check_bot
+from cuecard.bots.build import build
+from cuecard.errors import Location, ScriptError
+from cuecard.interpreter.registry import BUILTINS
 from cuecard.language import checks
-from cuecard.language.checks import survey
+from cuecard.language.checks import symbols
 from cuecard.language.compiler import compile_program
 from cuecard.language.parser import MAX_NESTING
-from cuecard.language.settings import Settings
+from cuecard.language.project.loader import read_source
+from cuecard.language.project.settings import Settings
 from cuecard.language.signatures import Signature
-from cuecard.language.source import read_source
-from cuecard.runtime.bot import Bot, check_bot
-from cuecard.runtime.building import build
-from cuecard.runtime.vocabulary import WORDS
 
 FILES = {
     "books.csv": "title,year\nEmma,1815\n",
@@ -85,9 +85,9 @@ end
 
 def check(script, files=FILES):
     source = read_source({**files, "main.bubble": script})
-    words = {name: word.signature for name, word in WORDS.items()}
+    words = {name: word.signature for name, word in BUILTINS.items()}
     return checks.check(
-        source, words, tasks=["native"], servers=["shop"], env=["FINE"], test_words={"expect": Signature(1, 1)}
+        source, words, tasks=["native"], servers=["shop"], env=["FINE"], test_builtins={"expect": Signature(1, 1)}
     )
 
 
@@ -102,7 +102,7 @@ def only(marked, code, advice, severity):
     before, script = marked[: marked.index("‸")].split("\n"), marked.replace("‸", "")
     [found] = check(script)
     assert (found.code, found.severity) == (code, severity)
-    assert found.place == Place("main.bubble", len(before), len(before[-1]) + 1)
+    assert found.place == Location("main.bubble", len(before), len(before[-1]) + 1)
     assert found.excerpt == script.split("\n")[len(before) - 1]
     assert advice in found.message
 
@@ -303,10 +303,10 @@ def test_names_from_a_script_that_does_not_parse_are_not_reported_missing():
 
 def test_suggestions_stop_before_their_cost_grows(monkeypatch):
     compared = []
-    monkeypatch.setattr(survey, "did_you_mean", lambda name, known: compared.append(len(known)))
+    monkeypatch.setattr(symbols, "did_you_mean", lambda name, known: compared.append(len(known)))
     found = check("\n".join(f"dialog d{i}, do: invoke e{i}" for i in range(1000)) + "\ndialog main, do: close")
     assert len(found) == 1000
-    assert 0 < sum(compared) <= survey.MAX_COMPARISONS
+    assert 0 < sum(compared) <= symbols.MAX_COMPARISONS
 
 
 def test_deep_and_doubling_values_are_survived():

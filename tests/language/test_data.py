@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cuecard.errors import ScriptError
-from cuecard.language.data import read_json, read_yaml
+from cuecard.language.project.data import read_json, read_yaml
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 words = st.text("abnoy é:#-'\"\n{}[]\\", max_size=6)

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from cuecard.errors import ScriptError, UsageError
-from cuecard.language.folder import read_folder
-from cuecard.language.source import read_source
+from cuecard.language.project.folder import read_folder
+from cuecard.language.project.loader import read_source
 
 
 @pytest.fixture

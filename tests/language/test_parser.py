@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
-from cuecard.errors import Place, ScriptError
+from cuecard.errors import Location, ScriptError
 from cuecard.language import nodes as n
 from cuecard.language.parser import MAX_NESTING, parse
 
@@ -276,7 +276,7 @@ def test_mistakes_in_a_file(marked, advice):
     text = marked.replace("‸", "")
     found = problem(text)
     assert advice in found.message
-    assert (found.code, found.place) == ("syntax", Place("a.bubble", len(before), len(before[-1]) + 1))
+    assert (found.code, found.place) == ("syntax", Location("a.bubble", len(before), len(before[-1]) + 1))
     assert found.excerpt == text.split("\n")[len(before) - 1]
 
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cuecard.errors import Fault
-from cuecard.language import templates
-from cuecard.language.locales import localized
-from cuecard.language.prompts import Marker, ToolReference, read_prompt, render
+from cuecard.errors import ScriptRuntimeError
+from cuecard.language.prompts import templates
+from cuecard.language.prompts.prompt import Marker, ToolReference, read_prompt, render
+from cuecard.understanding.locales import localized
 
 
 def rendered(text, **bindings):
@@ -39,7 +39,7 @@ def test_a_bound_list_of_turns():
     assert rendered("[[ a ]][[ b ]]", a=[{"role": "assistant", "content": "user: {{ x }}"}]) == [
         ("assistant", "user: {{ x }}")
     ]
-    with pytest.raises(Fault, match="needs a list of maps"):
+    with pytest.raises(ScriptRuntimeError, match="needs a list of maps"):
         rendered("[[ a ]]", a="text")
 
 
@@ -116,7 +116,7 @@ def test_a_value_is_only_ever_text(value, writing):
     ids=lambda text: str(text)[:30],
 )
 def test_a_template_that_cannot_be_rendered(text, message):
-    with pytest.raises(Fault, match=message):
+    with pytest.raises(ScriptRuntimeError, match=message):
         rendered(text)
 
 
@@ -146,7 +146,7 @@ def test_fields():
     ],
 )
 def test_bad_fields(fields, message):
-    with pytest.raises(Fault, match=message):
+    with pytest.raises(ScriptRuntimeError, match=message):
         read_prompt({"text": "a"} | fields)
 
 
@@ -162,11 +162,11 @@ def test_locales_fall_back(locale, default, version):
 def test_a_filter_cannot_multiply_a_text_past_the_limit(filters):
     prompt = read_prompt({"text": "{{ " + filters + " | size }}"})
     assert int(render(prompt, {"a": "a" * 1990})[0].text) >= 1990**2
-    with pytest.raises(Fault, match="would write more than 4,000,000"):
+    with pytest.raises(ScriptRuntimeError, match="would write more than 4,000,000"):
         render(prompt, {"a": "a" * 2001})
 
 
 def test_filters_have_a_time_limit(monkeypatch):
     monkeypatch.setattr(templates, "MAX_SECONDS", -1)
-    with pytest.raises(Fault, match="computed for more than"):
+    with pytest.raises(ScriptRuntimeError, match="computed for more than"):
         render(read_prompt({"text": "{{ (1..9) | sort }}"}), {})

@@ -2,7 +2,7 @@ import pytest
 from rich.pretty import pretty_repr
 
 from cuecard.errors import ScriptError
-from cuecard.language.settings import Server, Settings, read_settings
+from cuecard.language.project.settings import Server, Settings, read_settings
 
 APP = """\
 model: 4.10

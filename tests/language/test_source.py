@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from cuecard.language.source import read_source
+from cuecard.language.project.loader import read_source
 
 
 def test_files_become_forms_and_constants():
@@ -95,7 +95,9 @@ def test_a_plain_bot_imports_neither_yaml_nor_liquid(tmp_path):
     (tmp_path / "main.bubble").touch()
     code = f"""
 import sys
-from cuecard.language import folder, prompts, source
+from cuecard.language.project import folder
+from cuecard.language.prompts import prompt as prompts
+from cuecard.language.project import loader as source
 source.read_source(folder.read_folder({str(tmp_path)!r}))
 prompts.render(prompts.read_prompt(dict(text=["system: ", "{{{{ a }}}}"])), dict())
 assert not {{"yaml", "liquid"}} & set(sys.modules)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cuecard.language.source import read_source
+from cuecard.language.project.loader import read_source
 
 PARTS = [{"sku": "007", "name": "Chain, long", "price": 1219.5}, {"sku": "120", "name": "Bell", "price": 4}]
 

@@ -9,7 +9,7 @@ from cuecard.errors import AuthenticationError, ProviderError, UsageError
 from cuecard.messages import ToolCall
 from cuecard.models.client import Client, connect
 from cuecard.models.completions import collect_stream, estimate_tokens, text, thinking, tool_calls
-from cuecard.models.transport import Endpoint
+from cuecard.models.http.transport import Endpoint
 from tests.support.provider import Raw
 from tests.support.provider_talk import ADD, APIS, IMAGE, chunk, client_of, error, said, stream, whole
 

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from cuecard.errors import ContextOverflowError, EmptyReplyError, ProviderError
 from cuecard.events import Reset
 from cuecard.messages import Message, ToolCall, ToolSpec, Usage
-from cuecard.models.exchange import Listener
+from cuecard.models.formats.base import Listener
+from cuecard.models.http.retry import FORMATS
+from cuecard.models.http.transport import EventStream
 from cuecard.models.providers import Provider as Row
-from cuecard.models.sender import FORMATS
-from cuecard.models.transport import EventStream
 from cuecard.testing import call
 from tests.support import provider_formats
 from tests.support.provider import DROP, Provider, Raw, event

@@ -10,10 +10,10 @@ from ipaddress import ip_address
 import pytest
 
 from cuecard.errors import ProviderError
-from cuecard.models import transport
 from cuecard.models.client import Client
+from cuecard.models.http import transport
+from cuecard.models.http.transport import EventStream
 from cuecard.models.protocol import Request
-from cuecard.models.transport import EventStream
 from tests.support.provider import DROP, Provider, Raw
 from tests.support.provider_talk import HI, ask, chunk, client_of
 

@@ -17,12 +17,13 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from cuecard import Agent, Bot, ToolRegistry
+from cuecard.conversations.agent_engine import AgentHost
 from cuecard.errors import ProviderError, UsageError
 from cuecard.events import Reset, Text
-from cuecard.runtime.agent_host import AgentHost
-from cuecard.server import create_app, desk, dispatch
+from cuecard.server import create_app, desk
 from cuecard.server.access import Limits
 from cuecard.testing import ScriptedModel, call
+from cuecard.workers import local
 from tests.support.serving import events, until
 
 KEY = {"authorization": "Bearer sesame"}
@@ -242,7 +243,7 @@ def test_a_quiet_stream_is_kept_alive(serve, monkeypatch):
 
 
 def test_an_outage_is_told_without_details_and_the_turn_is_tried_again(serve, monkeypatch, caplog):
-    monkeypatch.setattr(dispatch, "MAX_BACKOFF_SECONDS", 0.05)
+    monkeypatch.setattr(local, "MAX_BACKOFF_SECONDS", 0.05)
     model = ScriptedModel("Hi.", *[ProviderError("account 7 is overdrawn")] * 10_000)
     site = serve(AGENT, model, public=True).open()
     refused = site.send("Well?", id="1")

@@ -8,10 +8,10 @@ from cuecard import Bot
 from cuecard.cli import main
 from cuecard.errors import ProviderError
 from cuecard.events import Acted, Reset, Text
-from cuecard.server.cluster import ClusterDispatcher
-from cuecard.server.dispatch import Standing
-from cuecard.server.relay import Relay
 from cuecard.testing import ScriptedModel
+from cuecard.workers.local import Standing
+from cuecard.workers.postgres import ClusterDispatcher
+from cuecard.workers.relay import Relay
 from tests.support.cluster import chaos
 from tests.support.postgres import empty_store, server_url  # noqa: F401
 

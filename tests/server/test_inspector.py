@@ -4,8 +4,8 @@ import pytest
 from starlette.testclient import TestClient
 
 from cuecard import Agent, Bot, tracing
+from cuecard.conversations.agent_engine import AgentHost
 from cuecard.errors import ProviderError
-from cuecard.runtime.agent_host import AgentHost
 from cuecard.server import create_app, inspector
 from cuecard.testing import ScriptedModel, call
 from tests.support.serving import until

@@ -15,8 +15,8 @@ from cuecard import Agent, Bot
 from cuecard.errors import ConflictError, StorageError
 from cuecard.memory import Memory
 from cuecard.memory.kv import Store
-from cuecard.storage import entries, inbox, records
-from cuecard.storage.conversations import Journal, find, find_or_create, read_log, writing
+from cuecard.storage import admin, inbox, kv
+from cuecard.storage.conversations import UnitOfWork, find, find_or_create, read_log, writing
 from cuecard.storage.inbox import Input
 from cuecard.testing import ScriptedModel
 
@@ -44,7 +44,7 @@ def test_concurrent_posts_get_one_position_for_each_id(database):
 
 def test_work_that_fails_is_undone_without_harm_to_the_work_beside_it(database):
     def work(connection, number):
-        entries.put(connection, "s", str(number), b"", None)
+        kv.put(connection, "s", str(number), b"", None)
         if number % 3 == 1:
             raise KeyError(number)
         if number % 3 == 2:
@@ -57,15 +57,15 @@ def test_work_that_fails_is_undone_without_harm_to_the_work_beside_it(database):
         return await asyncio.gather(*futures, return_exceptions=True)
 
     assert list(map(type, asyncio.run(burst()))) == [int, KeyError, StorageError] * 3
-    assert stored(database, lambda connection: entries.keys(connection, "s", 0, "*")) == ["0", "3", "6"]
+    assert stored(database, lambda connection: kv.keys(connection, "s", 0, "*")) == ["0", "3", "6"]
 
 
 def test_a_writer_that_has_been_overtaken_stores_nothing(database):
     async def race():
-        first, second = [Journal(database, await database.run(chat)) for _ in range(2)]
+        first, second = [UnitOfWork(database, await database.run(chat)) for _ in range(2)]
         first.add_action({"by": "first"})
         second.add_action({"by": "second"})
-        second.add_write(partial(entries.put, scope="s", key="k", value=b"", expires_at=None))
+        second.add_write(partial(kv.put, scope="s", key="k", value=b"", expires_at=None))
         await first.commit(1)
         with pytest.raises(ConflictError):
             await second.commit(2)
@@ -73,7 +73,7 @@ def test_a_writer_that_has_been_overtaken_stores_nothing(database):
 
     key = asyncio.run(race())
     assert stored(database, lambda connection: read_log(connection, "actions", key, 0, 9)) == [b'{"by":"first"}']
-    assert stored(database, lambda connection: entries.get(connection, "s", "k", 0)) is None
+    assert stored(database, lambda connection: kv.get(connection, "s", "k", 0)) is None
 
 
 def test_a_conversation_stays_due_until_its_inbox_is_handled(database):
@@ -90,18 +90,18 @@ def test_a_conversation_stays_due_until_its_inbox_is_handled(database):
     assert asyncio.run(commits()) == (0, 1_893_456_000.125)
 
 
-def test_a_claim_holds_until_its_process_dies(database, location):
+def test_a_lock_holds_until_its_process_dies(database, location):
     code = f"""
 import asyncio
 from cuecard.storage.database import open_database
 async def hold():
-    async with open_database({location!r}).claim("c"):
+    async with open_database({location!r}).lock("c"):
         print(flush=True)
         input()
 asyncio.run(hold())"""
 
     async def claim(name):
-        async with database.claim(name):
+        async with database.lock(name):
             return name
 
     async def contend(holder):
@@ -143,8 +143,8 @@ def test_threads_lose_no_increment_and_double_no_memory(database):
 def test_erasing_a_user_takes_their_conversations_and_memories(database):
     stored(database, partial(post, id="hello"))
     Memory(database, scope="lena").remember("Lena rows")
-    assert [one["id"] for one in stored(database, partial(records.listed, user_id="lena", limit=5))] == ["c"]
-    assert stored(database, partial(records.erase_user, user_id="lena")) == 1
+    assert [one["id"] for one in stored(database, partial(admin.listed, user_id="lena", limit=5))] == ["c"]
+    assert stored(database, partial(admin.erase_user, user_id="lena")) == 1
     assert (stored(database, partial(find, id="c")), Memory(database, scope="lena").count()) == (None, 0)
 
 

@@ -11,11 +11,12 @@ import pytest
 from cuecard import Agent, Bot
 from cuecard.errors import CuecardError, StorageError, UsageError
 from cuecard.memory import Memory, kv
-from cuecard.storage import entries, jobs
 from cuecard.storage.copying import copy
 from cuecard.storage.database import open_database
+from cuecard.storage.kv import put
 from cuecard.storage.postgres import Postgres
 from cuecard.testing import ScriptedModel
+from cuecard.workers import jobs
 from tests.support.postgres import PASSWORD, empty_store, new_database
 from tests.support.serving import until
 
@@ -62,7 +63,7 @@ def test_errors_give_the_cause_but_not_the_password(server_url, old, new, advice
 
 def test_connections_that_the_server_has_ended_are_replaced(url):
     async def claim():
-        async with open_database(url).claim("c"):
+        async with open_database(url).lock("c"):
             return kv.open(url).incr("n")
 
     assert asyncio.run(claim()) == 1
@@ -78,10 +79,10 @@ def test_work_that_deadlocks_is_done_again(url):
     def work(connection, keys):
         tries.append(keys)
         connection.execute("SET LOCAL deadlock_timeout = '10ms'")
-        entries.put(connection, "s", keys[0], b"", None)
+        put(connection, "s", keys[0], b"", None)
         if tries.count(keys) == 1:
             both.wait()
-        entries.put(connection, "s", keys[1], b"", None)
+        put(connection, "s", keys[1], b"", None)
 
     async def cross():
         await asyncio.gather(*(database.run(partial(work, keys=keys)) for keys in ("ab", "ba")))

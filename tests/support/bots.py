@@ -3,7 +3,7 @@
 import pytest
 
 from cuecard import Bot
-from cuecard.runtime.bot import check_bot
+from cuecard.bots.bot import check_bot
 from cuecard.testing import ScriptedModel
 
 EPOCH = 1_900_000_000.0

@@ -9,13 +9,13 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, NoReturn
 
 from cuecard import blocking, tracing
-from cuecard.agent.conversation import Conversation
 from cuecard.agent.history import History, round_start
 from cuecard.agent.loop import COMPACTION_THRESHOLD, MAX_TOKENS, Answer, Loop, Prepared, Progress
 from cuecard.agent.registry import ToolRegistry
+from cuecard.agent.schemas import Output
+from cuecard.agent.session import AgentSession
 from cuecard.agent.state import pending
 from cuecard.agent.tools import Tool
-from cuecard.agent.typed import Output
 from cuecard.errors import StorageError, UsageError
 from cuecard.events import Done, Emit, Event
 from cuecard.messages import Message
@@ -81,7 +81,7 @@ class Agent:
         if conversation_id is not None:
             self.conversation_id = checked_id("conversation_id", conversation_id)
         self.stop_reason = ""
-        self._conversation = Conversation(open_database(store) if store else None, self.conversation_id or "")
+        self._session = AgentSession(open_database(store) if store else None, self.conversation_id or "")
         self._added, blocks = _additions(tools, memory, self.mcp_servers)
         self.system_prompt = "\n\n".join(filter(None, [system_prompt, *blocks]))
         self.tools = tools or (ToolRegistry() if self._added else None)
@@ -123,8 +123,8 @@ class Agent:
     @property
     def pending(self) -> list[Record]:
         """The calls that wait for `approve` or `deny`, each as `{id, name, arguments}`."""
-        progress = self._conversation.refresh().progress
-        return pending(self._conversation.history, progress)
+        progress = self._session.refresh().progress
+        return pending(self._session.history, progress)
 
     def approve(self, call_id: str) -> None:
         """Let a pending call run at the next `resume`."""
@@ -141,16 +141,16 @@ class Agent:
         await self._decide(call_id, approved=False, reason=reason)
 
     async def _decide(self, call_id: str, *, approved: bool, reason: str = "") -> None:
-        async with self._conversation.writing():
+        async with self._session.writing():
             self._own_loop().decide(call_id, approved=approved, reason=reason)
-            self._conversation.wake_server()
+            self._session.wake_server()
 
     # The conversation so far
 
     @property
     def messages(self) -> list[Record]:
         """The history, live: it grows with each turn, and the next turn takes up any edit."""
-        return self._conversation.view().records
+        return self._session.view().records
 
     @messages.setter
     def messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
@@ -161,7 +161,7 @@ class Agent:
 
     def set_messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
         """Replace the history with a copy of these messages."""
-        self._conversation.replace([Message.from_record(message).to_record() for message in messages])
+        self._session.replace([Message.from_record(message).to_record() for message in messages])
 
     @cached_property
     def tool_schemas(self) -> list[Record]:
@@ -171,17 +171,17 @@ class Agent:
     @property
     def usage(self) -> Record:
         """The tokens that the whole conversation has used."""
-        return self._conversation.refresh().progress.usage.to_record()
+        return self._session.refresh().progress.usage.to_record()
 
     @property
     def turn_usage(self) -> Record:
         """The tokens that the latest turn used."""
-        return self._conversation.refresh().progress.turn_usage.to_record()
+        return self._session.refresh().progress.turn_usage.to_record()
 
     @property
     def unfinished(self) -> bool:
         """Whether there is a turn to `resume`."""
-        return self._conversation.refresh().progress.turn is not None
+        return self._session.refresh().progress.turn is not None
 
     # Driving the loop
 
@@ -191,11 +191,11 @@ class Agent:
     async def _turn(self, order: _Order, emit: Emit | None = None) -> Response[Any]:
         message, max_rounds, output = order
         vars(self).pop("tool_schemas", None)  # so that it is made anew when it is next read
-        async with self._conversation.writing():
+        async with self._session.writing():
             loop = self._own_loop()
             loop.emit, loop.output = emit, output
             if message:
-                self._conversation.state.begin(loop, message, max_rounds)
+                self._session.state.begin(loop, message, max_rounds)
             elif not loop.progress.turn:
                 raise UsageError("there is no unfinished turn to resume; send a message with `trigger`")
             with tracing.turn(self.conversation_id):
@@ -217,14 +217,14 @@ class Agent:
             raise
         except BaseException as error:
             if message and loop.history.messages and loop.history.messages[-1] is message:
-                self._conversation.state.take_back(loop)
+                self._session.state.take_back(loop)
             elif isinstance(error, asyncio.CancelledError) and loop.progress.turn:
-                self._conversation.state.break_off(loop)
+                self._session.state.break_off(loop)
             await loop.commit()
             raise
 
     def _own_loop(self) -> Loop:
-        conversation = self._conversation
+        conversation = self._session
         return self.loop(conversation.history, conversation.state.progress, conversation.commit)
 
     def loop(self, history: History, progress: Progress, commit: Callable[[], Awaitable[None]]) -> Loop:
@@ -252,12 +252,12 @@ def _additions(tools: ToolRegistry | None, memory: Any, servers: Sequence[Any]) 
     added: list[Tool] = []
     blocks = []
     if servers:
-        from cuecard.agent.servers import server_tools
+        from cuecard.agent.mcp_tools import server_tools
 
         added, skills = server_tools(servers, own_get_skill=bool(tools and "get_skill" in tools.own))
         blocks.append(skills)
     if memory is not None:
-        from cuecard.agent.remembering import memory_prompt, memory_tools
+        from cuecard.agent.memory_tools import memory_prompt, memory_tools
 
         added = [*added, *memory_tools(memory)]
         blocks.append(memory_prompt(memory))

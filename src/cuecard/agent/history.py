@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from cuecard.messages import Message, ToolCall
-from cuecard.storage.conversations import Journal, Spans
+from cuecard.storage.conversations import Spans, UnitOfWork
 
 
 class History:
     """A list of messages with its token count. With a journal, also `spans` that pick them from its append-only log."""
 
-    def __init__(self, journal: Journal | None = None, spans: Spans | None = None) -> None:
-        self._journal = journal
+    def __init__(self, work: UnitOfWork | None = None, spans: Spans | None = None) -> None:
+        self._work = work
         self.spans = [] if spans is None else spans
         self.revision = 0
         self._hold([])
 
     @classmethod
-    async def load(cls, journal: Journal, spans: Spans) -> History:
+    async def load(cls, work: UnitOfWork, spans: Spans) -> History:
         """The stored history. From here on it keeps `spans` up to date."""
-        history = cls(journal, spans)
-        history._hold(await journal.messages(spans))
+        history = cls(work, spans)
+        history._hold(await work.messages(spans))
         return history
 
     def append(self, message: Message) -> None:
@@ -29,20 +29,20 @@ class History:
         self.tokens += message.tokens
         self.call_ids.update(call.id for call in message.calls)
         self.revision += 1
-        if self._journal:
-            self._cover(self._journal.add_message(message))
+        if self._work:
+            self._cover(self._work.add_message(message))
 
     def replace(self, messages: Iterable[Message]) -> None:
         """Show the model other messages. Those that stay are not stored again, and those that go are not deleted."""
         before = self.messages
         self._hold(list(messages))
-        if self._journal:
+        if self._work:
             seqs = (seq for start, stop in self.spans for seq in range(start, stop))
             stored = dict(zip(map(id, before), seqs, strict=True))
             self.spans.clear()
             for message in self.messages:
-                self._cover(stored.pop(id(message)) if id(message) in stored else self._journal.add_message(message))
-            self._journal.forget_messages(stored.values())
+                self._cover(stored.pop(id(message)) if id(message) in stored else self._work.add_message(message))
+            self._work.forget_messages(stored.values())
 
     def unanswered(self) -> tuple[ToolCall, ...]:
         """The calls of the last round that have no result yet. Results are appended in the order of their calls."""

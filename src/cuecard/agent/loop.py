@@ -15,12 +15,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cuecard import tracing
-from cuecard.agent.calls import Prepared as Prepared
-from cuecard.agent.calls import run_calls
 from cuecard.agent.compaction import compact
 from cuecard.agent.history import History
+from cuecard.agent.schemas import Output
+from cuecard.agent.tool_calls import Prepared as Prepared
+from cuecard.agent.tool_calls import run_calls
 from cuecard.agent.tools import Tool, failure
-from cuecard.agent.typed import Output
 from cuecard.errors import ContextOverflowError, EmptyReplyError, OutputError, UsageError
 from cuecard.events import Emit, Reset
 from cuecard.messages import Message, ToolCall, ToolSpec, Usage, with_unique_ids

@@ -12,8 +12,8 @@ import msgspec
 
 from cuecard import blocking
 from cuecard.agent import tools
+from cuecard.agent.schemas import convert, schema_of
 from cuecard.agent.tools import Tool, simple_spec
-from cuecard.agent.typed import convert, schema_of
 from cuecard.errors import UsageError, did_you_mean
 from cuecard.messages import Message, ToolCall, ToolSpec, new_call_id, with_unique_ids
 from cuecard.records import Record, recorded

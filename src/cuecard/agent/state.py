@@ -2,9 +2,9 @@
 
 from msgspec import Struct, field
 
-from cuecard.agent.calls import abandon_calls
 from cuecard.agent.history import History
 from cuecard.agent.loop import Loop, Progress, Turn
+from cuecard.agent.tool_calls import abandon_calls
 from cuecard.errors import UsageError
 from cuecard.messages import Message
 from cuecard.records import Record, recorded
@@ -13,7 +13,7 @@ KIND = "agent"
 INTERRUPTED = Message("assistant", "[This turn was interrupted before it was finished.]")
 
 
-class State(Struct, omit_defaults=True):
+class AgentState(Struct, omit_defaults=True):
     progress: Progress = field(default_factory=Progress)
     prompted: bool = False
     """The history's system message is the agent's own, and so follows its `system_prompt`."""

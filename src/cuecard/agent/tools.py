@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Struct
 
 from cuecard import blocking, tracing
-from cuecard.agent.typed import to_text
+from cuecard.agent.schemas import to_text
 from cuecard.errors import UsageError, did_you_mean
 from cuecard.messages import MAX_NESTING, Message, ToolCall, ToolSpec
 from cuecard.records import Record, recorded

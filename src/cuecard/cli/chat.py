@@ -15,7 +15,7 @@ import click
 
 from cuecard import blocking
 from cuecard.cli import options
-from cuecard.errors import Fault, ProviderError, UsageError, inert
+from cuecard.errors import ProviderError, ScriptRuntimeError, UsageError, inert
 from cuecard.terminal.console import Console
 from cuecard.terminal.plain import Plain
 
@@ -58,7 +58,7 @@ def command(bot: str | None, **given: Any) -> None:
 
 
 def _with_bot(console: Console, path: str, given: dict[str, Any]) -> None:
-    from cuecard.terminal.chat import talk
+    from cuecard.terminal.bot_chat import talk
 
     def located(text: str) -> str:
         file, colon, rest = text.partition(":")
@@ -74,7 +74,7 @@ def _with_bot(console: Console, path: str, given: dict[str, Any]) -> None:
         with _resumable(console, chat.id, new, lambda: not chat.closed):
             status = blocking.run(talk(chat, console, as_json=given["as_json"]))
     if status.failure:
-        raise Fault(located(status.failure))
+        raise ScriptRuntimeError(located(status.failure))
 
 
 def _with_agent(console: Console, given: dict[str, Any]) -> None:
@@ -83,7 +83,7 @@ def _with_agent(console: Console, given: dict[str, Any]) -> None:
     from cuecard.models.choice import Models
     from cuecard.storage import scopes
     from cuecard.storage.database import open_database
-    from cuecard.terminal.interact import Session
+    from cuecard.terminal.agent_chat import AgentChat
 
     def on_failure(error: Exception) -> None:
         if not (console.view.interactive and isinstance(error, ProviderError)):  # a person can try again, a pipe cannot
@@ -101,7 +101,7 @@ def _with_agent(console: Console, given: dict[str, Any]) -> None:
         with _resumable(console, str(agent.conversation_id), not agent.messages, lambda: True):
             if console.view.interactive and agent.messages and agent.messages[-1].role == "assistant":
                 console.add_message(agent.messages[-1].content or "")
-            blocking.run(Session(agent, console, "cuecard", on_failure).run())
+            blocking.run(AgentChat(agent, console, "cuecard", on_failure).run())
 
 
 def _server(option: str) -> Any:

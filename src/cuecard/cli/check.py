@@ -5,10 +5,10 @@ import json
 import click
 from msgspec.structs import asdict
 
+from cuecard.bots.bot import read_bot
+from cuecard.bots.deploys import forecast
 from cuecard.cli.options import existing_store, located
 from cuecard.errors import inert
-from cuecard.runtime.bot import read_bot
-from cuecard.runtime.deploys import forecast
 
 
 @click.command()

@@ -12,10 +12,10 @@ import click
 import msgspec
 
 from cuecard.cli.options import db_option, existing_store
-from cuecard.errors import Fault, UsageError, inert
+from cuecard.conversations.transcript import spoken
+from cuecard.errors import ScriptRuntimeError, UsageError, inert
 from cuecard.messages import Message, attributed
-from cuecard.runtime.transcript import spoken
-from cuecard.storage import records
+from cuecard.storage import admin
 from cuecard.storage.conversations import find
 from cuecard.storage.copying import copy as copy_store
 from cuecard.storage.database import Database, open_database
@@ -29,7 +29,7 @@ def _each(store: Database, **conditions: Any) -> Iterator[dict[str, Any]]:
     """In short transactions, so that a server on the same store carries on."""
     while True:
         with store.transaction(write=False) as connection:
-            batch = records.listed(connection, limit=BATCH, **conditions)
+            batch = admin.listed(connection, limit=BATCH, **conditions)
         if not batch:
             return
         conditions["below"] = batch[-1]["key"]
@@ -39,7 +39,7 @@ def _each(store: Database, **conditions: Any) -> Iterator[dict[str, Any]]:
 def _exported(store: Database, id: str) -> dict[str, Any] | None:
     with store.transaction(write=False) as connection:
         try:
-            return records.exported(connection, row) if (row := find(connection, id)) else None
+            return admin.exported(connection, row) if (row := find(connection, id)) else None
         except msgspec.DecodeError as error:
             raise store.damaged(f"in conversation `{id}`: {error}") from error
 
@@ -113,7 +113,7 @@ def delete(ids: tuple[str, ...], db: str | None) -> None:
     """Delete conversations: all of them, or if one is unknown, none."""
     with existing_store(db).transaction() as connection:
         for id in dict.fromkeys(ids):
-            if not records.delete(connection, id):
+            if not admin.delete(connection, id):
                 raise _missing(id)
     click.echo(f"Conversations deleted: {len(set(ids))}")
 
@@ -124,20 +124,20 @@ def delete(ids: tuple[str, ...], db: str | None) -> None:
 @db_option
 def prune(older_than: str, dry_run: bool, db: str | None) -> None:
     """Delete old conversations, except those with a timer or a turn still to come."""
-    from cuecard.runtime.builtins.dates import duration
+    from cuecard.interpreter.stdlib.dates import duration
 
     try:
         if not older_than.endswith(tuple("smhdw")) or (age := duration(older_than)) is None:
-            raise Fault(older_than)  # a bare 30 would be taken as seconds, and delete nearly everything
-    except Fault:
+            raise ScriptRuntimeError(older_than)  # a bare 30 would be taken as seconds, and delete nearly everything
+    except ScriptRuntimeError:
         raise UsageError(f"an age has a unit, such as 90d or 12h; `{older_than}` is not one") from None
     store, before, count = existing_store(db), time.time() - age, 0
     if dry_run:
         count = sum(1 for _ in _each(store, idle_since=before))
     while not dry_run:
         with store.transaction() as connection:
-            batch = records.listed(connection, idle_since=before, limit=BATCH)
-            count += sum(records.delete(connection, found["id"]) for found in batch)
+            batch = admin.listed(connection, idle_since=before, limit=BATCH)
+            count += sum(admin.delete(connection, found["id"]) for found in batch)
         if not batch:
             break
     click.echo(f"Conversations {'to delete' if dry_run else 'deleted'}: {count}")
@@ -149,7 +149,7 @@ def prune(older_than: str, dry_run: bool, db: str | None) -> None:
 def erase_user(user: str, db: str | None) -> None:
     """Delete a user's conversations, remembered data and memories."""
     with existing_store(db).transaction() as connection:
-        count = records.erase_user(connection, user)
+        count = admin.erase_user(connection, user)
     click.echo(f"Conversations deleted: {count}. Nothing is remembered of this user.")
 
 

@@ -12,12 +12,12 @@ import click
 import platformdirs
 from msgspec.structs import replace
 
-from cuecard.errors import Problem, ScriptError, UsageError, missing_extra
+from cuecard.errors import Diagnostic, ScriptError, UsageError, missing_extra
 
 if TYPE_CHECKING:
+    from cuecard.bots.bot import Bot
+    from cuecard.interpreter.program import Version
     from cuecard.models.choice import Models
-    from cuecard.runtime.bot import Bot
-    from cuecard.runtime.version import Version
     from cuecard.storage.database import Database
 
 EXTRAS = {"server": ("starlette", "uvicorn", "ag_ui"), "postgres": ("psycopg", "procrastinate")}
@@ -50,8 +50,8 @@ def existing_store(db: str | None) -> Database:
 
 def load_bot(path: str | Path, model: str | None, base_url: str | None, db: str | None) -> Bot:
     """The bot, with the default database and the embedded model wherever nothing else is configured."""
-    from cuecard.language.settings import read_settings
-    from cuecard.runtime.bot import Bot
+    from cuecard.bots.bot import Bot
+    from cuecard.language.project.settings import read_settings
 
     try:
         db = db or read_settings(path, os.environ, strict=False).db
@@ -76,14 +76,14 @@ def default_to_local(models: Models) -> Models:
 def start_model(bot: Bot) -> None:
     """Start the default model if the bot will need it, so that a download comes before the first conversation."""
     version = bot.versions.current
-    asks = {"agentloop", "LLM.complete", "GPT.complete"} & version.program.words
-    if "LLM.compact" in version.program.words or (asks and (bot.models.override or not _names_its_models(version))):
+    asks = {"agentloop", "LLM.complete", "GPT.complete"} & version.program.builtins
+    if "LLM.compact" in version.program.builtins or (asks and (bot.models.override or not _names_its_models(version))):
         bot.models.open(bot.models.name())
 
 
 def _names_its_models(version: Version) -> bool:
+    from cuecard.language.ir import Apply
     from cuecard.language.nodes import Scalar
-    from cuecard.language.steps import Apply
 
     steps = (step for routine in version.program.routines.values() for step in routine.steps)
     inline = [step.options for step in steps if isinstance(step, Apply) and step.name == "LLM.prompt"]
@@ -97,7 +97,7 @@ def folder_of(bot: str | Path) -> Path:
     return Path(bot) if Path(bot).is_dir() else Path(bot).parent
 
 
-def located(problem: Problem, bot: str | Path) -> Problem:
+def located(problem: Diagnostic, bot: str | Path) -> Diagnostic:
     """The problem, with a file name that opens from the current directory."""
     return replace(problem, place=replace(problem.place, file=str(folder_of(bot) / problem.place.file)))
 

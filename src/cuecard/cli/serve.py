@@ -21,7 +21,7 @@ from cuecard.cli import options
 from cuecard.errors import UsageError
 
 if TYPE_CHECKING:
-    from cuecard.runtime.host import Host
+    from cuecard.conversations.host import Host
     from cuecard.server.app import App
 
 
@@ -70,8 +70,8 @@ def command(
 
 def load_host(target: str, model: str | None, base_url: str | None, db: str | None) -> Host:
     """A bot, or a factory of agents. Each has a default store of its own, since a server advances all that it finds."""
-    from cuecard.language.settings import read_settings
-    from cuecard.runtime.agent_host import AgentHost
+    from cuecard.conversations.agent_engine import AgentHost
+    from cuecard.language.project.settings import read_settings
 
     factory = re.fullmatch(r"[\w.]+:[\w.]+", target) and not Path(target).exists()
     if not (db := db or (None if factory else read_settings(target, os.environ, strict=False).db)):

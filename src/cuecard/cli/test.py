@@ -8,12 +8,12 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import click
 
+from cuecard.bots.bot import Bot, read_bot
 from cuecard.cli.options import base_url_option, default_to_local, located, model_option
 from cuecard.errors import ScriptError, UsageError, inert
 from cuecard.models.choice import Models
-from cuecard.runtime.bot import Bot, read_bot
-from cuecard.runtime.testing.suite import Outcome, Suite
 from cuecard.storage.database import open_database
+from cuecard.testing.suite import Outcome, Suite
 
 
 @click.command("test")

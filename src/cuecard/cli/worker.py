@@ -13,7 +13,7 @@ from cuecard.cli.serve import load_host
 from cuecard.errors import UsageError
 
 if TYPE_CHECKING:
-    from cuecard.server.dispatch import Dispatcher
+    from cuecard.workers.local import Dispatcher
 
 
 @click.command("worker")
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def command(bot: str, concurrency: int, base_url: str | None, model: str | None, db: str | None) -> None:
     """Run turns and timers from a PostgreSQL store, without serving HTTP. BOT is as for `cuecard serve`."""
     options.require_extra("postgres")
-    from cuecard.server.cluster import ClusterDispatcher
+    from cuecard.workers.postgres import ClusterDispatcher
 
     options.log_to_stderr()
     with load_host(bot, model, base_url, db) as host:

@@ -8,8 +8,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from cuecard.errors import Place
+from cuecard.errors import Location
 from cuecard.language import nodes
+from cuecard.language.ir import (
+    Apply,
+    Hold,
+    Jump,
+    Next,
+    Operand,
+    Program,
+    Release,
+    Return,
+    Routine,
+    Store,
+    Temporary,
+)
 from cuecard.language.nodes import (
     Binary,
     Block,
@@ -25,19 +38,6 @@ from cuecard.language.nodes import (
     options_of,
 )
 from cuecard.language.prompt_texts import prompt_texts, traced
-from cuecard.language.steps import (
-    Apply,
-    Held,
-    Hold,
-    Jump,
-    Next,
-    Operand,
-    Program,
-    Release,
-    Return,
-    Routine,
-    Store,
-)
 
 _NAMING = ("invoke", "goto", "reset", "perform", "unmock")
 _REQUESTS = ("http_get", "http_post", "http_put", "http_patch", "http_delete")
@@ -67,7 +67,7 @@ def compile_program(forms: Iterable[nodes.TopLevel], statements: Collection[str]
     return program
 
 
-def _map(place: Place, pairs: dict[str, Any]) -> MapOf:
+def _map(place: Location, pairs: dict[str, Any]) -> MapOf:
     return MapOf(place, tuple(Scalar(place, key) for key in pairs), tuple(pairs.values()))
 
 
@@ -82,7 +82,7 @@ def _annotations(function: Definition) -> MapOf:
 class _Unit:
     """One top-level form, from whose start slots are counted."""
 
-    def __init__(self, program: Program, statements: Collection[str], key: str, start: Place) -> None:
+    def __init__(self, program: Program, statements: Collection[str], key: str, start: Location) -> None:
         self.program, self.statements, self._key, self._start = program, statements, key, start
 
     def slot(self, node: nodes.Node) -> str:
@@ -156,7 +156,7 @@ class _Body:
         if wanted:
             value = self._hold(node, value, kept=True)
         self._steps.append(Store(node.place, name, tuple(operands), value))
-        return Held(node.place, self._slot(node))
+        return Temporary(node.place, self._slot(node))
 
     def _if(self, call: Call, block: Block, into: str | None) -> None:
         clauses = [(call.arguments[0], block.body)]
@@ -212,7 +212,7 @@ class _Body:
         self._land(step, *self._breaks.pop())
         self._steps.append(Release(call.place, step.slot))
 
-    def _jump(self, place: Place, test: Operand | None = None, *, when: bool = False) -> Jump:
+    def _jump(self, place: Location, test: Operand | None = None, *, when: bool = False) -> Jump:
         self._steps.append(jump := Jump(place, test, when))
         return jump
 
@@ -237,9 +237,9 @@ class _Body:
             call = self._spelled_out(call)
             *arguments, options = self._operands([*call.arguments, call.options])
             self._routine.calls[slot] = len(self._steps)
-            self._unit.program.words.add(call.name)
+            self._unit.program.builtins.add(call.name)
             self._steps.append(Apply(call.place, slot, call.name, tuple(arguments), options, wanted))
-        return Held(call.place, slot)
+        return Temporary(call.place, slot)
 
     def _spelled_out(self, call: Call) -> Call:
         """A call in which names, paths and blocks have become ordinary arguments."""
@@ -248,13 +248,13 @@ class _Body:
             case "mock", [Name(_, name)], Block() as block:
                 key = self._unit.routine(block, "task", name, block.body).key
                 return Call(place, "mock", (Scalar(place, name), Scalar(place, key)))
-            case word, [Name(_, name)], _ if word in _NAMING:
-                return Call(place, word, (Scalar(place, dialog_name(name)),), call.options)
-            case word, [Call() as named], _ if word in _NAMING:
-                return Call(place, word, (Scalar(place, dialog_name(named.name)), *named.arguments), named.options)
-            case word, [Name() | Index() as target], _ if word in _PATHS:
+            case builtin, [Name(_, name)], _ if builtin in _NAMING:
+                return Call(place, builtin, (Scalar(place, dialog_name(name)),), call.options)
+            case builtin, [Call() as named], _ if builtin in _NAMING:
+                return Call(place, builtin, (Scalar(place, dialog_name(named.name)), *named.arguments), named.options)
+            case builtin, [Name() | Index() as target], _ if builtin in _PATHS:
                 name, keys = _path(target)
-                return Call(place, word, (ListOf(replace(place, column=0), (Scalar(place, name), *keys)),))
+                return Call(place, builtin, (ListOf(replace(place, column=0), (Scalar(place, name), *keys)),))
             case "buttons", arguments, Block() as block:
                 pairs_of = tuple(ListOf(clause.place, (clause.head, *clause.body)) for clause in block.clauses)
                 return Call(place, "%buttons", (*arguments, ListOf(block.place, pairs_of)), call.options)
@@ -300,13 +300,13 @@ class _Body:
         operands = []
         for at, item in enumerate(items):
             operand = self._operand(item)
-            settled = at >= last or isinstance(operand, str | Scalar | nodes.Symbol | nodes.Constant | Held)
+            settled = at >= last or isinstance(operand, str | Scalar | nodes.Symbol | nodes.Constant | Temporary)
             operands.append(operand if settled else self._hold(item, operand))
         return operands
 
-    def _hold(self, node: nodes.Node, value: Operand, *, kept: bool = False) -> Held:
+    def _hold(self, node: nodes.Node, value: Operand, *, kept: bool = False) -> Temporary:
         self._steps.append(Hold(node.place, self._slot(node), value))
-        return Held(node.place, self._slot(node), kept)
+        return Temporary(node.place, self._slot(node), kept)
 
 
 def _has_steps(node: object) -> bool:

@@ -11,8 +11,8 @@ import sys
 
 from msgspec import Struct
 
-from cuecard.errors import Place, Problem, ScriptError
-from cuecard.language.places import place_at
+from cuecard.errors import Diagnostic, Location, ScriptError
+from cuecard.language.diagnostics import place_at
 
 LARGEST_INTEGER = 2**63 - 1
 USE_BRANCH = "for several conditions, use `branch do` with a `condition -> ...` clause for each"
@@ -67,7 +67,7 @@ class Token(Struct, gc=False):
     kind: str
     """A group name of `_TOKEN`, or the sign or reserved word itself."""
     value: str
-    place: Place
+    place: Location
     start: int
     end: int
 
@@ -85,8 +85,8 @@ class Lexer:
         self.spills: dict[int, Token] = {}
         """The quotes of strings that span lines, by their last line."""
 
-    def error(self, place: Place, message: str, code: str = "syntax") -> ScriptError:
-        return ScriptError(Problem(place, code, message, excerpt=self.lines[place.line - 1]))
+    def error(self, place: Location, message: str, code: str = "syntax") -> ScriptError:
+        return ScriptError(Diagnostic(place, code, message, excerpt=self.lines[place.line - 1]))
 
     def scan(self) -> list[Token]:
         tokens, position = self.tokens, 0
@@ -134,7 +134,9 @@ class Lexer:
         return value
 
     def _token(self, kind: str, value: str, start: int) -> Token:
-        return Token(kind, value, Place(self.file, self.line, start - self.line_start + 1), start, start + len(value))
+        return Token(
+            kind, value, Location(self.file, self.line, start - self.line_start + 1), start, start + len(value)
+        )
 
     def _close(self, token: Token) -> str:
         """Match a closer with its opener, and give the opener's kind."""

@@ -12,14 +12,14 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from cuecard.errors import Place
+from cuecard.errors import Location
 
 MAIN = ("main", "__main__")
 """Two names for the one dialog."""
 
 
 class Node(Struct, frozen=True, gc=False):  # a tree has no cycles, and the collector would walk it again and again
-    place: Place
+    place: Location
 
 
 class Scalar(Node, frozen=True):

@@ -10,7 +10,7 @@ from typing import Literal, cast
 
 from msgspec.structs import replace
 
-from cuecard.errors import Place, ScriptError
+from cuecard.errors import Location, ScriptError
 from cuecard.language import nodes as n
 from cuecard.language.lexer import USE_BRANCH, Lexer, Token
 from cuecard.language.nodes import Expression
@@ -209,7 +209,7 @@ class _Parser:
     ) -> tuple[tuple[Expression, ...], tuple[n.Clause, ...]]:
         """The statements, or else the clauses, up to the next `else`, `after` or `end`."""
         body: list[Expression] = []
-        clauses: list[tuple[Place, Expression, list[Expression]]] = []
+        clauses: list[tuple[Location, Expression, list[Expression]]] = []
         self.skip_breaks()
         while (token := self.token).kind not in ("else", "after", "end"):
             following = self.peek().kind
@@ -415,7 +415,7 @@ class _Parser:
         self.take()
         return key
 
-    def map(self, place: Place) -> n.MapOf:
+    def map(self, place: Location) -> n.MapOf:
         keys, values = [], []
         while not self.accept("}"):
             if self.token.kind in _KEYS:
@@ -475,5 +475,5 @@ class _Parser:
         return self.error(opener.place, f"this `{opener.value}` is never closed; add its `end`")
 
 
-def _shifted(place: Place, columns: int) -> Place:
-    return Place(place.file, place.line, place.column + columns)
+def _shifted(place: Location, columns: int) -> Location:
+    return Location(place.file, place.line, place.column + columns)

@@ -8,14 +8,14 @@ from typing import Any, TypeVar, cast, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
-from cuecard.errors import Fault, did_you_mean
+from cuecard.errors import ScriptRuntimeError, did_you_mean
 
 T = TypeVar("T")
 _TYPES = {"object": "a map", "array": "a list", "str": "text", "bool": "true or false", "null": "nothing"}
 _TYPES |= {"int": "a whole number", "float": "a number"}
 
 
-class Misfit(Fault):
+class ValidationError(ScriptRuntimeError):
     """Data of the wrong shape. `keys` lead to the value at fault."""
 
     def __init__(self, message: str, *keys: str | int) -> None:
@@ -24,7 +24,7 @@ class Misfit(Fault):
 
 
 def shaped(value: Any, kind: type[T], *keys: str | int) -> T:
-    """Data as a `kind`, or a `Misfit` that shows no value. An empty field of a struct takes its default."""
+    """Data as a `kind`, or a `ValidationError` that shows no value. An empty field of a struct takes its default."""
     origin, inner = get_origin(kind), get_args(kind)
     if origin is dict and isinstance(value, Mapping):
         return cast(T, {key: shaped(item, inner[1], *keys, key) for key, item in value.items()})
@@ -35,17 +35,17 @@ def shaped(value: Any, kind: type[T], *keys: str | int) -> T:
         for key in value:
             if key not in fields:
                 hint = did_you_mean(key, fields) or f"; the keys are {', '.join(fields)}"
-                raise Misfit(f"unknown key `{dotted(*keys, key)}`{hint}", *keys, key)
+                raise ValidationError(f"unknown key `{dotted(*keys, key)}`{hint}", *keys, key)
         given = {key: item for key, item in value.items() if item is not None}
         if missing := [name for name, field in fields.items() if field.required and name not in given]:
-            raise Misfit(f"`{dotted(*keys, missing[0])}` is missing", *keys)
+            raise ValidationError(f"`{dotted(*keys, missing[0])}` is missing", *keys)
         return cast(T, kind(**{key: shaped(item, fields[key].type, *keys, key) for key, item in given.items()}))
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as reason:
         problem = re.sub(r"`(\w+)[^`]*`", lambda name: _TYPES.get(name[1], name[0]), str(reason))
         where = f"`{dotted(*keys)}`: " if keys else ""
-        raise Misfit(where + problem[0].lower() + problem[1:], *keys) from None
+        raise ValidationError(where + problem[0].lower() + problem[1:], *keys) from None
 
 
 @cache

@@ -16,10 +16,10 @@ import msgspec
 import regex
 
 from cuecard import blocking
-from cuecard.memory.words import stem, words
 from cuecard.messages import Message, as_text
 from cuecard.models.protocol import Request
-from cuecard.storage.memories import Row, Shelf
+from cuecard.search.words import stem, words
+from cuecard.storage.memories import MemoryIndex, MemoryRow
 
 BY_RULE, BY_MODEL = 0.85, 0.5
 ADDED_WORDS = 3
@@ -59,27 +59,27 @@ def fingerprint(text: str) -> bytes:
     return _digest(_essence(text))
 
 
-def restated(shelf: Shelf, new: Row) -> Row | None:
+def restated(index: MemoryIndex, new: MemoryRow) -> MemoryRow | None:
     """An older memory that the new one repeats, perhaps with a few plain, lower-case words after it."""
     essence = _essence(new.content)
     typed = set(_TOKEN.findall(new.content)) if new.content.isascii() else set()  # the word lists know no other script
     added = list(takewhile(lambda word: word in typed and _is_plain(word), essence[::-1][:ADDED_WORDS]))
     fingerprints = [_digest(essence[: len(essence) - count]) for count in range(len(added) + 1)]
-    return _closest(shelf.find("fingerprint", *fingerprints), new, BY_RULE)
+    return _closest(index.find("fingerprint", *fingerprints), new, BY_RULE)
 
 
-def resembled(shelf: Shelf, new: Row) -> Row | None:
+def resembled(index: MemoryIndex, new: MemoryRow) -> MemoryRow | None:
     """The older memory that overlaps most with the new one, if that is enough to ask a model."""
     stems = [stem(word) for word in set(words(new.content))]
-    frequencies = shelf.frequencies(set(stems))
+    frequencies = index.frequencies(set(stems))
     spare = int(len(stems) * (1 - BY_MODEL))  # a match lacks at most this many words, so it has two of any `spare + 2`
     rarest = sorted(stems, key=lambda term: frequencies.get(term, 0))[: spare + 2]
-    shared = Counter(slot for term in rarest for slot in shelf.postings(term, new.type, DEPTH))
+    shared = Counter(slot for term in rarest for slot in index.postings(term, new.type, DEPTH))
     slots = [slot for slot, count in shared.most_common(DEPTH) if count >= len(rarest) - spare]
-    return _closest(shelf.at(slots), new, BY_MODEL)
+    return _closest(index.at(slots), new, BY_MODEL)
 
 
-def ask_model(client: Any, model: str, old: Row, new: Row) -> Merge | None:
+def ask_model(client: Any, model: str, old: MemoryRow, new: MemoryRow) -> Merge | None:
     """The model's merge of two memories. A refusal, a failure or an unclear reply gives none."""
     from cuecard.models.standin import as_model
 
@@ -96,10 +96,10 @@ def ask_model(client: Any, model: str, old: Row, new: Row) -> Merge | None:
         return None
 
 
-def _closest(rows: Iterable[Row], new: Row, threshold: float) -> Row | None:
+def _closest(rows: Iterable[MemoryRow], new: MemoryRow, threshold: float) -> MemoryRow | None:
     own = set(words(new.content))
 
-    def overlap(row: Row) -> float:
+    def overlap(row: MemoryRow) -> float:
         other = set(words(row.content))
         return len(own & other) / len(own | other) if own else row.content == new.content
 

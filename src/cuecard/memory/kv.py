@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from cuecard.errors import StorageError, UsageError
 from cuecard.records import Record
-from cuecard.storage import entries
+from cuecard.storage import kv
 from cuecard.storage.database import Database, is_url, open_database
 
 _SCOPE = "scriptling.kv"
@@ -29,7 +29,7 @@ class Store:
         """Store a value, for `ttl` seconds if that is above 0."""
         encoded, now = json.dumps(_storable(value)).encode(), time.time()
         with self.transaction() as connection:
-            entries.put(connection, _SCOPE, _key(key), encoded, now + ttl if 0 < (ttl or 0) < 1e18 else None, now)
+            kv.put(connection, _SCOPE, _key(key), encoded, now + ttl if 0 < (ttl or 0) < 1e18 else None, now)
 
     def get(self, key: str, default: Any = None) -> Any:
         entry = self._find(key, time.time())
@@ -49,27 +49,27 @@ class Store:
     def keys(self, pattern: str = "*") -> list[str]:
         """The keys that match a pattern with `*`, `?` and `[...]`, in order."""
         with self.transaction(write=False) as connection:
-            return entries.keys(connection, _SCOPE, time.time(), pattern)
+            return kv.keys(connection, _SCOPE, time.time(), pattern)
 
     def incr(self, key: str, delta: int = 1) -> int:
         """Add to a whole number, or to 0, in one step. The key keeps its expiry."""
         with self.transaction() as connection:
-            entries.lock(connection, _SCOPE, _key(key))
-            encoded, expires_at = entries.find(connection, _SCOPE, key, now := time.time()) or (b"0", None)
+            kv.lock(connection, _SCOPE, _key(key))
+            encoded, expires_at = kv.find(connection, _SCOPE, key, now := time.time()) or (b"0", None)
             value = self._decode(key, encoded)
             if type(value) is not int or type(delta) is not int:
                 raise TypeError(f"incr needs whole numbers, but `{key}` holds {value!r:.80} and delta is {delta!r:.80}")
-            entries.put(connection, _SCOPE, key, b"%d" % (value + delta), expires_at, now)
+            kv.put(connection, _SCOPE, key, b"%d" % (value + delta), expires_at, now)
         return value + delta
 
     def delete(self, key: str) -> None:
         with self.transaction() as connection:
-            entries.delete(connection, _SCOPE, _key(key))
+            kv.delete(connection, _SCOPE, _key(key))
 
     def clear(self) -> None:
         """Remove every key. Memories are not keys, and stay."""
         with self.transaction() as connection:
-            entries.clear(connection, _SCOPE)
+            kv.clear(connection, _SCOPE)
 
     def close(self) -> None:
         """Close the store for all who hold it. One that lives in memory loses its data."""
@@ -86,7 +86,7 @@ class Store:
 
     def _find(self, key: str, now: float) -> tuple[bytes, float | None] | None:
         with self.transaction(write=False) as connection:
-            return entries.find(connection, _SCOPE, _key(key), now)
+            return kv.find(connection, _SCOPE, _key(key), now)
 
     def _decode(self, key: str, encoded: bytes) -> Any:
         try:

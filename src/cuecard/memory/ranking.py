@@ -3,8 +3,8 @@
 from heapq import nlargest
 from math import log
 
-from cuecard.memory.words import ideographs, query_terms
-from cuecard.storage.memories import Row, Shelf, length_of
+from cuecard.search.words import ideographs, query_terms
+from cuecard.storage.memories import MemoryIndex, MemoryRow, length_of
 
 DAY = 86400
 DEPTH = 500
@@ -14,46 +14,46 @@ TIE_BREAK = 0.05
 K1, B = 1.2, 0.75
 
 
-def prominence(row: Row, now: float) -> float:
+def prominence(row: MemoryRow, now: float) -> float:
     age = now - row.accessed_at
     return 0.6 * (1 if age <= 3600 else max(0, 1 - age / (30 * DAY))) + 0.4 * row.importance
 
 
-def most_prominent(shelf: Shelf, type: str, limit: int, now: float) -> list[Row]:
+def most_prominent(index: MemoryIndex, type: str, limit: int, now: float) -> list[MemoryRow]:
     """Recent memories rank by standing, and those whose recency has run out by importance."""
-    return nlargest(limit, set(shelf.leaders(type, limit)), key=lambda row: (prominence(row, now), row.serial))
+    return nlargest(limit, set(index.leaders(type, limit)), key=lambda row: (prominence(row, now), row.serial))
 
 
-def best_matches(shelf: Shelf, query: str, type: str, limit: int, now: float) -> list[Row]:
+def best_matches(index: MemoryIndex, query: str, type: str, limit: int, now: float) -> list[MemoryRow]:
     terms = query_terms(query)
-    frequencies = shelf.frequencies(terms) or shelf.frequencies(ideographs(query) if len(terms) > 1 else ())
-    scores = _bm25(shelf, frequencies, type, limit) if frequencies else {}
+    frequencies = index.frequencies(terms) or index.frequencies(ideographs(query) if len(terms) > 1 else ())
+    scores = _bm25(index, frequencies, type, limit) if frequencies else {}
     bar = _bar(scores, limit)
-    rows = shelf.at([slot for slot, score in scores.items() if score >= bar])
+    rows = index.at([slot for slot, score in scores.items() if score >= bar])
     return nlargest(
         limit, rows, key=lambda row: (scores[row.slot] * (1 + TIE_BREAK * prominence(row, now)), row.serial)
     )
 
 
-def _bm25(shelf: Shelf, frequencies: dict[str, int], type: str, limit: int) -> dict[int, float]:
+def _bm25(index: MemoryIndex, frequencies: dict[str, int], type: str, limit: int) -> dict[int, float]:
     """Scores by slot, for the memories that may be among the best. The rarest terms go first, as in MaxScore."""
-    count, length = shelf.totals()
+    count, length = index.totals()
     terms = sorted(frequencies, key=lambda term: (frequencies[term], term))[:QUERY_TERMS]
     weights = [log(1 + (count - frequencies[term] + 0.5) / (frequencies[term] + 0.5)) for term in terms]
     depth, per_term = max(DEPTH, limit), K1 * B * count / max(length, 1)
     # Below the depth, a memory can still win by repeating a term or by having them all.
     common = [term for term in terms if frequencies[term] > depth]
-    scores = {slot: 0.0 for term in common for slot in shelf.densest(term, type, 3 * limit)}
+    scores = {slot: 0.0 for term in common for slot in index.densest(term, type, 3 * limit)}
     if len(common) == len(terms) > 1:
-        scores |= dict.fromkeys(shelf.postings(terms[0], type, 2 * limit, also=terms[1:]), 0)
-    for index, (term, weight) in enumerate(zip(terms, weights, strict=True)):
-        needed = _bar(scores, limit) - sum(weights[index:])  # a term adds less than its weight
+        scores |= dict.fromkeys(index.postings(terms[0], type, 2 * limit, also=terms[1:]), 0)
+    for at, (term, weight) in enumerate(zip(terms, weights, strict=True)):
+        needed = _bar(scores, limit) - sum(weights[at:])  # a term adds less than its weight
         if needed > 0:
             scores = {slot: score for slot, score in scores.items() if score >= needed}
-        postings = {} if needed > 0 else shelf.postings(term, type, depth)
+        postings = {} if needed > 0 else index.postings(term, type, depth)
         if needed > 0 or len(postings) == depth:
             read = max(postings, default=0)
-            postings |= shelf.postings_at(term, [slot for slot in scores if slot > read])
+            postings |= index.postings_at(term, [slot for slot in scores if slot > read])
         for slot, repeats in postings.items():
             damping = K1 * (1 - B) + per_term * length_of(slot)
             scores[slot] = scores.get(slot, 0) + weight * repeats / (repeats + damping)

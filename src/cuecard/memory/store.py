@@ -13,10 +13,10 @@ from cuecard.errors import UsageError
 from cuecard.memory import duplicates
 from cuecard.memory.kv import Store
 from cuecard.memory.ranking import DAY, best_matches, most_prominent
-from cuecard.memory.words import terms
 from cuecard.records import Record
+from cuecard.search.words import terms
 from cuecard.storage.database import Database
-from cuecard.storage.memories import Row, Shelf
+from cuecard.storage.memories import MemoryIndex, MemoryRow
 
 MAX_CHARACTERS = 100_000
 HALF_LIFE_DAYS = {"preference": None, "fact": 90, "event": 30, "note": 7}
@@ -35,11 +35,11 @@ class Memory:
         if not isinstance(importance, int | float) or isnan(importance):
             raise UsageError(f"`importance` is a number from 0 to 1, not {importance!r:.80}")
         now = time.time()
-        row = Row(_uuid7(now), content, _type(type) or "note", _clamped(importance), now, now)
-        with self._shelf() as shelf:
-            row = _add(shelf, row, shelf.next_serial())
-            if old := duplicates.restated(shelf, row):
-                return _record(_merge(shelf, old, row, content))
+        row = MemoryRow(_uuid7(now), content, _type(type) or "note", _clamped(importance), now, now)
+        with self._index() as index:
+            row = _add(index, row, index.next_serial())
+            if old := duplicates.restated(index, row):
+                return _record(_merge(index, old, row, content))
         return _record(self._merge_by_model(row) or row)
 
     def recall(self, query: str = "", limit: int = 10, type: str = "") -> list[Record]:
@@ -51,68 +51,68 @@ class Memory:
             raise UsageError(f"`limit` is a whole number, or -1 for no limit, not {limit!r:.80}")
         limit = int(limit or 10) if 0 <= limit < sys.maxsize else sys.maxsize
         type, now = _type(type), time.time()
-        with self._shelf() as shelf:
+        with self._index() as index:
             if _text("query", query or "").strip():
-                rows = best_matches(shelf, query, type, limit, now)
+                rows = best_matches(index, query, type, limit, now)
             else:
-                rows = [] if type else most_prominent(shelf, "preference", sys.maxsize, now)
-                rows += most_prominent(shelf, type or "!preference", limit, now)
-            return list(map(_record, shelf.touch(rows, now)))
+                rows = [] if type else most_prominent(index, "preference", sys.maxsize, now)
+                rows += most_prominent(index, type or "!preference", limit, now)
+            return list(map(_record, index.touch(rows, now)))
 
     def forget(self, id: str) -> bool:
         """Remove a memory, and tell whether this scope had it."""
-        with self._shelf() as shelf:
-            for row in (rows := shelf.find("id", _text("id", id))):
-                shelf.remove(row)
+        with self._index() as index:
+            for row in (rows := index.find("id", _text("id", id))):
+                index.remove(row)
         return bool(rows)
 
     def erase(self) -> None:
         """Remove every memory of this scope."""
-        with self._shelf() as shelf:
-            shelf.erase()
+        with self._index() as index:
+            index.erase()
 
     def count(self) -> int:
-        with self._shelf(write=False) as shelf:
-            return shelf.totals()[0]
+        with self._index(write=False) as index:
+            return index.totals()[0]
 
     def compact(self) -> Record:
         """Remove the memories that have faded, merge duplicates, and give the counts `removed` and `remaining`."""
-        with self._shelf(write=False) as shelf:
-            ids = shelf.ids()
+        with self._index(write=False) as index:
+            ids = index.ids()
         return Record(removed=sum(map(self._compact, ids)), remaining=self.count())
 
     def _compact(self, id: str) -> bool:
         """Prune one memory, or merge it into an older one. Other writers get their turn in between."""
-        with self._shelf() as shelf:
-            if not (rows := shelf.find("id", id)):
+        with self._index() as index:
+            if not (rows := index.find("id", id)):
                 return False
             if _faded(row := rows[0]):
-                shelf.remove(row)
+                index.remove(row)
                 return True
-            if old := duplicates.restated(shelf, row):
-                _merge(shelf, old, row, row.content)
+            if old := duplicates.restated(index, row):
+                _merge(index, old, row, row.content)
                 return True
         return bool(self._merge_by_model(row))
 
-    def _merge_by_model(self, new: Row) -> Row | None:
+    def _merge_by_model(self, new: MemoryRow) -> MemoryRow | None:
         """The model is asked outside any transaction, so its merge holds only if both texts are still there."""
         if self._client is None:
             return None
-        with self._shelf(write=False) as shelf:
-            old = duplicates.resembled(shelf, new)
+        with self._index(write=False) as index:
+            old = duplicates.resembled(index, new)
         merge = old and duplicates.ask_model(self._client, self._model, old, new)
         if not (old and merge and 0 < len(merge.new_content.strip()) <= MAX_CHARACTERS):
             return None
-        with self._shelf() as shelf:
-            current = {(row.id, row.content): row for row in shelf.find("id", old.id, new.id)}
+        with self._index() as index:
+            current = {(row.id, row.content): row for row in index.find("id", old.id, new.id)}
             if (old := current.get((old.id, old.content))) and (same := current.get((new.id, new.content))):
-                return _merge(shelf, old, same, merge.new_content.strip(), merge.importance or 0)
+                return _merge(index, old, same, merge.new_content.strip(), merge.importance or 0)
         return None
 
     @contextmanager
-    def _shelf(self, *, write: bool = True) -> Iterator[Shelf]:
+    def _index(self, *, write: bool = True) -> Iterator[MemoryIndex]:
         with self._database.transaction(write=write) as connection:
-            yield Shelf(connection, self.scope, write=write)
+            yield MemoryIndex(connection, self.scope, write=write)
 
 
 def new(kv_store: Store, ai_client: Any = None, model: str = "", scope: str = "") -> Memory:
@@ -122,25 +122,25 @@ def new(kv_store: Store, ai_client: Any = None, model: str = "", scope: str = ""
     return Memory(kv_store, ai_client, model, scope)
 
 
-def _add(shelf: Shelf, row: Row, serial: int) -> Row:
-    return shelf.add(row, serial, terms(row.content), duplicates.fingerprint(row.content))
+def _add(index: MemoryIndex, row: MemoryRow, serial: int) -> MemoryRow:
+    return index.add(row, serial, terms(row.content), duplicates.fingerprint(row.content))
 
 
-def _merge(shelf: Shelf, old: Row, new: Row, content: str, importance: float = 0) -> Row:
-    shelf.remove(old)
-    shelf.remove(new)
+def _merge(index: MemoryIndex, old: MemoryRow, new: MemoryRow, content: str, importance: float = 0) -> MemoryRow:
+    index.remove(old)
+    index.remove(new)
     importance = _clamped(max(old.importance, new.importance, importance))
     accessed_at = max(old.accessed_at, new.accessed_at)
-    return _add(shelf, old._replace(content=content, importance=importance, accessed_at=accessed_at), new.serial)
+    return _add(index, old._replace(content=content, importance=importance, accessed_at=accessed_at), new.serial)
 
 
-def _faded(row: Row) -> bool:
+def _faded(row: MemoryRow) -> bool:
     days = max(0, time.time() - row.accessed_at) / DAY
     half_life = HALF_LIFE_DAYS.get(row.type, HALF_LIFE_DAYS["note"])
     return half_life is not None and (days > 180 or row.importance * 0.5 ** (days / half_life) < 0.1)
 
 
-def _record(row: Row) -> Record:
+def _record(row: MemoryRow) -> Record:
     return Record(
         id=row.id,
         content=row.content,

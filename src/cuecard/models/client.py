@@ -22,12 +22,12 @@ from cuecard.errors import (
 from cuecard.events import Emit
 from cuecard.messages import Message, ToolSpec
 from cuecard.models.completions import text
-from cuecard.models.exchange import Exchange, Listener, Lookup
 from cuecard.models.failures import Failure
+from cuecard.models.formats.base import Codec, Listener, Lookup
+from cuecard.models.http.retry import Sender
 from cuecard.models.protocol import Reply, Request
 from cuecard.models.providers import ALIASES, OLLAMA, OPENAI, PROVIDERS, Api, locate, owner
 from cuecard.models.recorder import Recorder, Stream
-from cuecard.models.sender import Sender
 from cuecard.models.thinking import ThinkingFilter
 from cuecard.records import Record
 
@@ -129,10 +129,10 @@ class Client:
     async def _native_reply(self, request: Request, emit: Emit | None = None) -> Reply:
         listener = ThinkingFilter(emit, opened=self._opened)
 
-        def accept(exchange: Exchange) -> Reply:
-            reply = listener.finish(exchange.reply())
+        def accept(codec: Codec) -> Reply:
+            reply = listener.finish(codec.reply())
             if reply.finish == "stop" and not reply.message.content:
-                raise Failure(f"sent an empty reply (finish reason: {exchange.reason or 'none'})", EmptyReplyError)
+                raise Failure(f"sent an empty reply (finish reason: {codec.reason or 'none'})", EmptyReplyError)
             return reply
 
         try:
@@ -146,7 +146,7 @@ class Client:
             return recorder.record(request, await self.reply(request))
         try:
             return await self._sender.send(
-                self._with_defaults(request), recorder, lambda exchange: recorder.record(request, exchange.reply())
+                self._with_defaults(request), recorder, lambda codec: recorder.record(request, codec.reply())
             )
         except ProviderError as error:
             if not (second := self._second_try(error, request)) or not recorder.retract():

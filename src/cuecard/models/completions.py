@@ -10,9 +10,9 @@ import msgspec
 from cuecard.errors import UsageError
 from cuecard.events import Event, Reset, Text, Thinking
 from cuecard.messages import Message, ToolCall
-from cuecard.models.chat_completions import ChatCompletions, Chunk
-from cuecard.models.exchange import Listener, PartialCall
 from cuecard.models.failures import Failure
+from cuecard.models.formats.base import Listener, PartialCall
+from cuecard.models.formats.chat_completions import ChatCompletions, Chunk
 from cuecard.models.protocol import Reply
 from cuecard.models.providers import Provider
 from cuecard.models.recorder import estimate_usage, raise_failure
@@ -29,7 +29,7 @@ _COMPLETION = {
 }
 
 
-class Gatherer(ChatCompletions):
+class ChunkAccumulator(ChatCompletions):
     """Reads a completion or its chunks from records, plain dicts or any objects with the same attributes."""
 
     def __init__(self, listener: Listener) -> None:
@@ -41,7 +41,7 @@ class Gatherer(ChatCompletions):
             raise UsageError(f"a client's reply, and each chunk of its stream, has `choices`; got {value!r:.80}")
         self.read(msgspec.convert(fields or {}, Chunk))
 
-    def carried(self) -> dict[str, Any]:
+    def reasoning_state(self) -> dict[str, Any]:
         return {}
 
     def reply(self) -> Reply:
@@ -86,18 +86,18 @@ def collect_stream(
 ) -> Record:
     """Drain a stream into one result, or raise its error. After a timeout the result has no calls, and has `error`."""
     listener = _Collector(on_event) if on_event else ThinkingFilter(None)
-    gatherer, limit = Gatherer(listener), first_chunk_timeout or chunk_timeout
+    accumulator, limit = ChunkAccumulator(listener), first_chunk_timeout or chunk_timeout
     while (chunk := stream.next_timeout(limit) if limit else stream.next()) is not None:
         if _pick(chunk, {"timed_out": bool}) == {"timed_out": True}:
-            gatherer.calls.clear()
+            accumulator.calls.clear()
             break
         if on_event:
             on_event(Record(type="chunk", chunk=chunk))
-        gatherer.add(chunk)
+        accumulator.add(chunk)
         limit = chunk_timeout
     else:
         raise_failure(stream)
-    reply = listener.finish(gatherer.reply())
+    reply = listener.finish(accumulator.reply())
     message, thought = reply.message.to_record(), reply.thinking.strip()
     if thought:
         message["content"] = f"<thinking>\n{thought}\n</thinking>\n\n{reply.message.text}".rstrip()
@@ -105,7 +105,7 @@ def collect_stream(
         content=reply.message.text,
         reasoning=thought,
         tool_calls=message.get("tool_calls", []),
-        finish_reason=gatherer.reason,
+        finish_reason=accumulator.reason,
         timed_out=chunk is not None,
         assistant_message=message,
         **({} if chunk is None else {"error": f"the stream timed out after {limit:g} s of silence"}),

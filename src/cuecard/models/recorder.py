@@ -12,8 +12,8 @@ from typing import Any
 from cuecard import blocking
 from cuecard.errors import ProviderError, RateLimitError
 from cuecard.messages import Message, Usage, new_call_id
-from cuecard.models.exchange import KNOWN_REASONS, Exchange, Listener, PartialCall
 from cuecard.models.failures import Failure
+from cuecard.models.formats.base import KNOWN_REASONS, Codec, Listener, PartialCall
 from cuecard.models.protocol import Reply, Request
 from cuecard.records import Record
 
@@ -24,12 +24,12 @@ class Recorder(Listener):
     def __init__(self, put: Callable[[Record], None] | None = None) -> None:
         self._put, self.streaming = put, put is not None
         self.retry: Record | None = None
-        self._exchange: Exchange | None = None
+        self._codec: Codec | None = None
         self._head: dict[str, Any] = {}
         self._announced: set[tuple[int, str]] = set()
 
-    def begin(self, exchange: Exchange) -> None:
-        self._exchange = exchange
+    def begin(self, codec: Codec) -> None:
+        self._codec = codec
 
     def retract(self) -> bool:
         return not self._head
@@ -54,7 +54,7 @@ class Recorder(Listener):
         self._chunk(Record(tool_calls=[delta]))
 
     def _heading(self, kind: str, model: str = "") -> dict[str, Any]:
-        given = {name: value for name, value in self._exchange.head.items() if value} if self._exchange else {}
+        given = {name: value for name, value in self._codec.head.items() if value} if self._codec else {}
         return {"id": f"chatcmpl-{new_call_id()}", "object": kind, "created": int(time.time()), "model": model} | given
 
     def _chunk(self, delta: Record, finish: str | None = None) -> None:
@@ -64,13 +64,13 @@ class Recorder(Listener):
             self._put(Record(self._head, choices=[Record(index=0, delta=delta, finish_reason=finish)]))
 
     def record(self, request: Request, reply: Reply) -> Record:
-        reason = self._exchange.reason if self._exchange else ""
+        reason = self._codec.reason if self._codec else ""
         finish = reply.finish if reason in KNOWN_REASONS else reason
         usage = (reply.usage or estimate_usage(request.messages, reply.message)).to_record()
         if cached := usage.pop("cached_tokens"):
             usage["prompt_tokens_details"] = Record(cached_tokens=cached)
         if self._put:
-            if not self._exchange:  # the reply was made in one piece
+            if not self._codec:  # the reply was made in one piece
                 self.text(reply.message.text)
                 for index, call in enumerate(reply.message.calls):
                     self.call(index, PartialCall(call.id, call.name), call.arguments)

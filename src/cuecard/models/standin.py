@@ -10,7 +10,7 @@ from cuecard import blocking
 from cuecard.errors import UsageError
 from cuecard.events import Emit
 from cuecard.models.client import Client
-from cuecard.models.completions import Gatherer
+from cuecard.models.completions import ChunkAccumulator
 from cuecard.models.protocol import Model, Reply, Request
 from cuecard.models.recorder import raise_failure
 from cuecard.models.thinking import ThinkingFilter
@@ -39,12 +39,12 @@ class _StandIn:
         tools = [tool.to_record() for tool in request.tools]
         options = {"tools": tools, "timeout": request.timeout, "extra_body": request.extra_body}
         options = {name: value for name, value in options.items() if value}
-        gatherer = Gatherer(listener := ThinkingFilter(emit))
+        accumulator = ChunkAccumulator(listener := ThinkingFilter(emit))
         if self._streams and (emit or not hasattr(self._client, "completion")):
             stream = await blocking.call(partial(self._client.completion_stream, *arguments, **options))
             while (chunk := await blocking.call(stream.next)) is not None:
-                gatherer.add(chunk)
+                accumulator.add(chunk)
             raise_failure(stream)
         else:
-            gatherer.add(await blocking.call(partial(self._client.completion, *arguments, **options)))
-        return listener.finish(gatherer.reply())
+            accumulator.add(await blocking.call(partial(self._client.completion, *arguments, **options)))
+        return listener.finish(accumulator.reply())

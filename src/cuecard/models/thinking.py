@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from cuecard.events import Emit, Reset, Text, Thinking
-from cuecard.models.exchange import Listener
+from cuecard.models.formats.base import Listener
 from cuecard.models.protocol import Reply
 
 _TAG = "think|thinking|thought|antthinking"

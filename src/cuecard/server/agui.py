@@ -19,7 +19,7 @@ from starlette.requests import Request
 from cuecard.errors import UsageError
 from cuecard.events import Reset, Text
 from cuecard.server.desk import RETRYING, Desk, News
-from cuecard.server.dispatch import Standing
+from cuecard.workers.local import Standing
 
 MAX_NEW_MESSAGES = 100
 

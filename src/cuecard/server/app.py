@@ -19,13 +19,13 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from cuecard.conversations.host import Host
 from cuecard.errors import StorageError, UsageError
-from cuecard.runtime.host import Host
 from cuecard.server.access import Gate, Limits, unauthorized
-from cuecard.server.api import OPERATIONS, json, perform
 from cuecard.server.desk import Desk
-from cuecard.server.dispatch import dispatcher_for, log
 from cuecard.server.openapi import describe
+from cuecard.server.routes import OPERATIONS, json, perform
+from cuecard.workers.local import dispatcher_for, log
 
 if TYPE_CHECKING:
     from cuecard.server.inspector import Inspector

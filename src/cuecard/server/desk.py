@@ -12,16 +12,16 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from cuecard.conversations.conversation import Conversation
+from cuecard.conversations.host import Host
+from cuecard.conversations.payloads import checked
 from cuecard.errors import UsageError
 from cuecard.events import Acted, Reset, Text
-from cuecard.runtime.conversation import Conversation
-from cuecard.runtime.host import Host
-from cuecard.runtime.payloads import checked
 from cuecard.server.access import UNGUESSABLE, Limits, Rate, is_public, offers, too_many
-from cuecard.server.dispatch import Dispatcher, Signal, Standing, standing
-from cuecard.storage import feed, inbox, records
-from cuecard.storage.conversations import Row, checked_id, find, read_log
+from cuecard.storage import admin, feed, inbox
+from cuecard.storage.conversations import ConversationRow, checked_id, find, read_log
 from cuecard.storage.inbox import Input
+from cuecard.workers.local import Dispatcher, Signal, Standing, standing
 
 Action: TypeAlias = dict[str, Any]
 News: TypeAlias = Action | Text | Reset | Standing | None
@@ -52,21 +52,21 @@ class Desk:
         for queue in self._followers:
             queue.put_nowait(None)
 
-    def find(self, connection: Connection, request: Request, id: str) -> Row:
+    def find(self, connection: Connection, request: Request, id: str) -> ConversationRow:
         named = id.isprintable() and (request.scope["trusted"] or UNGUESSABLE.fullmatch(id))
         if not (named and (row := find(connection, id)) and row.kind == self.host.kind):
             raise HTTPException(404, "there is no such conversation")
         return row
 
-    async def row(self, request: Request, id: str) -> Row:
+    async def row(self, request: Request, id: str) -> ConversationRow:
         return await self.host.database.run(lambda connection: self.find(connection, request, id), write=False)
 
-    async def open(self, request: Request, chat: Conversation) -> Row:
+    async def open(self, request: Request, chat: Conversation) -> ConversationRow:
         """Store a new conversation, which starts when it is nudged, or else soon."""
         if not request.scope["trusted"]:
             self._conversations.spend(request.scope)
 
-        def create(connection: Connection) -> Row:
+        def create(connection: Connection) -> ConversationRow:
             row = chat.row(connection)
             if not (row.version or row.input_count):
                 feed.wake_at(connection, row.key, self.host.clock() + START_SECONDS)
@@ -74,7 +74,7 @@ class Desk:
 
         return await self.host.database.run(create)
 
-    async def named(self, request: Request, id: str) -> Row:
+    async def named(self, request: Request, id: str) -> ConversationRow:
         """The conversation with an id of the caller's choice, which is opened if need be."""
         if not (request.scope["trusted"] or UNGUESSABLE.fullmatch(id)):
             raise UsageError("a visitor's threadId is the password to their conversation, so it must be a random UUID")
@@ -85,14 +85,14 @@ class Desk:
 
     async def post(
         self, request: Request, id: str, type: str, payload: Mapping[str, Any], input_id: str | None
-    ) -> tuple[Row, int, Input]:
+    ) -> tuple[ConversationRow, int, Input]:
         """Store an input durably, once. Gives its position, and the input that is stored there."""
         visitor, input = not request.scope["trusted"], Input(type, checked(type, payload), self.host.clock())
         input.id = input.id if input_id is None else checked_id("a message's id", input_id)
         if visitor:
             self._messages.spend(request.scope)
 
-        def admit(connection: Connection) -> tuple[Row, int, Input]:
+        def admit(connection: Connection) -> tuple[ConversationRow, int, Input]:
             row = self.find(connection, request, id)
             if visitor and type == "user_event" and not _was_offered(connection, row, input.payload):
                 raise HTTPException(403, "a visitor can send only the event of a button that the bot has shown")
@@ -104,15 +104,15 @@ class Desk:
         return await self.host.database.run(admit)
 
     async def delete(self, request: Request, id: str) -> None:
-        await self.host.database.run(lambda c: records.delete(c, self.find(c, request, id).id))
+        await self.host.database.run(lambda c: admin.delete(c, self.find(c, request, id).id))
         await self.dispatcher.nudge(id)
 
-    async def stored(self, row: Row, start: int, stop: int) -> list[Action]:
+    async def stored(self, row: ConversationRow, start: int, stop: int) -> list[Action]:
         bodies = await self.host.database.run(lambda c: read_log(c, "actions", row.key, start, stop), write=False)
         return list(map(_decode, bodies))
 
     async def follow(
-        self, request: Request, row: Row, after: int, *, live: bool = True, nudge: bool = False
+        self, request: Request, row: ConversationRow, after: int, *, live: bool = True, nudge: bool = False
     ) -> AsyncGenerator[News]:
         """All actions past number `after`, each once and in order, amid provisional text and standings."""
         queue, drafting = asyncio.Queue[Signal | None](), False
@@ -162,7 +162,7 @@ class Desk:
             return _QUIET
 
     async def answer(
-        self, request: Request, row: Row, position: int = -1, input: Input | None = None, *, live: bool
+        self, request: Request, row: ConversationRow, position: int = -1, input: Input | None = None, *, live: bool
     ) -> AsyncGenerator[News]:
         """What the bot does for one input, or for none its greeting, ending with a standing unless that is cut off."""
         ours, tried = input is None, False
@@ -192,7 +192,7 @@ def is_shown(request: Request, news: News) -> bool:
     return request.scope["trusted"] or not isinstance(news, dict) or is_public(news)
 
 
-def _was_offered(connection: Connection, row: Row, event: dict[str, Any]) -> bool:
+def _was_offered(connection: Connection, row: ConversationRow, event: dict[str, Any]) -> bool:
     bodies = read_log(connection, "actions", row.key, row.action_count - OFFERING_ACTIONS, row.action_count)
     shown = [one["payload"] for one in map(_decode, bodies) if one["sender"] == "bot" and is_public(one)]
     return "sender" not in event and offers(shown, event["name"], event.get("payload"))

@@ -19,21 +19,21 @@ from starlette.staticfiles import StaticFiles
 from watchfiles import awatch
 
 from cuecard import tracing
-from cuecard.errors import CuecardError, Problem
-from cuecard.language.folder import SUFFIXES
+from cuecard.bots.bot import Bot, read_bot
+from cuecard.bots.build import build
+from cuecard.bots.engine import ScriptEngine
+from cuecard.conversations.host import Host
+from cuecard.errors import CuecardError, Diagnostic
+from cuecard.interpreter.machine import Machine
+from cuecard.interpreter.program import MASK
+from cuecard.interpreter.state import AgentWait, Awaiting, Frame, Handoff, Requesting
+from cuecard.interpreter.values.types import plain
+from cuecard.language.project.folder import SUFFIXES
 from cuecard.messages import Message
 from cuecard.models import protocol
-from cuecard.runtime.bot import Bot, read_bot
-from cuecard.runtime.building import build
-from cuecard.runtime.driver import Driver
-from cuecard.runtime.host import Host
-from cuecard.runtime.machine import Machine
-from cuecard.runtime.state import Awaiting, Consulting, Frame, Handoff, Requesting
-from cuecard.runtime.values import plain
-from cuecard.runtime.version import MASK
-from cuecard.server.api import Resuming, json, parsed
-from cuecard.server.dispatch import log
-from cuecard.storage.conversations import Journal, find
+from cuecard.server.routes import Resuming, json, parsed
+from cuecard.storage.conversations import UnitOfWork, find
+from cuecard.workers.local import log
 
 KEPT_REQUESTS = 200
 KEPT_MESSAGES = 30
@@ -127,8 +127,8 @@ class Inspector:
         seen: dict[str, Any] = {"floor": {"detail": "There is no conversation."}, "stack": [], "variables": {}}
         row = await host.database.run(partial(find, id=id), write=False) if id.isprintable() else None
         if row and row.kind == host.kind:
-            writer = await host.loaded(Journal(host.database, row))
-            if isinstance(writer, Driver):
+            writer = await host.loaded(UnitOfWork(host.database, row))
+            if isinstance(writer, ScriptEngine):
                 machine = writer.machine
                 seen = {"floor": _floor(writer), "stack": [*_stack(machine)][::-1], "variables": _variables(machine)}
                 if machine.version is not writer.bot.versions.current:
@@ -139,20 +139,20 @@ class Inspector:
         return json(self._masked(seen | {"problems": self._problems}) | {"program": program, "requests": requests})
 
 
-def _shown(problems: list[Problem]) -> list[dict[str, str]]:
+def _shown(problems: list[Diagnostic]) -> list[dict[str, str]]:
     return [{"severity": problem.severity, "text": str(problem)} for problem in problems]
 
 
-def _floor(driver: Driver) -> dict[str, str]:
-    stack, status = driver.machine.stack, driver.status()
+def _floor(engine: ScriptEngine) -> dict[str, str]:
+    stack, status = engine.machine.stack, engine.status()
     if status.closed:
         return {"detail": "The conversation has ended.", "failure": status.failure}
     top = stack[-1] if stack else None
     if isinstance(top, Requesting | Awaiting):
         doing = f"waits for {f'the event {top.event}' if isinstance(top, Awaiting) else f'its {top.service} request'}"
     else:
-        doing = "is working" if driver.busy else "waits for the user"
-    if isinstance(top, Consulting) and top.purpose != "complete":
+        doing = "is working" if engine.busy else "waits for the user"
+    if isinstance(top, AgentWait) and top.purpose != "complete":
         return {"holder": "model", "detail": f"The model has the floor, and {doing}."}
     if handoffs := [entry.name for entry in stack if isinstance(entry, Handoff)]:
         return {"holder": "handoff", "detail": f"The model handed the floor to {handoffs[-1]}, which {doing}."}
@@ -169,7 +169,7 @@ def _stack(machine: Machine) -> Iterator[dict[str, Any]]:
             source = machine.version.source.files[file].split("\n")[first - 1 : line + NEARBY_LINES]
             where = {"file": file, "line": line, "first": first, "source": source}
             yield {"kind": routine.kind, "name": routine.name} | where
-        elif isinstance(entry, Consulting):
+        elif isinstance(entry, AgentWait):
             yield {"kind": "agent", "name": "LLM.complete" if entry.purpose == "complete" else "agentloop"}
         elif isinstance(entry, Handoff):
             yield {"kind": "handoff", "name": entry.name}

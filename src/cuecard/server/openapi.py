@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from cuecard.server.api import Operation
+from cuecard.server.routes import Operation
 
 _REFUSALS = {
     400: "The request is malformed.",

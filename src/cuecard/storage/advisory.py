@@ -1,4 +1,4 @@
-"""Claims on PostgreSQL: advisory locks, all held by one session for each process.
+"""Locks on PostgreSQL: advisory locks, all held by one session for each process.
 
 The server frees them at once when the process dies, and after `SILENCE_SECONDS` when it is frozen or cut off. A holder
 that comes back may thus have lost a claim without knowing it. The version check then refuses its next commit.
@@ -15,13 +15,13 @@ from contextlib import AbstractContextManager, suppress
 import psycopg
 
 from cuecard.errors import StorageError
-from cuecard.storage.claims import Claims
+from cuecard.storage.locks import Locks
 
 SILENCE_SECONDS = 8
 HEARTBEAT_SECONDS = 1
 
 
-class AdvisoryClaims(Claims):
+class AdvisoryLocks(Locks):
     def __init__(self, url: str, explaining: Callable[[], AbstractContextManager[None]]) -> None:
         self._url, self._explaining = url, explaining
         self._connection: psycopg.Connection | None = None

@@ -28,7 +28,7 @@ MAX_ID_BYTES = 500
 _COLUMNS = "key, id, kind, user_id, version, wake_at, message_count, action_count, input_count, inputs_handled, state"
 
 
-class Row(Struct):
+class ConversationRow(Struct):
     key: int
     id: str
     kind: str
@@ -44,9 +44,9 @@ class Row(Struct):
     state: bytes
 
 
-def find(connection: Connection, id: str) -> Row | None:
+def find(connection: Connection, id: str) -> ConversationRow | None:
     found = connection.execute(f"SELECT {_COLUMNS} FROM conversations WHERE id = ?", (id,)).fetchone()
-    return Row(*found) if found else None
+    return ConversationRow(*found) if found else None
 
 
 def checked_id(subject: str, id: object) -> str:
@@ -56,7 +56,9 @@ def checked_id(subject: str, id: object) -> str:
     return text
 
 
-def find_or_create(connection: Connection, id: str, kind: str, user_id: str | None = None, state: bytes = b"{}") -> Row:
+def find_or_create(
+    connection: Connection, id: str, kind: str, user_id: str | None = None, state: bytes = b"{}"
+) -> ConversationRow:
     while not (row := find(connection, id)):
         connection.execute(
             "INSERT INTO conversations (id, kind, user_id, updated_at, state) VALUES (?, ?, ?, ?, ?)"
@@ -82,13 +84,13 @@ def _known_messages(database: Database, key: int) -> dict[int, Message]:
     return {}
 
 
-class Journal:
+class UnitOfWork:
     """A conversation as its writer sees it. Whatever is added is kept here until `commit` stores it all at once.
 
     After a commit fails, the journal is ahead of the store, and refuses every further one.
     """
 
-    def __init__(self, database: Database, row: Row) -> None:
+    def __init__(self, database: Database, row: ConversationRow) -> None:
         self.database, self.row = database, row
         self._stored = row.state, row.wake_at, row.inputs_handled
         self._messages: dict[int, Message] = {}
@@ -199,8 +201,10 @@ class Journal:
 
 
 @asynccontextmanager
-async def writing(database: Database, id: str, row: Callable[[Connection], Row]) -> AsyncIterator[Journal]:
+async def writing(
+    database: Database, id: str, row: Callable[[Connection], ConversationRow]
+) -> AsyncIterator[UnitOfWork]:
     """Become a conversation's one writer. `row` then finds or creates it."""
-    async with exclusive((database, id)), database.claim(id):
+    async with exclusive((database, id)), database.lock(id):
         found = await database.run(lambda connection: find(connection, id) and row(connection), write=False)
-        yield Journal(database, found or await database.run(row))
+        yield UnitOfWork(database, found or await database.run(row))

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from cuecard.errors import ConflictError
-from cuecard.storage.conversations import Row, find
+from cuecard.storage.conversations import ConversationRow, find
 
 
 class Input(Struct):
@@ -20,7 +20,7 @@ class Input(Struct):
     """How many actions the conversation had when this arrived."""
 
 
-def post(connection: Connection, row: Row, input: Input) -> tuple[int, Input]:
+def post(connection: Connection, row: ConversationRow, input: Input) -> tuple[int, Input]:
     """Add an input unless its id is known. Gives its position, and the input that is stored there."""
     counts = "SELECT input_count, action_count FROM conversations WHERE key = ? /*pg FOR NO KEY UPDATE*/"
     if not (found := connection.execute(counts, (row.key,)).fetchone()):

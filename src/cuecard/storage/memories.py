@@ -11,7 +11,7 @@ _COLUMNS = "id, content, type, importance, created_at, accessed_at, slot"
 _BATCH = 1000
 
 
-class Row(NamedTuple):
+class MemoryRow(NamedTuple):
     id: str
     content: str
     type: str
@@ -36,7 +36,7 @@ def length_of(slot: int) -> int:
     return slot // SERIALS + 1
 
 
-class Shelf:
+class MemoryIndex:
     """One scope within one transaction. A `type` argument is a name, `!name` for all the others, or empty for all."""
 
     def __init__(self, connection: Connection, name: str, *, write: bool = True) -> None:
@@ -53,7 +53,7 @@ class Shelf:
         )
         return int(serial)
 
-    def add(self, row: Row, serial: int, terms: Sequence[str], fingerprint: bytes) -> Row:
+    def add(self, row: MemoryRow, serial: int, terms: Sequence[str], fingerprint: bytes) -> MemoryRow:
         row, repeats = row._replace(slot=len(terms) * SERIALS - serial), Counter(terms)
         self._execute(
             f"INSERT INTO memories (scope, {_COLUMNS}, standing, fingerprint, terms) VALUES ({_marks(11)})",
@@ -66,7 +66,7 @@ class Shelf:
         self._tally(row, repeats, 1)
         return row
 
-    def remove(self, row: Row) -> None:
+    def remove(self, row: MemoryRow) -> None:
         [(text,)] = self._execute("DELETE FROM memories WHERE scope = ? AND slot = ? RETURNING terms", row.slot)
         terms = text.split()  # as they were indexed, which a newer stemmer might not repeat
         self._among("DELETE FROM memory_postings WHERE scope = ? AND slot = ? AND term", terms, row.slot)
@@ -79,7 +79,7 @@ class Shelf:
             self._execute(f"DELETE FROM {table} WHERE scope = ?")
         self._execute("DELETE FROM memory_scopes WHERE key = ?")
 
-    def touch(self, rows: Sequence[Row], now: float) -> list[Row]:
+    def touch(self, rows: Sequence[MemoryRow], now: float) -> list[MemoryRow]:
         """Mark memories as accessed."""
         rows = [row._replace(accessed_at=now) for row in rows]
         self._connection.executemany(
@@ -88,25 +88,27 @@ class Shelf:
         )
         return rows
 
-    def find(self, column: Literal["id", "fingerprint"], *values: object) -> list[Row]:
+    def find(self, column: Literal["id", "fingerprint"], *values: object) -> list[MemoryRow]:
         # Slots first: asked for whole rows, SQLite would rather read the entire scope than use the index.
         query = f"SELECT slot FROM memories WHERE scope = ? AND {column} = ?"
         return self.at([slot for value in values for (slot,) in self._execute(query, value)])
 
-    def at(self, slots: Collection[int]) -> list[Row]:
-        return list(map(Row._make, self._among(f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND slot", slots)))
+    def at(self, slots: Collection[int]) -> list[MemoryRow]:
+        return list(
+            map(MemoryRow._make, self._among(f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND slot", slots))
+        )
 
     def ids(self) -> list[str]:
         """Every id, that of the oldest text first."""
         rows = self._execute("SELECT id, slot FROM memories WHERE scope = ?")
         return [id for id, _ in sorted(rows, key=lambda row: -row[1] % SERIALS)]
 
-    def leaders(self, type: str, limit: int) -> Iterator[Row]:
+    def leaders(self, type: str, limit: int) -> Iterator[MemoryRow]:
         """The first few of each type by importance, and again by standing."""
         for (name,) in self._execute(f"SELECT type FROM memory_types WHERE scope = ? AND {_of(type)}", _name(type)):
             for order in ("importance", "standing"):
                 query = f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND type = ? ORDER BY {order} DESC LIMIT ?"
-                yield from map(Row._make, self._execute(query, name, limit))
+                yield from map(MemoryRow._make, self._execute(query, name, limit))
 
     def totals(self) -> tuple[int, int]:
         """The number of memories, and of the terms in them."""
@@ -132,7 +134,7 @@ class Shelf:
         query = "SELECT slot, repeats FROM memory_postings WHERE scope = ? AND term = ? AND slot"
         return dict(self._among(query, slots, term))
 
-    def _tally(self, row: Row, terms: Collection[str], change: int) -> None:
+    def _tally(self, row: MemoryRow, terms: Collection[str], change: int) -> None:
         self._execute(
             "INSERT INTO memory_types AS t VALUES (?, ?, ?, ?) ON CONFLICT (scope, type)"
             " DO UPDATE SET memories = t.memories + excluded.memories, length = t.length + excluded.length",

@@ -20,9 +20,9 @@ from psycopg.errors import DeadlockDetected, LockNotAvailable
 from psycopg.types.string import StrDumperUnknown, TextLoader
 
 from cuecard.errors import StorageError, UsageError
-from cuecard.storage.advisory import AdvisoryClaims
-from cuecard.storage.claims import lock_number
+from cuecard.storage.advisory import AdvisoryLocks
 from cuecard.storage.database import FORMAT, Database
+from cuecard.storage.locks import lock_number
 
 T = TypeVar("T")
 
@@ -145,11 +145,11 @@ class Postgres(Database):
 
         return asyncio.get_running_loop().run_in_executor(self._threads, transact, ATTEMPTS)
 
-    def claim(self, name: str) -> AbstractAsyncContextManager[None]:
-        return self._claims.hold(name)
+    def lock(self, name: str) -> AbstractAsyncContextManager[None]:
+        return self._locks.hold(name)
 
     async def announce(self, name: str) -> None:
-        await self._claims.share(lock_number(name))
+        await self._locks.share(lock_number(name))
 
     async def announced(self, name: str) -> bool:
         return lock_number(name) in await self.run(held_locks, write=False)
@@ -192,10 +192,10 @@ class Postgres(Database):
         self._idle: list[Connection] = []
         self._slots = threading.Semaphore(CONNECTIONS)
         self._threads = ThreadPoolExecutor(CONNECTIONS, "cuecard-store")
-        self._claims = AdvisoryClaims(self.url, self._explaining)
+        self._locks = AdvisoryLocks(self.url, self._explaining)
 
     def _after_fork(self) -> None:
-        self._inherited += self._idle, self._claims  # closing these would end the parent's sessions
+        self._inherited += self._idle, self._locks  # closing these would end the parent's sessions
         self._reset()
 
 

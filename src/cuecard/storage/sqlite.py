@@ -20,8 +20,8 @@ from weakref import WeakSet
 from msgspec import Struct
 
 from cuecard.errors import StorageError
-from cuecard.storage.claims import FileClaims
 from cuecard.storage.database import FORMAT, Database
+from cuecard.storage.locks import FileLocks
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ class SQLite(Database):
     def __init__(self, path: Path | None = None) -> None:
         self.path, self.name = path, str(path or "in memory")
         self._connection: sqlite3.Connection | None = None
-        self._claims: FileClaims | None = None
+        self._locks: FileLocks | None = None
         self._reset_threads()
         _open.add(self)
         with self.transaction(write=False):
@@ -82,12 +82,12 @@ class SQLite(Database):
             self._thread.submit(self._drain)
         return job.future
 
-    def claim(self, name: str) -> AbstractAsyncContextManager[None]:
+    def lock(self, name: str) -> AbstractAsyncContextManager[None]:
         if self.path is None:
             return nullcontext()
-        with self._claiming:
-            self._claims = self._claims or FileClaims(self.path)
-        return self._claims.hold(name)
+        with self._locking:
+            self._locks = self._locks or FileLocks(self.path)
+        return self._locks.hold(name)
 
     def close(self) -> None:
         with self._lock:
@@ -165,7 +165,7 @@ class SQLite(Database):
             connection.execute(f"PRAGMA user_version = {FORMAT}")
 
     def _reset_threads(self) -> None:
-        self._lock, self._claiming = threading.RLock(), threading.Lock()
+        self._lock, self._locking = threading.RLock(), threading.Lock()
         self._thread = ThreadPoolExecutor(1, "cuecard-store")
         self._queue, self._expected = deque[_Job](), False
 

@@ -4,31 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from cuecard.errors import Problem
+from cuecard.errors import Diagnostic
 from cuecard.language.checks.agents import check_agents
 from cuecard.language.checks.definitions import check_definitions
 from cuecard.language.checks.literals import check_env, check_literals
 from cuecard.language.checks.statements import Statements
-from cuecard.language.checks.survey import Survey
+from cuecard.language.checks.symbols import SymbolTable
+from cuecard.language.project.loader import Source
 from cuecard.language.signatures import Signature
-from cuecard.language.source import Source
 
 
 def check(
     source: Source,
-    words: Mapping[str, Signature],
+    builtins: Mapping[str, Signature],
     *,
     tasks: Collection[str] = (),
     servers: Collection[str] = (),
     env: Collection[str] = (),
-    test_words: Mapping[str, Signature] = {},
-) -> list[Problem]:
+    test_builtins: Mapping[str, Signature] = {},
+) -> list[Diagnostic]:
     """Every problem, the source's own included, in order of place.
 
     `tasks` names the Python tools; `servers` and `env` are from `app.yaml`. In a `test`, `test_words` come first.
     """
-    bot = Survey(source, tasks)
-    Statements(bot, words, test_words).check()
+    bot = SymbolTable(source, tasks)
+    Statements(bot, builtins, test_builtins).check()
     check_definitions(bot)
     check_literals(bot)
     check_env(bot, env)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from cuecard.errors import Fault, Place
+from cuecard.errors import Location, ScriptRuntimeError
 from cuecard.language import nodes as n
 from cuecard.language.checks.literals import check_schema
-from cuecard.language.checks.survey import UNKNOWN, Survey, Vertex, inverse, reach
+from cuecard.language.checks.symbols import UNKNOWN, SymbolTable, Vertex, inverse, reach
 from cuecard.language.nodes import options_of
-from cuecard.language.prompts import Prompt, ToolReference, read_prompt
+from cuecard.language.prompts.prompt import Prompt, ToolReference, read_prompt
 
 _ENDINGS = ("continue", "close", "stop", "halt", "reset")
 
@@ -21,7 +21,7 @@ class _Outline(NamedTuple):
     """Its dialog tools, if its tools are known."""
 
 
-def check_agents(bot: Survey, servers: Collection[str]) -> None:
+def check_agents(bot: SymbolTable, servers: Collection[str]) -> None:
     source = bot.source
     by_id = {id: _outline(bot, source.places[f"prompts.{id}"], p, servers) for id, p in source.prompts.items()}
     by_place = {call.place: _inline(bot, call, servers) for call, _ in bot.calls["LLM.prompt"]}
@@ -39,7 +39,7 @@ def check_agents(bot: Survey, servers: Collection[str]) -> None:
     loops = [(call, form) for call, form in bot.calls["agentloop"] if call.arguments]
     # An inner dialog can run while its parent is active.
     runs = bot.uses | {form.place: [*bot.uses[form.place], *(i.place for i in form.inner)] for form in bot.definitions}
-    ending = set(reach(inverse(runs), (form for word in _ENDINGS for _, form in bot.calls[word]), set()))
+    ending = set(reach(inverse(runs), (form for builtin in _ENDINGS for _, form in bot.calls[builtin]), set()))
     handoffs: dict[Vertex, str] = {}
     seen: set[Vertex] = set()
     for call, _ in loops:
@@ -60,7 +60,7 @@ def check_agents(bot: Survey, servers: Collection[str]) -> None:
             )
 
 
-def _arguments(bot: Survey, call: n.Call) -> None:
+def _arguments(bot: SymbolTable, call: n.Call) -> None:
     *engines, prompt = map(bot.origin, call.arguments)
     if isinstance(prompt, n.Scalar | n.Symbol | n.Interpolation | n.ListOf | n.MapOf):
         bot.warn(
@@ -73,14 +73,14 @@ def _arguments(bot: Survey, call: n.Call) -> None:
             bot.warn(call.place, "bad-engine", "`:legacy` needs `include: [legacy_agentloop]` under `dev` in app.yaml")
 
 
-def _bindings(bot: Survey, call: n.Call, prompt: _Outline) -> None:
+def _bindings(bot: SymbolTable, call: n.Call, prompt: _Outline) -> None:
     for name in set(prompt.bindings) - options_of(call).keys():
         if name not in bot.writes[None] and not bot.partial:
             fix = bot.suggest(name, bot.writes[None], "assign a global variable of that name first")
             bot.warn(call.place, "unset-binding", f"the prompt reads `{name}`, which nothing sets{fix}")
 
 
-def _inline(bot: Survey, call: n.Call, servers: Collection[str]) -> _Outline | None:
+def _inline(bot: SymbolTable, call: n.Call, servers: Collection[str]) -> _Outline | None:
     options = options_of(call)
     fields = {key: bot.value(node) for key, node in options.items()}
     if "text" in options and isinstance(text := bot.origin(options["text"]), n.Interpolation):
@@ -90,7 +90,7 @@ def _inline(bot: Survey, call: n.Call, servers: Collection[str]) -> _Outline | N
         known = {"text": known.get("text", ""), "tools": known.get("tools"), "memory": "memory" in fields}
     try:
         prompt = read_prompt(known)
-    except Fault as fault:
+    except ScriptRuntimeError as fault:
         if "unsupported" in str(fault):
             bot.report(call.place, "unsupported", str(fault))
         else:
@@ -99,7 +99,9 @@ def _inline(bot: Survey, call: n.Call, servers: Collection[str]) -> _Outline | N
     return _outline(bot, call.place, prompt, servers, fields.get("tools") is not UNKNOWN)
 
 
-def _outline(bot: Survey, place: Place, prompt: Prompt, servers: Collection[str], whole: bool = True) -> _Outline:
+def _outline(
+    bot: SymbolTable, place: Location, prompt: Prompt, servers: Collection[str], whole: bool = True
+) -> _Outline:
     """Check a prompt. Unless it is `whole`, it has tools that are not known before it runs."""
     for tool in prompt.tools:
         _tool(bot, place, tool, servers)
@@ -113,13 +115,13 @@ def _outline(bot: Survey, place: Place, prompt: Prompt, servers: Collection[str]
                 bot.warn(place, "unknown-tool-link", f"the text links to `{link}`, a tool that the prompt lacks{fix}")
     try:
         bindings = prompt.variables()
-    except Fault as fault:
+    except ScriptRuntimeError as fault:
         bot.warn(place, "bad-prompt", str(fault))
         bindings = []
     return _Outline(bindings, [tool.name for tool in prompt.tools if tool.type == "dialog"] if whole else None)
 
 
-def _tool(bot: Survey, place: Place, tool: ToolReference, servers: Collection[str]) -> None:
+def _tool(bot: SymbolTable, place: Location, tool: ToolReference, servers: Collection[str]) -> None:
     kind, name = tool
     if bot.partial or (kind == "task" and name in bot.python_tasks):
         return

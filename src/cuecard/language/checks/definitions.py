@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from cuecard.errors import Place
+from cuecard.errors import Location
 from cuecard.language import nodes as n
-from cuecard.language.checks.survey import Survey, Vertex, inverse, reach
+from cuecard.language.checks.symbols import SymbolTable, Vertex, inverse, reach
 from cuecard.language.nodes import options_of
 
 _HEADS = {
@@ -17,13 +17,13 @@ _SPECIAL = "main root unknown unknown_location unknown_attachment unknown_event 
 _SPECIAL_DIALOGS = [f"__{name}__" for name in _SPECIAL.split()]
 
 
-def check_definitions(bot: Survey) -> None:
+def check_definitions(bot: SymbolTable) -> None:
     forms = bot.source.forms
     top = [form for form in forms if isinstance(form, n.Definition)]
     if not bot.partial and not any(form.kind == "dialog" and form.name in n.MAIN for form in top):
         scripts = [file for file in bot.source.files if file.lower().endswith(".bubble")]
         file = min(scripts, key=lambda file: (file != "main.bubble", file), default="main.bubble")
-        bot.report(Place(file, 1, 1), "no-main", "the bot has nowhere to start; add `dialog main do ... end`")
+        bot.report(Location(file, 1, 1), "no-main", "the bot has nowhere to start; add `dialog main do ... end`")
     _shadows(bot, top)
     for definition in bot.definitions:
         _head(bot, definition)
@@ -40,12 +40,12 @@ def check_definitions(bot: Survey) -> None:
     _cycles(bot)
 
 
-def _once(bot: Survey, form: n.Node, first: Place, subject: str) -> None:
+def _once(bot: SymbolTable, form: n.Node, first: Location, subject: str) -> None:
     if first != form.place:
         bot.report(form.place, "duplicate", f"{subject} is already at {first}; rename or remove one")
 
 
-def _head(bot: Survey, form: n.Definition) -> None:
+def _head(bot: SymbolTable, form: n.Definition) -> None:
     bot.allow(form.options, _HEADS.get(form.kind, ()), f"a {form.kind}")
     options = options_of(form)
     for hook, moments in _HOOKS.items():
@@ -62,9 +62,9 @@ def _head(bot: Survey, form: n.Definition) -> None:
         _once(bot, parameter, firsts[parameter.name], f"the parameter `{parameter.name}`")
 
 
-def _shadows(bot: Survey, siblings: list[n.Definition]) -> None:
+def _shadows(bot: SymbolTable, siblings: list[n.Definition]) -> None:
     """A name leads to its first definition whose guard holds, so none after an unguarded one can run."""
-    firsts: dict[tuple[str, str, int], Place] = {}
+    firsts: dict[tuple[str, str, int], Location] = {}
     for form in siblings:
         key = form.kind, n.dialog_name(form.name), len(form.parameters)
         if key in firsts and form.kind == "function":
@@ -76,12 +76,14 @@ def _shadows(bot: Survey, siblings: list[n.Definition]) -> None:
             firsts.setdefault(key, form.place)
 
 
-def _cycles(bot: Survey) -> None:
+def _cycles(bot: SymbolTable) -> None:
     """Find the strongly connected components, by Kosaraju's method. Functions may recurse, but not via a constant."""
     used_by, seen = inverse(bot.uses), set[Vertex]()
     for root in reversed(list(reach(bot.uses, bot.uses, set()))):
         component = list(reach(used_by, [root], seen))
-        names = sorted(vertex[1] for vertex in component if not isinstance(vertex, Place) and vertex[0] == "constant")
+        names = sorted(
+            vertex[1] for vertex in component if not isinstance(vertex, Location) and vertex[0] == "constant"
+        )
         if len(component) > 1 and names:
             via = f", through {', '.join(f'`@{name}`' for name in names[1:6])}" if names[1:] else ""
             message = f"`@{names[0]}` depends on itself{via}; give it a value that does not"

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from cuecard.errors import Fault, Place
+from cuecard.errors import Location, ScriptRuntimeError
 from cuecard.language import nodes as n
-from cuecard.language.checks.survey import UNKNOWN, Survey
+from cuecard.language.checks.symbols import UNKNOWN, SymbolTable
 from cuecard.language.nodes import options_of
-from cuecard.language.patterns import compile_pattern
 from cuecard.language.signatures import UPLOADS
+from cuecard.understanding.patterns import compile_pattern
 
 
-def check_literals(bot: Survey) -> None:
+def check_literals(bot: SymbolTable) -> None:
     _patterns(bot)
     source = bot.source
     for name, schema in source.data.get("schemas", {}).items():
@@ -31,7 +31,7 @@ def check_literals(bot: Survey) -> None:
                 check_schema(bot, node.place, bot.value(node))
 
 
-def check_env(bot: Survey, env: Collection[str]) -> None:
+def check_env(bot: SymbolTable, env: Collection[str]) -> None:
     for node in n.walk(tuple(bot.source.forms)):
         match node:
             case n.Index(target=n.Constant(name="env"), key=n.Scalar(value=str(name))) if name not in env:
@@ -39,7 +39,7 @@ def check_env(bot: Survey, env: Collection[str]) -> None:
                 bot.warn(node.place, "unknown-env", f"`env` in app.yaml has no `{name}`{advice}")
 
 
-def check_schema(bot: Survey, place: Place, schema: Any) -> None:
+def check_schema(bot: SymbolTable, place: Location, schema: Any) -> None:
     import jsonschema_rs
 
     if schema is UNKNOWN or "$i18n" in repr(schema):  # A translated one is checked once its locale is known.
@@ -61,12 +61,12 @@ def check_schema(bot: Survey, place: Place, schema: Any) -> None:
         bot.report(place, "bad-schema", f"this is not a JSON Schema: {error}")
 
 
-def _patterns(bot: Survey) -> None:
+def _patterns(bot: SymbolTable) -> None:
     for name, intent in bot.source.intents.items():
         for text in intent["match"]:
             _pattern(bot, bot.source.places[name], text)
     matchers = [options_of(form).get("trigger") for form in bot.definitions]
-    matchers += [options_of(call).get("match") for word in ("intent", "entity") for call, _ in bot.calls[word]]
+    matchers += [options_of(call).get("match") for builtin in ("intent", "entity") for call, _ in bot.calls[builtin]]
     for call, _ in bot.calls["ask"]:  # The strings in a list are choices, which need not be patterns.
         match (expecting := options_of(call).get("expecting")) and bot.origin(expecting):
             case n.Scalar():
@@ -84,10 +84,10 @@ def _patterns(bot: Survey) -> None:
                 _pattern(bot, node.place, node.value)
 
 
-def _pattern(bot: Survey, place: Place, text: str) -> None:
+def _pattern(bot: SymbolTable, place: Location, text: str) -> None:
     try:
         pattern = compile_pattern(text)
-    except Fault as fault:
+    except ScriptRuntimeError as fault:
         bot.report(place, "unsupported" if str(fault).endswith("unsupported") else "bad-pattern", str(fault))
         return
     for name in pattern.concepts:

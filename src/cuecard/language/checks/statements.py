@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cuecard.errors import Place
+from cuecard.errors import Location
 from cuecard.language import nodes as n
-from cuecard.language.checks.survey import Survey
+from cuecard.language.checks.symbols import SymbolTable
 from cuecard.language.nodes import options_of
 from cuecard.language.signatures import Signature
 
@@ -54,28 +54,30 @@ _HABITS = {
 
 
 class Scope(NamedTuple):
-    form: Place
+    form: Location
     kind: str
     """The kind of form, or `mock`, `guard` or `head`."""
     looping: bool = False
 
 
 class Statements:
-    def __init__(self, bot: Survey, words: Mapping[str, Signature], test_words: Mapping[str, Signature]) -> None:
+    def __init__(
+        self, bot: SymbolTable, builtins: Mapping[str, Signature], test_builtins: Mapping[str, Signature]
+    ) -> None:
         self.bot = bot
-        words = {name: words[name] for name in words if name[0] != "%"}  # Only the compiler can write those.
+        builtins = {name: builtins[name] for name in builtins if name[0] != "%"}  # Only the compiler can write those.
         functions: dict[str, Signature] = {}
         for form in (form for form in bot.definitions if form.kind == "function"):
-            taken = words.get(form.name, _NONE)
+            taken = builtins.get(form.name, _NONE)
             if form.name in _FORMS or taken.converses or taken.statement:
                 bot.report(form.place, "duplicate", f"`{form.name}` is a statement; rename this function")
                 continue
             count = len(form.parameters)
             others = functions.get(form.name, Signature(count, count))
             functions[form.name] = Signature(min(count, others.least), max(count, others.most))
-        self.words = {**words, **functions, **_FORMS}
-        self.test_words = {**words, **test_words, **functions, **_FORMS}
-        del self.words["mock"], self.words["unmock"]
+        self.builtins = {**builtins, **functions, **_FORMS}
+        self.test_builtins = {**builtins, **test_builtins, **functions, **_FORMS}
+        del self.builtins["mock"], self.builtins["unmock"]
 
     def check(self) -> None:
         for form in self.bot.source.forms:
@@ -98,12 +100,12 @@ class Statements:
 
     def body(self, statements: tuple[n.Expression, ...], scope: Scope, yields: bool = False) -> None:
         """`yields` says that the last statement's value is used."""
-        words = self.test_words if scope.kind == "test" else self.words
+        builtins = self.test_builtins if scope.kind == "test" else self.builtins
         for statement in statements:
             used = yields and statement is statements[-1]
-            if isinstance(statement, n.Name) and (not used or words.get(statement.name, _NONE).statement):
+            if isinstance(statement, n.Name) and (not used or builtins.get(statement.name, _NONE).statement):
                 statement = n.Call(statement.place, statement.name)
-                if (signature := words.get(statement.name)) and not signature.statement and not signature.least:
+                if (signature := builtins.get(statement.name)) and not signature.statement and not signature.least:
                     message = f"`{statement.name}` alone is not a statement; add its parentheses or its block"
                     self.bot.report(statement.place, "not-a-statement", message)
                     continue
@@ -156,12 +158,12 @@ class Statements:
 
     def call(self, call: n.Call, scope: Scope, used: bool) -> None:
         bot, name, arguments = self.bot, call.name, call.arguments
-        words = self.test_words if scope.kind == "test" else self.words
-        signature = _NONE if name == "random" and call.block else words.get(name)
+        builtins = self.test_builtins if scope.kind == "test" else self.builtins
+        signature = _NONE if name == "random" and call.block else builtins.get(name)
         if signature and name in bot.names["function"]:
             bot.uses[scope.form].append(("function", name))
         elif signature is None or (name == "template" and not used):
-            self.unknown(call, words, scope)
+            self.unknown(call, builtins, scope)
             self.block(call, scope, used=True)
             # The arguments of a misspelt `invoke` are not variables.
             return self.visit((*(a for a in arguments if not isinstance(a, n.Name)), call.options), scope)
@@ -255,36 +257,36 @@ class Statements:
         for body in (*bodies, block.otherwise or (), block.after or ()):
             self.body(body, scope, used)
 
-    def target(self, word: str, target: n.Expression, scope: Scope) -> tuple[n.Expression, ...]:
+    def target(self, builtin: str, target: n.Expression, scope: Scope) -> tuple[n.Expression, ...]:
         """Check the dialog or task that a statement names, and give the arguments that it passes."""
-        kind, bare = _TARGETS.get(word, "dialog"), word in ("mock", "unmock", "prompt")
+        kind, bare = _TARGETS.get(builtin, "dialog"), builtin in ("mock", "unmock", "prompt")
         if isinstance(target, n.Name) or (
             isinstance(target, n.Call) and not (bare or target.arguments or target.block)
         ):
             self.bot.require(target.place, kind, target.name)
-            if word != "reset":  # It empties the stack, so its dialog does not run within this one.
+            if builtin != "reset":  # It empties the stack, so its dialog does not run within this one.
                 self.bot.uses[scope.form].append((kind, target.name))
             return (target.options,) if isinstance(target, n.Call) and target.options else ()
-        message = f"`{word}` takes the bare name of a {kind}{'' if bare else ', or `name(key: value)`'}"
+        message = f"`{builtin}` takes the bare name of a {kind}{'' if bare else ', or `name(key: value)`'}"
         self.bot.report(target.place, "bad-argument", message)
         return ()
 
-    def unknown(self, call: n.Call, words: Mapping[str, Signature], scope: Scope) -> None:
+    def unknown(self, call: n.Call, builtins: Mapping[str, Signature], scope: Scope) -> None:
         bot, name = self.bot, call.name
         if name in _UNSUPPORTED.split() or name.startswith("xml_"):
             self.unsupported(call.place, f"`{name}`")
         elif not bot.partial:
-            if name in self.test_words:
+            if name in self.test_builtins:
                 fix = "; it is only for `test` blocks"
             elif name in bot.names["dialog"] or name in bot.names["task"]:
                 fix = f"; write `{'invoke' if name in bot.names['dialog'] else 'perform'} {name}`"
             elif name in bot.writes[self.owner(name, scope)]:
                 fix = f"; it is a variable, as in `return {name}`, `{name} - 1` or `{name}[0]` (the spaces matter)"
             else:
-                fix = bot.suggest(name, () if name in _HABITS else words, _HABITS.get(name, "correct or define it"))
+                fix = bot.suggest(name, () if name in _HABITS else builtins, _HABITS.get(name, "correct or define it"))
             bot.report(call.place, "unknown-function", f"no statement or function named `{name}`{fix}")
 
-    def unsupported(self, place: Place, feature: str) -> None:
+    def unsupported(self, place: Location, feature: str) -> None:
         self.bot.report(place, "unsupported", f"{feature} is unsupported; remove it, or do its job in a Python tool")
 
     def query(self, query: object) -> None:
@@ -293,7 +295,7 @@ class Statements:
                 if isinstance(key, n.Scalar) and key.value in ("_geo", "_geo_poly", "_time"):
                     self.unsupported(key.place, f"`{key.value}`")
 
-    def owner(self, name: str, scope: Scope) -> Place | None:
+    def owner(self, name: str, scope: Scope) -> Location | None:
         local = scope.kind in ("function", "constant") or (name[0] == "_" and name != "_args")
         return scope.form if local else None
 
@@ -319,7 +321,7 @@ class Statements:
                 advice = "a name with `_` is local" if name[0] == "_" else "functions and constants see no globals"
             if name in bot.names["constant"]:
                 fix = f"; did you mean `@{name}`?"
-            elif self.words.get(name, _ONE).least == 0:
+            elif self.builtins.get(name, _ONE).least == 0:
                 fix = f"; did you mean `{name}()`?"
             else:
                 fix = bot.suggest(name, () if name in _HABITS else bot.writes[owner], _HABITS.get(name, advice))

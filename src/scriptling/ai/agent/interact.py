@@ -1,5 +1,5 @@
 """The agent with an interactive session."""
 
-from cuecard.terminal.interact import InteractiveAgent as Agent
+from cuecard.terminal.agent_chat import InteractiveAgent as Agent
 
 __all__ = ["Agent"]

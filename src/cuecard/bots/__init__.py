@@ -1,0 +1,1 @@
+"""The script engine: it loads a bot, and does what the interpreter waits for."""

@@ -1,0 +1,226 @@
+"""The driver's side of an agent: a prompt's tools and messages, and the agent loop run over them."""
+
+from __future__ import annotations
+
+import logging
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from cuecard import blocking
+from cuecard.agent import compaction
+from cuecard.agent.history import History
+from cuecard.agent.loop import DEFAULT_BUDGET, MAX_ROUNDS, Answer, Loop, Prepared, Progress
+from cuecard.agent.schemas import Output
+from cuecard.agent.tools import Tool
+from cuecard.bots.bindings import Bindings
+from cuecard.conversations import transcript
+from cuecard.errors import CuecardError, ScriptRuntimeError, did_you_mean
+from cuecard.interpreter import handoff
+from cuecard.interpreter.machine import ACTION_STEPS
+from cuecard.interpreter.schemas import Schema
+from cuecard.interpreter.state import AgentWait
+from cuecard.interpreter.stdlib.llm import read_prompt
+from cuecard.interpreter.stdlib.output import send
+from cuecard.interpreter.values.types import Value
+from cuecard.language.prompts.prompt import Marker, Prompt, render
+from cuecard.messages import CUE, Message, ToolCall, ToolSpec
+from cuecard.models.protocol import Request
+
+if TYPE_CHECKING:
+    from cuecard.bots.engine import ScriptEngine
+
+RECENT_ACTIONS = 500
+KEPT_TURNS = 2
+
+
+class AgentRun:
+    """One `AgentWait` entry at work."""
+
+    def __init__(self, engine: ScriptEngine, entry: AgentWait) -> None:
+        self.entry, self._engine, self._machine = entry, engine, engine.machine
+        self._prompt = read_prompt(entry.prompt)
+        self._kinds = {reference.name: reference.type for reference in self._prompt.tools}
+        self._blocks: list[str] = []
+        self._memory: Any = None
+        self._loop: Loop | None = None
+
+    async def step(self) -> None:
+        """Take one step of the loop, and tell the interpreter what came of it."""
+        entry, machine = self.entry, self._machine
+        news = entry.progress is None or bool(entry.inbound)
+        loop = self._loop = self._loop or await self._open()
+        for message in entry.inbound:
+            if message.role == "tool":
+                loop.deliver(message)
+            else:
+                loop.history.append(message)
+                loop.progress.begin(MAX_ROUNDS)
+        entry.inbound.clear()
+        if news:  # a step of its own, since the loop commits here and so can be taken up from here
+            return
+        calls = loop.history.unanswered()
+        if calls and entry.purpose == "legacy" and entry.announced != loop.turn.key:
+            entry.announced = loop.turn.key
+            async with machine.advancing():
+                handoff.announce(machine, _described(calls))
+            return
+        outcome = await loop.step()
+        async with self._engine.advancing():
+            if isinstance(outcome, Prepared):
+                self._call(loop, outcome)
+            elif entry.purpose == "complete":
+                if outcome:
+                    machine.finish(_completion(loop, outcome))
+            elif outcome or not calls:
+                self._speak(outcome.message if outcome else loop.history.messages[-1])
+            machine.spend(ACTION_STEPS)
+
+    def _speak(self, message: Message) -> None:
+        if message.role == "assistant" and message.text.strip():
+            send(self._machine, "text", {"message": message.text}, {}, streamed=self._engine.streaming)
+        elif not message.calls and message.role == "assistant":
+            self._machine.log(logging.WARNING, "the model gave no answer")
+
+    def _call(self, loop: Loop, prepared: Prepared) -> None:
+        kind = self._kinds[prepared.tool.spec.name]
+        if kind == "dialog" and self.entry.purpose == "complete":
+            asking = next(message for message in reversed(loop.history.messages) if message.calls)
+            self._machine.finish(_completion(loop, Answer(asking, "tool_calls")))
+        else:
+            handoff.call_tool(self._machine, kind, prepared)
+
+    async def _open(self) -> Loop:
+        entry, prompt, engine = self.entry, self._prompt, self._engine
+        model, name = await engine.bot.models.choose(prompt.provider, prompt.model)
+        tools = await self._tools(model, name)
+        progress = entry.progress or Progress()
+        history = await History.load(engine.work, progress.spans)
+        if entry.progress is None:
+            history.replace(await self._opening())
+            progress.begin(MAX_ROUNDS)
+            entry.progress = progress
+        elif entry.outdated:
+            compacted = any(map(compaction.is_summary, history.messages[:2]))
+            stale = int(history.messages[0].role == "system") if compacted else entry.lead
+            fresh = [m for m in (await self._opening())[: entry.lead] if m.role == "system" or not compacted]
+            history.replace([*fresh, *history.messages[stale:]])
+        entry.outdated = False
+        request = Request(name, (), temperature=prompt.temperature, max_tokens=prompt.max_tokens)
+        request.extra_body, request.timeout = prompt.endpoint_params, prompt.timeout
+        loop = Loop(model, request, tools, history, progress, engine.commit, engine.report, budget=DEFAULT_BUDGET)
+        loop.streaming, loop.output = engine.streaming and entry.purpose != "complete", _output(prompt)
+        return loop
+
+    async def _opening(self) -> list[Message]:
+        """The prompt's messages: its system text first, the transcript in its place, and the user's turn last."""
+        entry, machine = self.entry, self._machine
+        bindings = Bindings(machine, entry.bindings or {})
+        parts = render(
+            self._prompt, bindings, locale=machine.locale, default_locale=machine.version.source.bot["locale"]
+        )
+        if entry.purpose != "complete" and not any(isinstance(part, Marker) for part in parts):
+            parts.append(Marker("full_transcript"))
+        system = [part.text for part in parts if isinstance(part, Message) and part.role == "system"] + self._blocks
+        if self._memory:
+            from cuecard.agent.memory_tools import memory_prompt
+
+            system.append(await blocking.call(partial(memory_prompt, self._memory)))
+        messages = [Message("system", "\n\n".join(system))] if system else []
+        leads = []
+        for part in parts:
+            if isinstance(part, Marker):
+                leads.append(len(messages))
+                messages += await earlier(self._engine, whole=part.name == "full_transcript")
+            elif part.role != "system":
+                messages.append(part)
+        entry.lead = min(leads, default=len(messages))
+        messages = [Message(message.role, machine.version.masked(message.text)) for message in messages]
+        return messages if messages and messages[-1].role == "user" else [*messages, CUE]
+
+    async def _tools(self, model: object, name: str) -> dict[str, Tool]:
+        references, bot = self._prompt.tools, self._engine.bot
+        tools = [self._scripted(kind, name) for kind, name in references if kind != "mcp"]
+        if servers := [name for kind, name in references if kind == "mcp"]:
+            try:
+                served, skills = await blocking.call(partial(bot.server_tools, servers))
+            except CuecardError as error:
+                raise ScriptRuntimeError(str(error)) from error
+            tools += served
+            self._blocks += filter(None, [skills])
+        if self._prompt.memory:
+            from cuecard.agent.memory_tools import memory_tools
+            from cuecard.memory.store import Memory
+
+            self._memory = Memory(bot.database, model, name, self._engine.scope(personal=True))
+            tools += memory_tools(self._memory)
+        for tool in tools:
+            if tool.approval:
+                raise ScriptRuntimeError(
+                    f"nobody can approve `{tool.spec.name}` in a bot; call it from a dialog that asks first"
+                )
+        return {tool.spec.name: tool for tool in tools}
+
+    def _scripted(self, kind: str, name: str) -> Tool:
+        """A task or a dialog as a tool: one whose result comes later, from the interpreter."""
+        machine = self._machine
+        version, program = machine.version, machine.program
+        if kind == "task" and name in version.tools and (kind, name) not in program.named:
+            tool = version.tools[name]
+            return msgspec.structs.replace(tool, handler=None) if name in version.mocks else tool
+        if (kind, name) not in program.declarations:
+            declared = [other for other_kind, other in program.declarations if other_kind == kind]
+            hint = did_you_mean(name, declared) or f"; add `declare {kind} {name}, description: ...`"
+            raise ScriptRuntimeError(f"the prompt's tool `{name}` is not a declared {kind}{hint}")
+        if (kind, name) not in version.offered:
+            contract = machine.contract(kind, name)
+            schema = contract.schemas.get("in") or Schema({})
+            spec = ToolSpec(name, contract.description, {"type": "object", "properties": {}} | schema.json)
+            version.offered[kind, name] = Tool(spec, None, validate=schema.check)
+        return version.offered[kind, name]
+
+
+async def earlier(engine: ScriptEngine, *, whole: bool) -> list[Message]:
+    """The conversation so far, or its last turns."""
+    state = engine.machine.state
+    start = state.transcript_start if whole else max(state.transcript_start, state.actions - RECENT_ACTIONS)
+    messages = transcript.messages(await engine.actions(start))
+    summary = [Message("user", compaction.HEADING + state.summary)] if state.summary else []
+    return summary + messages if whole else transcript.recent(summary + messages)
+
+
+async def compact_transcript(engine: ScriptEngine) -> None:
+    """`LLM.compact`: let a summary stand for all but the last turns."""
+    state = engine.machine.state
+    actions = await engine.actions(state.transcript_start)
+    turns = [at for at, action in enumerate(actions) if action["type"] == "user_message"]
+    if len(turns) > KEPT_TURNS:
+        kept = len(transcript.messages(actions[turns[-KEPT_TURNS] :]))
+        old = await earlier(engine, whole=True)
+        model, name = await engine.bot.models.choose(None, None)
+        reply = await model.reply(Request(name, [compaction.question(old[: len(old) - kept], DEFAULT_BUDGET)]))
+        state.summary = compaction.summary_in(reply)
+        state.transcript_start += turns[-KEPT_TURNS]
+
+
+def _output(prompt: Prompt) -> Output | None:
+    if prompt.response_format == "text":
+        return None
+    schema = prompt.response_json_schema or {}
+    return Output(schema, Schema(schema or {"type": "object"}).check)
+
+
+def _described(calls: tuple[ToolCall, ...]) -> list[Value]:
+    return [{"id": call.id, "name": call.name, "arguments": call.parsed()} for call in calls]
+
+
+def _completion(loop: Loop, answer: Answer) -> dict[str, Value]:
+    return {
+        "text": answer.message.text,
+        "json": answer.output,
+        "tool_calls": _described(loop.history.unanswered()),
+        "finish_reason": "stop" if answer.stop_reason == "done" else answer.stop_reason,
+        "model": answer.model or loop.request.model,
+        "usage": dict(loop.progress.usage.to_record()),
+    }

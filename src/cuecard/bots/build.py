@@ -1,0 +1,57 @@
+"""From a bot's files to a version of its program that is ready to run."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Mapping
+from functools import partial
+
+import msgspec
+
+from cuecard.agent.tools import Tool
+from cuecard.errors import Diagnostic, ScriptRuntimeError
+from cuecard.interpreter.library import BUILTINS, TEST_BUILTINS
+from cuecard.interpreter.machine import Machine
+from cuecard.interpreter.program import Version
+from cuecard.interpreter.state import State
+from cuecard.language.checks import check
+from cuecard.language.compiler import compile_program
+from cuecard.language.project.loader import Source, read_source
+from cuecard.language.project.settings import Settings
+
+
+def build(
+    files: Mapping[str, str], settings: Settings, tools: Mapping[str, Tool]
+) -> tuple[Version | None, list[Diagnostic]]:
+    """The program in these files unless they have an error, and all their problems."""
+    source = read_source(files)
+    builtins, test_builtins = (
+        {name: builtin.signature for name, builtin in table.items()} for table in (BUILTINS, TEST_BUILTINS)
+    )
+    problems = check(source, builtins, tasks=tools, servers=settings.mcp, env=settings.env, test_builtins=test_builtins)
+    if any(problem.severity == "error" for problem in problems):
+        return None, problems
+    version = compile_version(source, settings, tools)
+    errors = _evaluate_constants(version)
+    return None if errors else version, sorted([*problems, *errors], key=lambda problem: problem.place)
+
+
+def compile_version(source: Source, settings: Settings, tools: Mapping[str, Tool]) -> Version:
+    digest = hashlib.sha256(msgspec.json.encode(source.files, order="sorted")).hexdigest()[:32]
+    statements = {name for name, builtin in BUILTINS.items() if builtin.signature.statement}
+    return Version(digest, source, compile_program(source.forms, statements), settings, tools)
+
+
+def _evaluate_constants(version: Version) -> list[Diagnostic]:
+    machine, program = Machine(version, State("", "", "", ""), time.time()), version.program
+    work = [(routine, partial(machine.constant, name)) for name, routine in program.constants.items()]
+    work += [(routine, partial(machine.contract, *key)) for key, routine in program.declarations.items()]
+    problems = {}
+    for routine, evaluate in work:
+        try:
+            evaluate()
+        except ScriptRuntimeError as fault:
+            place = fault.place or routine.place
+            problems[place] = Diagnostic(place, "constant", str(fault), excerpt=version.source.excerpt(place))
+    return list(problems.values())

@@ -1,0 +1,1 @@
+"""The interpreter of compiled scripts. It does no I/O."""

@@ -1,0 +1,41 @@
+"""What the interpreter asks of the driver, beside the events that it reports. Each is committed with the state."""
+
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+from cuecard.errors import ScriptRuntimeError
+from cuecard.events import Acted, Called, Returned
+
+MAX_KEY_BYTES = 1000
+"""PostgreSQL cannot index much more, and a commit that it refuses would be tried for ever."""
+
+
+class Log(Struct):
+    level: int
+    text: str
+
+
+class Put(Struct):
+    """Write a key of the user's or of the whole bot's, or with no value delete it."""
+
+    personal: bool
+    key: str
+    value: bytes | None
+    expires_at: float | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.key.encode()) > MAX_KEY_BYTES:
+            raise ScriptRuntimeError(
+                f"a key or a remembered path has at most {MAX_KEY_BYTES:,} bytes, with its store's name"
+            )
+
+
+class Forward(Struct):
+    """Post an event to another user's latest conversation."""
+
+    user_id: str
+    event: dict[str, Any]
+
+
+Effect: TypeAlias = Acted | Called | Returned | Log | Put | Forward

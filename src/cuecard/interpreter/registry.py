@@ -1,0 +1,69 @@
+"""The words that a script can call. Each is a Python function, whose signature says how it may be called."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from datetime import datetime
+from random import Random
+from typing import Protocol, TypeVar
+
+from msgspec import Struct
+
+from cuecard.interpreter.values.types import Value
+from cuecard.language.signatures import Signature
+
+F = TypeVar("F", bound=Callable[..., Value])
+
+
+class Context(Protocol):
+    """All that a built-in function may know beyond its arguments."""
+
+    @property
+    def now(self) -> datetime: ...
+
+    @property
+    def locale(self) -> str: ...
+
+    def random(self) -> Random:
+        """A generator whose draws follow from the conversation's state."""
+        ...
+
+    def constant(self, name: str) -> Value:
+        """The value of `@name`, or `None` if there is none."""
+        ...
+
+
+class Builtin(Struct, frozen=True):
+    function: Callable[..., Value]
+    signature: Signature
+    contextual: bool
+    options: dict[str, str]
+    """The Python parameter for each option: `class:` is `class_`."""
+
+
+BUILTINS: dict[str, Builtin] = {}
+TEST_BUILTINS: dict[str, Builtin] = {}
+"""Laid over `BUILTINS` inside a `test`."""
+
+
+def builtin(
+    name: str = "", *, converses: bool = False, statement: bool = False, table: dict[str, Builtin] = BUILTINS
+) -> Callable[[F], F]:
+    """Let scripts call a function, by default under its own name less any trailing underscore.
+
+    Its keyword-only parameters are its options. A first parameter named `context` or `machine` gets the interpreter.
+    """
+
+    def register(function: F) -> F:
+        code = inspect.getfullargspec(function)
+        contextual = code.args[:1] in (["context"], ["machine"])
+        most = len(code.args) - contextual
+        options = {parameter.rstrip("_"): parameter for parameter in code.kwonlyargs}
+        signature = Signature(
+            most - len(code.defaults or ()), most, frozenset(options), code.varkw is not None, converses, statement
+        )
+        table[name or function.__name__.rstrip("_")] = Builtin(function, signature, contextual, options)
+        return function
+
+    return register

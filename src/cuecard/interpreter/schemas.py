@@ -1,0 +1,48 @@
+"""JSON Schemas, and what declarations promise with them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter.values.types import Value, plain, text
+
+
+class Schema:
+    def __init__(self, schema: Value) -> None:
+        import jsonschema_rs
+
+        self.json: dict[str, Any] = plain(schema)
+        if not isinstance(self.json, dict):
+            raise ScriptRuntimeError('a JSON Schema is a map, such as %{type: "string"}')
+        try:
+            self._validator = jsonschema_rs.validator_for(self.json, offline=True)
+        except ValueError as error:
+            raise ScriptRuntimeError(f"this is not a valid JSON Schema: {str(error).splitlines()[0]}") from None
+
+    def check(self, value: Value) -> Value:
+        """The value, or a `ValueError` that says what does not fit."""
+        try:
+            data = plain(value)
+        except ScriptRuntimeError as fault:
+            raise ValueError(fault) from None
+        for error in self._validator.iter_errors(data):
+            where = ".".join(map(str, error.instance_path))
+            raise ValueError(f"{error.message:.300}" + (f" (at `{where}`)" if where else ""))
+        return value
+
+
+class Contract:
+    """What a declaration, or a function's annotations, promise."""
+
+    def __init__(self, subject: str, fields: Mapping[str, Value]) -> None:
+        self._subject, self.description = subject, text(fields.get("description"))
+        self.schemas = {side: Schema(fields[side]) for side in ("in", "out") if fields.get(side) is not None}
+
+    def enforce(self, side: str, value: Value) -> None:
+        try:
+            if side in self.schemas:
+                self.schemas[side].check(value)
+        except ValueError as error:
+            raise ScriptRuntimeError(
+                f"bad {'arguments for' if side == 'in' else 'result from'} {self._subject}: {error}"
+            ) from None

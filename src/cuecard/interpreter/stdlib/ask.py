@@ -1,0 +1,95 @@
+"""Statements that wait for the user or for an event."""
+
+from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter import matching
+from cuecard.interpreter.machine import Machine, stage
+from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.state import AnyEntry, Asking, Awaiting, Closing, Prompting, Repeat
+from cuecard.interpreter.stdlib.dates import duration
+from cuecard.interpreter.stdlib.flow import invoke
+from cuecard.interpreter.stdlib.output import send, speech
+from cuecard.interpreter.stdlib.widgets import offers
+from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.values.types import Value, listed, text
+
+
+def wait_for_user(machine: Machine, wait: AnyEntry) -> None:
+    if any(isinstance(entry, Closing) for entry in machine.stack):
+        raise ScriptRuntimeError("the conversation is ending, so `__closed__` and `__timeout__` cannot wait for input")
+    machine.wait(wait)
+    machine.push(Repeat())
+
+
+def _deadline(machine: Machine, seconds: float | None) -> float | None:
+    return None if seconds is None else machine.time + seconds
+
+
+@builtin(converses=True)
+def ask(
+    machine: Machine,
+    question: Value,
+    *,
+    expecting: Value = None,
+    quick_replies: Value = None,
+    timeout: Value = None,
+    default: Value = None,
+    class_: Value = None,
+    as_: Value = None,
+    delay: Value = None,
+    typing_indicator: Value = None,
+) -> None:
+    replies, widgets = offers(expecting)
+    delivery = {"as_": as_, "delay": delay, "typing_indicator": typing_indicator}
+    said = speech(machine, question, replies if quick_replies is None else quick_replies, class_, **delivery)
+    actions = [said, *(["template", widget, {}] for widget in widgets)]
+    seconds = duration(machine.constant("ask_timeout") if timeout is None else timeout)
+    wait_for_user(machine, Asking(actions, None if expecting == [] else expecting, default, seconds))
+
+
+@builtin(converses=True)
+def prompt(
+    machine: Machine, texts: Value = None, *, dialog: Value = None, quick_replies: Value = None, class_: Value = None
+) -> None:
+    wordings = [text(one) for one in listed(texts) if one is not None]
+    wait_for_user(machine, Prompting(wordings, [quick_replies, class_], dialog and text(dialog)))
+
+
+@builtin("await", converses=True)
+def await_(machine: Machine, event: Value, *, timeout: Value = None) -> None:
+    name = event if isinstance(event, str) else read(event, "event")
+    if not name:
+        raise ScriptRuntimeError('`await` needs an event, as in `await event("paid")`')
+    seconds = duration(timeout)
+    wait_for_user(machine, Awaiting(text(name), seconds, _deadline(machine, seconds)))
+
+
+@stage(Repeat)
+def _put_question(machine: Machine, _: Repeat) -> None:
+    match machine.stack[-1:]:
+        case [Asking() as question]:
+            question.asked = question.asked or machine.state.actions + 1
+            question.deadline = _deadline(machine, question.timeout)
+            for action in question.actions:
+                send(machine, *action)
+        case [Awaiting(arrived=event)] if event:
+            machine.finish(event)
+        case [Prompting(dialog=str(name))]:
+            invoke(machine, name)
+        case [Prompting() as question] if question.texts:
+            question.asked = question.asked or machine.state.actions + 1
+            replies, class_ = question.options
+            said = question.texts[min(question.count, len(question.texts) - 1)]
+            question.count += 1
+            send(machine, *speech(machine, said, _labels(machine) if replies is None else replies, class_))
+
+
+def _labels(machine: Machine) -> list[str]:
+    """The choices that the prompting dialog's inner dialogs offer."""
+    labels = []
+    for dialog in filter(machine.applies, next(machine.active()).inner):
+        if "label" in dialog.heads:
+            labels.append(text(machine.evaluate(dialog.heads["label"])))
+        elif "trigger" in dialog.heads:
+            trigger = machine.evaluate(dialog.heads["trigger"])
+            labels += matching.labels([one for one in listed(trigger) if not isinstance(one, str)])
+    return list(dict.fromkeys(labels))

@@ -1,0 +1,115 @@
+"""Dates, which are ISO 8601 strings, and durations."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from cuecard.errors import ScriptRuntimeError, did_you_mean
+from cuecard.interpreter.registry import Context, builtin
+from cuecard.interpreter.values.coerce import as_integer, as_number, shown, to_number
+from cuecard.interpreter.values.types import Value, sized, text
+from cuecard.understanding.locales import conventions
+from cuecard.understanding.times import read_time
+
+MAX_DURATION_DAYS = 36_500
+
+_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
+_MONTHS = {"months": 1, "years": 12}
+_LETTERS = {unit[0]: seconds for unit, seconds in _SECONDS.items()}
+_SPAN = r"(\d{1,12}(?:\.\d+)?) ?([smhdw]) ?"
+
+
+def duration(value: Value) -> float | None:
+    """Seconds, or `None` for no limit."""
+    if value is None or value == "infinity":
+        return None
+    seconds, spelled = to_number(value), text(value).strip().lower()
+    if re.fullmatch(f"(?:{_SPAN}){{1,5}}", spelled):
+        seconds = sum(float(count) * _LETTERS[letter] for count, letter in re.findall(_SPAN, spelled))
+    if seconds is None or not 0 <= seconds <= MAX_DURATION_DAYS * 86_400:
+        raise ScriptRuntimeError(
+            f'a duration is seconds, text such as "15m", or :infinity, from 0 to 100 years; not {shown(value)}'
+        )
+    return float(seconds)
+
+
+def moment(value: Value) -> datetime:
+    """The time that an ISO 8601 string names. Without an offset it is in UTC."""
+    with suppress(ValueError, OverflowError):
+        time = datetime.fromisoformat(text(value).strip())
+        time = time.replace(tzinfo=time.tzinfo or UTC)
+        time.astimezone(UTC)  # fails at the very ends of the calendar
+        return time
+    raise ScriptRuntimeError(
+        f'a date is written like "2031-05-17T09:30:00Z", not {shown(value)}; `date_parse` reads other forms'
+    )
+
+
+@builtin()
+def date_now(context: Context) -> str:
+    return context.now.isoformat(timespec="seconds")
+
+
+@builtin()
+def date_parse(context: Context, value: Value) -> str | None:
+    with suppress(ScriptRuntimeError):
+        return moment(value).isoformat()
+    time = read_time(" ".join(text(value).split()), context.locale, context.now)
+    return time.isoformat() if time else None
+
+
+@builtin()
+def date_add(date: Value, count: Value, unit: Value) -> str:
+    from dateutil.relativedelta import relativedelta
+
+    start, name = moment(date), _unit(unit)
+    try:
+        if name in _MONTHS:
+            return (start + relativedelta(months=as_integer("date_add", count) * _MONTHS[name])).isoformat()
+        return (start + timedelta(seconds=as_number("date_add", count) * _SECONDS[name])).isoformat()
+    except (OverflowError, ValueError) as error:
+        raise ScriptRuntimeError("`date_add` would go outside the years 1 to 9999") from error
+
+
+@builtin()
+def date_diff(later: Value, earlier: Value, unit: Value = "seconds") -> int:
+    from dateutil.relativedelta import relativedelta
+
+    end, start, name = moment(later), moment(earlier), _unit(unit)
+    if name in _SECONDS:
+        return int((end - start) / timedelta(seconds=_SECONDS[name]))
+    try:
+        between = relativedelta(end, start)
+    except (OverflowError, ValueError) as error:
+        raise ScriptRuntimeError("`date_diff` would go outside the years 1 to 9999") from error
+    return int((between.years * 12 + between.months) / _MONTHS[name])
+
+
+def _unit(unit: Value) -> str:
+    name = text(unit).removesuffix("s") + "s"
+    if name not in (units := _SECONDS | _MONTHS):
+        raise ScriptRuntimeError(f"a unit of time is one of :{', :'.join(units)}; not {shown(unit)}")
+    return name
+
+
+@builtin()
+def date_format(context: Context, date: Value, layout: Value) -> str:
+    time, names = moment(date), conventions(context.locale)
+    months, days, half = names.months["format"], names.days["format"], "AM" if time.hour < 12 else "PM"
+    short = {"M": time.month, "D": time.day, "h12": time.hour % 12 or 12}
+    padded = {"h24": time.hour, "m": time.minute, "s": time.second, "YY": time.year % 100}
+    tokens = {name: str(count) for name, count in short.items()}
+    tokens |= {name: f"{count:02}" for name, count in padded.items()}
+    tokens |= {f"0{name}": f"{count:02}" for name, count in (short | padded).items()}
+    tokens |= {"YYYY": f"{time.year:04}", "AM": half, "am": half.lower()}
+    for suffix, width in (("full", "wide"), ("short", "abbreviated")):
+        tokens |= {f"M{suffix}": months[width][time.month], f"WD{suffix}": days[width][time.weekday()]}
+
+    def fill(found: re.Match[str]) -> str:
+        if found[1] not in tokens:
+            raise ScriptRuntimeError(f"`date_format` has no token `{found[0]}`{did_you_mean(found[1], tokens)}")
+        return tokens[found[1]]
+
+    return sized(re.sub(r"\{([\w:]{1,20})\}", fill, text(layout)))

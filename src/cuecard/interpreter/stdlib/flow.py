@@ -1,0 +1,136 @@
+"""Statements that change what runs next."""
+
+import logging
+
+from cuecard.errors import ScriptRuntimeError, did_you_mean
+from cuecard.interpreter.machine import ACTION_STEPS, Machine, stage
+from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.state import Asking, Closing, Frame, Handled, Raise, Requesting, Wait
+from cuecard.interpreter.values.coerce import as_integer
+from cuecard.interpreter.values.types import Value, plain, text
+
+
+@builtin(converses=True)
+def invoke(machine: Machine, name: str, arguments: Value = None) -> None:
+    if dialog := machine.find("dialog", name, arguments):
+        machine.start(dialog, arguments)
+
+
+@builtin(converses=True)
+def goto(machine: Machine, name: str, arguments: Value = None) -> None:
+    dialog = machine.find("dialog", name, arguments)
+    machine.leave(then=(lambda: machine.start(dialog, arguments)) if dialog else None)
+
+
+@builtin(converses=True, statement=True)
+def reset(machine: Machine, name: str = "", arguments: Value = None) -> None:
+    dialog = machine.find("dialog", name, arguments) if name else None
+    machine.stack.clear()
+    if dialog:
+        machine.start(dialog, arguments)
+    machine.start_root()
+
+
+@builtin()
+def perform(machine: Machine, name: str, arguments: Value = None) -> None:
+    version = machine.version
+    if task := version.mocks.get(name) or machine.find("task", name, arguments):
+        machine.start(task, arguments)
+    elif ("task", name) in machine.program.named:
+        return
+    elif name not in version.tools:
+        raise ScriptRuntimeError(f"no task named `{name}`{did_you_mean(name, version.tools)}")
+    else:
+        key = f"{machine.random().getrandbits(128):032x}"
+        machine.wait(Requesting("python", {"name": name, "arguments": plain(arguments or {}), "key": key}))
+
+
+@builtin(converses=True, statement=True)
+def continue_(machine: Machine) -> None:
+    height = next((at for at in range(len(machine.stack), 0, -1) if isinstance(machine.stack[at - 1], Wait)), 0)
+    if not height:
+        machine.leave()
+        return
+    del machine.stack[height:]
+    give_up(machine)
+
+
+def give_up(machine: Machine, result: Value = None) -> None:
+    """End the wait on top without what it waited for."""
+    if isinstance(machine.stack[-1], Asking):
+        machine.state.variables["answer"] = result
+    machine.finish(result)
+
+
+@builtin(converses=True, statement=True)
+def close(machine: Machine) -> None:
+    end(machine, "__closed__")
+
+
+def end(machine: Machine, last_dialog: str) -> None:
+    farewell = machine.state.running and machine.find("dialog", last_dialog)
+    machine.stop()
+    if farewell:
+        machine.push(Closing())
+        machine.start(farewell)
+
+
+@stage(Closing)
+def _closed(machine: Machine, _: Closing) -> None:
+    machine.stop()
+
+
+@builtin("halt", converses=True, statement=True)
+@builtin(converses=True, statement=True)
+def stop(machine: Machine) -> None:
+    machine.stop()
+
+
+@builtin()
+def fatal(message: Value) -> None:
+    raise ScriptRuntimeError(text(message))
+
+
+@stage(Raise)
+def _raise(_: Machine, entry: Raise) -> None:
+    raise ScriptRuntimeError(entry.message)
+
+
+@stage(Handled)
+def _end_owner(machine: Machine, entry: Handled) -> None:
+    if entry.owned:
+        machine.leave()
+    elif not entry.in_root:
+        machine.start_root()
+
+
+@builtin()
+def log(machine: Machine, value: Value) -> None:
+    machine.spend(ACTION_STEPS // 100)
+    machine.log(logging.INFO, text(value))
+
+
+# The compiler writes these for `repeat`, `random` and `once`. No script can spell their names.
+
+
+@builtin("%items")
+def _items(items: Value) -> list[Value]:
+    return [items if isinstance(items, list) else [], 0]
+
+
+@builtin("%times")
+def _times(count: Value) -> list[int]:
+    return [as_integer("repeat", count), 0]
+
+
+@builtin("%random")
+def _random(machine: Machine, count: int) -> int:
+    return machine.random().randrange(count or 1)
+
+
+@builtin("%once")
+def _once(machine: Machine, count: int) -> int:
+    frame: Frame = machine.frame
+    visits = machine.state.visits.get(position := f"{frame.routine} {frame.at}", 0)
+    machine.state.visits[position] = min(visits + 1, count)
+    return visits

@@ -1,0 +1,52 @@
+"""A bot's key-value stores."""
+
+from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter.effects import Put
+from cuecard.interpreter.machine import Machine
+from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.state import Requesting
+from cuecard.interpreter.stdlib.dates import duration
+from cuecard.interpreter.stdlib.remember import encoded
+from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.values.types import Value, text
+
+KV_SECONDS = 365 * 86_400
+
+
+def _namespace(store: Value) -> tuple[bool, str]:
+    """Whether a store's keys are the user's own, and what they start with."""
+    if read(store, "provider") != "keyvalue_db":
+        raise ScriptRuntimeError(
+            "`KV` needs a store: the constant that a `keyvalue_db` entry in integrations.yaml defines"
+        )
+    return read(store, "context") == "user", f"kv/{text(read(store, 'alias'))}/"
+
+
+@builtin("KV.put")
+def _put(machine: Machine, store: Value, key: Value, value: Value, *, ttl: Value = KV_SECONDS) -> Value:
+    (personal, prefix), seconds = _namespace(store), duration(ttl)
+    stored = None if value is None else encoded(machine, value)
+    machine.effects.append(
+        Put(personal, prefix + text(key), stored, None if seconds is None else machine.time + seconds)
+    )
+    return value
+
+
+def _query(machine: Machine, store: Value, **query: Value) -> None:
+    personal, prefix = _namespace(store)
+    machine.wait(Requesting("kv", {"personal": personal, "prefix": prefix, **query}))
+
+
+@builtin("KV.get")
+def _get(machine: Machine, store: Value, key: Value, *, default: Value = None) -> None:
+    _query(machine, store, key=text(key), default=default)
+
+
+@builtin("KV.keys")
+def _keys(machine: Machine, store: Value, pattern: Value = "%") -> None:
+    _query(machine, store, like=text(pattern), values=False)
+
+
+@builtin("KV.get_many")
+def _get_many(machine: Machine, store: Value, pattern: Value = "%") -> None:
+    _query(machine, store, like=text(pattern), values=True)

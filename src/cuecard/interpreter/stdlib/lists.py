@@ -1,0 +1,127 @@
+"""Functions of lists and maps. `nil` counts as an empty one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import cmp_to_key
+
+from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter.registry import Context, builtin
+from cuecard.interpreter.values.coerce import as_integer, as_list, as_map, shown
+from cuecard.interpreter.values.operators import compare, equal, identity, read
+from cuecard.interpreter.values.queries import select
+from cuecard.interpreter.values.types import Capture, Utterance, Value, bounded, listed, plain, text
+
+
+def _sequence(value: Value) -> list[Value] | str:
+    return listed(value) if isinstance(value, list | None) else text(value)
+
+
+def _is_map(value: Value) -> bool:
+    return isinstance(value, dict) and not isinstance(value, Utterance | Capture)
+
+
+@builtin()
+def length(value: Value) -> int:
+    return len(value if _is_map(value) else _sequence(value))
+
+
+@builtin()
+def first(items: Value) -> Value:
+    return read(as_list("first", items), 0)
+
+
+@builtin()
+def last(items: Value) -> Value:
+    return read(as_list("last", items), -1)
+
+
+@builtin()
+def item(items: Value, index: Value) -> Value:
+    return read(as_list("item", items), as_integer("item", index))
+
+
+@builtin()
+def slice_(value: Value, start: Value, count: Value = None) -> Value:
+    rest = _sequence(value)[as_integer("slice", start) :]
+    return rest if count is None else rest[: max(0, as_integer("slice", count))]
+
+
+@builtin()
+def reverse(value: Value) -> Value:
+    return _sequence(value)[::-1]
+
+
+@builtin()
+def contains(whole: Value, part: Value) -> bool:
+    if isinstance(whole, list | None):
+        return any(equal(one, part) for one in whole or ())
+    return part is not None and text(part) in (whole if _is_map(whole) else text(whole))
+
+
+@builtin()
+def flatten(items: Value) -> list[Value]:
+    flat: list[Value] = []
+    waiting, seen = [as_list("flatten", items)], 0
+    while waiting:
+        if isinstance(one := waiting.pop(), list):
+            bounded(seen := seen + len(one))
+            waiting += reversed(one)
+        else:
+            flat.append(one)
+    return flat
+
+
+@builtin()
+def uniq(items: Value) -> list[Value]:
+    firsts: dict[Hashable, Value] = {}
+    for one in as_list("uniq", items):
+        firsts.setdefault(identity(plain(one)), one)
+    return list(firsts.values())
+
+
+@builtin()
+def sort(items: Value, *, field: Value = None, direction: Value = "asc") -> list[Value]:
+    """Equal items keep their order, and those with nothing to sort by come last."""
+    if direction not in ("asc", "desc"):
+        raise ScriptRuntimeError(f"the direction of `sort` is :asc or :desc, not {shown(direction)}")
+    keyed = [(one if field is None else read(one, field), one) for one in as_list("sort", items)]
+    order = cmp_to_key(compare)
+    ranked = sorted((p for p in keyed if p[0] is not None), key=lambda p: order(p[0]), reverse=direction == "desc")
+    return [one for _, one in ranked] + [one for key, one in keyed if key is None]
+
+
+@builtin()
+def shuffle(context: Context, items: Value) -> list[Value]:
+    pool = as_list("shuffle", items)
+    return context.random().sample(pool, len(pool))
+
+
+@builtin()
+def random(context: Context, items: Value) -> Value:
+    return context.random().choice(as_list("random", items) or [None])
+
+
+@builtin()
+def filter_(items: Value, query: Value) -> list[Value]:
+    return select(as_list("filter", items), query)
+
+
+@builtin()
+def pluck(items: Value, key: Value) -> list[Value]:
+    return [read(one, key) for one in as_list("pluck", items)]
+
+
+@builtin()
+def keys(value: Value) -> list[Value]:
+    return list(range(len(value)) if isinstance(value, list) else as_map("keys", value))
+
+
+@builtin()
+def values(value: Value) -> list[Value]:
+    return value if isinstance(value, list) else list(as_map("values", value).values())
+
+
+@builtin()
+def merge(base: Value, changes: Value) -> dict[str, Value]:
+    return {**as_map("merge", base), **as_map("merge", changes)}

@@ -1,0 +1,101 @@
+"""Statements that bring in a model."""
+
+from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter.machine import Machine
+from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.state import AgentWait, Requesting
+from cuecard.interpreter.stdlib.ask import wait_for_user
+from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.values.types import Atom, Prompt, Template, Value, bounded, plain, text
+from cuecard.language.prompts import prompt as prompts
+
+PROCESS_FRONTENDS = ("master", "group")
+
+
+def read_prompt(prompt: Prompt) -> prompts.Prompt:
+    fields = plain(prompt)
+    if isinstance(template := prompt.get("text"), Template):
+        fields["text"] = template.pieces
+    return prompts.read_prompt(fields)
+
+
+@builtin("LLM.prompt")
+def _prompt(
+    *,
+    text: Value = None,
+    id: Value = None,
+    tools: Value = None,
+    provider: Value = None,
+    model: Value = None,
+    temperature: Value = None,
+    max_tokens: Value = None,
+    timeout: Value = None,
+    endpoint_params: Value = None,
+    response_format: Value = None,
+    response_json_schema: Value = None,
+    memory: Value = None,
+    label: Value = None,
+    scopes: Value = None,
+) -> Prompt:
+    prompt = Prompt({name: value for name, value in locals().items() if value is not None})
+    if not isinstance(text, str | None):  # such as a message, whose words are no template
+        prompt["text"] = _template("v", [text])
+    read_prompt(prompt)
+    return prompt
+
+
+@builtin("%template")
+def _template(origins: str, parts: list[Value]) -> Template:
+    """Join parts that the author wrote (`w`) and values (`v`). A value that is itself such a text keeps its pieces."""
+    pieces = [""]
+    for origin, part in zip(origins, parts, strict=True):
+        if isinstance(part, Template):
+            first, *rest = part.pieces
+        else:
+            first, *rest = [text(part)] if origin == "w" else ["", text(part), ""]
+        pieces[-1:] = [pieces[-1] + first, *rest]
+    bounded(sum(map(len, pieces)))
+    return Template(pieces)
+
+
+@builtin(converses=True)
+def agentloop(machine: Machine, engine_or_prompt: Value, prompt: Value = None) -> None:
+    engine, prompt = (None, engine_or_prompt) if prompt is None else (engine_or_prompt, prompt)
+    if not isinstance(prompt, Prompt):
+        raise ScriptRuntimeError("agentloop requires a prompt")
+    if any(isinstance(entry, AgentWait) and entry.purpose != "complete" for entry in machine.stack):
+        raise ScriptRuntimeError("nested agentloop is not supported")
+    if machine.state.frontend in PROCESS_FRONTENDS:
+        raise ScriptRuntimeError(f"agentloop is not supported on the {machine.state.frontend} frontend")
+    if engine is None:
+        filed = read(machine.constant("prompts"), prompt.get("id")) == prompt
+        wait_for_user(machine, AgentWait("loop", prompt, filed=filed))
+    else:
+        wait_for_user(machine, AgentWait("legacy", _for_legacy(machine, engine, prompt)))
+
+
+def _for_legacy(machine: Machine, engine: Value, prompt: Prompt) -> Prompt:
+    if not isinstance(engine, Atom) or engine != "legacy":
+        raise ScriptRuntimeError(
+            f"the agentloop engine `{text(engine)}` is not supported; the only one to name is :legacy"
+        )
+    if "legacy_agentloop" not in machine.version.source.includes:
+        raise ScriptRuntimeError(
+            "the legacy engine is not supported without `include: [legacy_agentloop]` under `dev` in app.yaml"
+        )
+    smart = machine.constant("llm_smart_model")
+    chosen = smart if isinstance(smart, dict) else {"model": smart}
+    return Prompt(prompt, provider=chosen.get("provider"), model=chosen.get("model"))
+
+
+@builtin("GPT.complete")
+@builtin("LLM.complete")
+def _complete(machine: Machine, prompt: Value, given: Value = None, /, **bindings: Value) -> None:
+    if not isinstance(prompt, Prompt):
+        raise ScriptRuntimeError("LLM.complete requires a prompt")
+    machine.wait(AgentWait("complete", prompt, (given if isinstance(given, dict) else {}) | bindings))
+
+
+@builtin("LLM.compact")
+def _compact(machine: Machine) -> None:
+    machine.wait(Requesting("compact", None))

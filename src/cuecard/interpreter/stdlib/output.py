@@ -1,0 +1,193 @@
+"""Statements that show the user something, and the functions that build what they show."""
+
+import re
+from functools import partial
+
+from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter.machine import Machine
+from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.stdlib.dates import duration
+from cuecard.interpreter.values.coerce import as_list, as_map, as_number, shown
+from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.values.types import Content, Value, bounded, text
+from cuecard.understanding.locales import canonical, fallbacks
+
+_GAP = re.compile(r"#\{(?:[^{}]|\{[^{}]*\})*\}")
+
+
+def _given(**fields: Value) -> dict[str, Value]:
+    return {name.rstrip("_"): value for name, value in fields.items() if value not in (None, [])}
+
+
+def _quick_replies(choices: Value) -> list[dict[str, Value]]:
+    return [
+        {"content_type": "text"} | (choice if type(choice) is dict else {"title": text(choice)})
+        for choice in as_list("quick_replies:", choices)
+    ]
+
+
+def _milliseconds(seconds: Value) -> int:
+    return round((duration(seconds) or 0) * 1000)
+
+
+def speech(
+    machine: Machine, message: Value, quick_replies: Value = None, class_: Value = None, **delivery: Value
+) -> list[Value]:
+    """The arguments of `send` that say a text, or one picked from a list."""
+    if isinstance(message, list):
+        message = machine.random().choice(message or [""])
+    payload = {"message": text(message)} | _given(quick_replies=_quick_replies(quick_replies), class_=class_)
+    return ["text", payload, _given(**delivery)]
+
+
+def send(machine: Machine, type: str, payload: Value, delivery: dict[str, Value], *, streamed: bool = False) -> None:
+    """Act with the bot's pacing, which is a hint to the client: nothing here sleeps."""
+    if typing := _milliseconds(delivery.get("typing_indicator", machine.constant("typing_indicator"))):
+        machine.act("typing", True, delay=typing)
+    delay = _milliseconds(delivery.get("delay", machine.constant("delay")))
+    machine.act(type, payload, streamed=streamed, delay=delay, **_given(as_=delivery.get("as")))
+
+
+@builtin(converses=True)
+def say(
+    machine: Machine,
+    message: Value,
+    *,
+    quick_replies: Value = None,
+    class_: Value = None,
+    as_: Value = None,
+    delay: Value = None,
+    typing_indicator: Value = None,
+) -> None:
+    delivery = {"as_": as_, "delay": delay, "typing_indicator": typing_indicator}
+    send(machine, *speech(machine, message, quick_replies, class_, **delivery))
+
+
+@builtin(converses=True)
+def type_(machine: Machine, seconds: Value) -> None:
+    machine.act("typing", True, delay=_milliseconds(seconds))
+
+
+@builtin(converses=True)
+def pause(machine: Machine, seconds: Value) -> None:
+    machine.act("sleep", True, delay=_milliseconds(seconds))
+
+
+@builtin(converses=True)
+def show(
+    machine: Machine,
+    content: Value,
+    *,
+    caption: Value = None,
+    class_: Value = None,
+    quick_replies: Value = None,
+    zoom: Value = None,
+    maptype: Value = None,
+    as_: Value = None,
+    delay: Value = None,
+) -> None:
+    if not isinstance(content, Content):
+        raise ScriptRuntimeError(f"`show` needs something like `image(url)`, not {shown(content)}")
+    extra = _given(
+        caption=caption, class_=class_, quick_replies=_quick_replies(quick_replies), zoom=zoom, maptype=maptype
+    )
+    send(
+        machine, text(content.get("type")), as_map("show", content.get("payload")) | extra, _given(as_=as_, delay=delay)
+    )
+
+
+def _media(
+    kind: str,
+    url: Value,
+    *,
+    caption: Value = None,
+    alt: Value = None,
+    class_: Value = None,
+    preview_image: Value = None,
+    quick_replies: Value = None,
+) -> Content:
+    extra = _given(caption=caption, alt=alt, class_=class_, preview_image=preview_image)
+    replies = _given(quick_replies=_quick_replies(quick_replies))
+    return Content(type="media", payload={"kind": kind, "url": text(url)} | extra | replies)
+
+
+for _kind in ("image", "audio", "video", "file", "web"):
+    builtin(_kind)(partial(_media, _kind))
+
+
+@builtin()
+def location(
+    point: Value = None, *, lat: Value = None, lon: Value = None, zoom: Value = None, maptype: Value = None
+) -> Content:
+    if isinstance(point, list):
+        point = {"lon": read(point, 0), "lat": read(point, 1)}
+    fields = {"zoom": 12, "maptype": "roadmap"} | as_map("location", point)
+    fields |= _given(lat=lat, lon=lon, zoom=zoom, maptype=maptype)
+    if fields.get("lat") is None or fields.get("lon") is None:
+        raise ScriptRuntimeError("`location` needs `[lat: ..., lon: ...]` or `[lon, lat]`")
+    return Content(type="location", payload=fields | {axis: as_number(axis, fields[axis]) for axis in ("lat", "lon")})
+
+
+@builtin()
+def contact(card: Value) -> Content:
+    return Content(type="contact", payload=as_map("contact", card))
+
+
+@builtin()
+def template(kind: Value, fields: Value) -> Content:
+    if isinstance(fields, list):
+        fields = {"elements": fields}
+    elif kind == "card" and "card" not in as_map("template", fields):
+        fields = {"card": fields}
+    return Content(type="template", payload={"template_type": text(kind)} | as_map("template", fields))
+
+
+@builtin("%buttons", converses=True)
+def _buttons(machine: Machine, message: Value, clauses: list[Value], *, class_: Value = None) -> None:
+    buttons = [{"title": text(title)} | as_map("buttons", action) for title, action in clauses]
+    payload = {"template_type": "buttons", "text": text(message), "buttons": buttons} | _given(class_=class_)
+    send(machine, "template", payload, {})
+
+
+@builtin()
+def open_(url: Value) -> dict[str, Value]:
+    return {"type": "web_url", "url": text(url)}
+
+
+@builtin()
+def event(name: Value, payload: Value = None) -> dict[str, Value]:
+    """Both a button's action, and what `await` takes."""
+    return {"type": "event", "event": text(name), "payload": payload}
+
+
+@builtin()
+def postback(message: Value) -> dict[str, Value]:
+    return {"type": "postback", "payload": text(message)}
+
+
+@builtin()
+def call(number: Value) -> dict[str, Value]:
+    return {"type": "phone_number", "payload": text(number)}
+
+
+@builtin("_")
+def _translation(machine: Machine, original: Value) -> str:
+    tables, key = machine.version.source.translations, text(original)
+    return next((tables[locale][key] for locale in fallbacks(machine.locale) if key in tables.get(locale, ())), key)
+
+
+@builtin("%translate")
+def _interpolated_translation(machine: Machine, original: str, values: list[Value]) -> str:
+    """A translation may reorder the original's `#{...}` gaps, but it evaluates nothing of its own."""
+    filling = dict(zip((gap.replace(" ", "") for gap in _GAP.findall(original)), map(text, values), strict=False))
+    translation = _translation(machine, original)
+    bounded(sum(len(filling.get(gap.replace(" ", ""), gap)) for gap in _GAP.findall(translation)))
+    return _GAP.sub(lambda gap: filling.get(gap[0].replace(" ", ""), gap[0]), translation)
+
+
+@builtin()
+def switch_language(machine: Machine, locale: Value) -> None:
+    if not (chosen := canonical(text(locale))):
+        raise ScriptRuntimeError(f'a locale looks like "nl" or "en_US", not {shown(locale)}')
+    variables = machine.state.variables
+    variables["conversation"] = as_map("conversation", variables.get("conversation")) | {"locale": chosen}

@@ -1,0 +1,51 @@
+"""Statements that reach beyond the conversation: events and HTTP."""
+
+from bisect import insort
+from functools import partial
+
+from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter.machine import ACTION_STEPS, Machine
+from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.state import Requesting, Scheduled
+from cuecard.interpreter.stdlib.conversions import uuid
+from cuecard.interpreter.stdlib.dates import duration, moment
+from cuecard.interpreter.timers import send_event
+from cuecard.interpreter.values.types import Atom, Value, plain, text
+
+MAX_SCHEDULED = 1000
+
+
+@builtin()
+def emit(
+    machine: Machine, name: Value, payload: Value = None, *, to: Value = None, in_: Value = None, at: Value = None
+) -> None:
+    state, later = machine.state, in_ is not None or at is not None
+    when = machine.time + (duration(in_) or 0) if at is None else moment(at).timestamp()
+    if to is None:
+        to = Atom("self" if later else "client")
+    target = to if isinstance(to, Atom) else text(to)
+    event = {"name": text(name), "payload": plain(payload), "sender": state.user_id}
+    due = Scheduled(when, target, event, when - machine.time)
+    machine.spend(ACTION_STEPS)
+    if not later and not (isinstance(target, Atom) and target == "self"):
+        send_event(machine, due)
+        return
+    if len(state.scheduled) >= MAX_SCHEDULED:
+        raise ScriptRuntimeError(f"a conversation can have at most {MAX_SCHEDULED} scheduled events")
+    insort(state.scheduled, due, key=lambda scheduled: scheduled.at)
+    if later:
+        state.variables["schedule_id"] = due.id = uuid(machine)
+
+
+@builtin()
+def cancel_emit(machine: Machine, id: Value) -> None:
+    machine.state.scheduled = [due for due in machine.state.scheduled if not due.id or due.id != id]
+
+
+def _fetch(method: str, machine: Machine, url: Value, options: Value = None) -> None:
+    """The request is stored as it was written, and encoded only to be sent, so that its secrets can be left out."""
+    machine.wait(Requesting("http", {"method": method.upper(), "url": text(url), "options": options}))
+
+
+for _method in ("get", "post", "put", "patch", "delete"):
+    builtin(f"http_{_method}")(partial(_fetch, _method))

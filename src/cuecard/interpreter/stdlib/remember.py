@@ -1,0 +1,80 @@
+"""The user's record: variables that outlast a conversation."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from cuecard.interpreter.effects import Put
+from cuecard.interpreter.machine import ACTION_STEPS, Machine
+from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.values.paths import removed, written
+from cuecard.interpreter.values.types import Value, measure, pack, text, unpack
+
+REMEMBERED = "remembered/"
+
+
+def encoded(machine: Machine, value: Value) -> bytes:
+    machine.spend(ACTION_STEPS // 100)
+    measure(value)
+    return msgspec.json.encode(pack(value, machine.version.secrets))
+
+
+def decoded(machine: Machine, stored: bytes | str) -> Value:
+    return unpack(msgspec.json.decode(stored), machine.version.secrets)
+
+
+@builtin()
+def remember(machine: Machine, path: list[Value]) -> None:
+    """A path into a list stands for the whole list, whose items have no lasting names."""
+    value, names = machine.variable(path[0]), path[:1]
+    measure(value)  # the whole, which every later conversation must be able to hold
+    for key in path[1:]:
+        if isinstance(value, list):
+            break
+        value, names = read(value, key), [*names, text(key)]
+    _record(machine, text(names), encoded(machine, value))
+
+
+@builtin()
+def forget(machine: Machine, path: list[Value]) -> None:
+    """Also what was remembered below the path, and its part of what was remembered above."""
+    unset(machine, path)
+    wanted = list(map(text, path))
+    for key, stored in list(machine.state.remembered.items()):
+        other = msgspec.json.decode(key)
+        if other[: len(wanted)] == wanted:
+            _record(machine, key, None)
+        elif wanted[: len(other)] == other:
+            _record(machine, key, encoded(machine, removed(decoded(machine, stored), path[len(other) :])))
+
+
+def _record(machine: Machine, key: str, stored: bytes | None) -> None:
+    if stored is None:
+        del machine.state.remembered[key]
+    else:
+        machine.state.remembered[key] = stored.decode()
+    machine.effects.append(Put(True, REMEMBERED + key, stored))
+
+
+@builtin()
+def unset(machine: Machine, path: list[Value]) -> None:
+    machine.assign(path[0], (), removed(machine.variable(path[0]), path[1:]))
+
+
+def restore(machine: Machine, record: Mapping[str, str | None]) -> None:
+    """Set the variables to what the user's record holds."""
+    variables = machine.state.variables
+    for key in sorted(record, key=len):
+        (name, *keys), stored = msgspec.json.decode(key), record[key]
+        if stored is None:
+            variables[name] = removed(variables.get(name), keys)
+        else:
+            variables[name] = written(variables.get(name), keys, decoded(machine, stored))
+
+
+def catch_up(machine: Machine, record: dict[str, str]) -> None:
+    """Take over what the user's other conversations have remembered or forgotten."""
+    seen, machine.state.remembered = machine.state.remembered, record
+    if machine.state.variables:
+        restore(machine, {key: record.get(key) for key in seen.keys() | record if seen.get(key) != record.get(key)})

@@ -1,0 +1,114 @@
+"""Functions of text. Any value counts as the text that `say` would show for it."""
+
+from __future__ import annotations
+
+import regex
+
+from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.values.coerce import as_integer, as_list
+from cuecard.interpreter.values.types import Value, bounded, sized, text, truthy
+from cuecard.understanding.tokens import MAX_TEXT, SIGN
+
+_EMOJI = r"(?V1) ?(?:(?=[\p{Extended_Pictographic}\p{Emoji_Presentation}--[©®™]]|.\ufe0f|.\u20e3)" + SIGN + ")+"
+
+
+@builtin()
+def join(items: Value, separator: Value = "", last: Value = None) -> str:
+    gap, final = text(separator), text(separator if last is None else last)
+    parts, size = [], len(final) - 2 * len(gap)
+    for one in as_list("join", items):
+        parts.append(text(one))
+        bounded(size := size + len(parts[-1]) + len(gap))
+    return gap.join(parts[:-1]) + final + parts[-1] if len(parts) > 1 else "".join(parts)
+
+
+@builtin()
+def join_and(items: Value) -> str:
+    return join(as_list("join_and", items), ", ", " and ")
+
+
+@builtin()
+def split(value: Value, separator: Value = None, *, parts: Value = None, trim: Value = False) -> list[str]:
+    """With no separator, at white space; with an empty one, between characters."""
+    whole, gap = text(value), text(separator)
+    most = len(whole) + 1 if parts in (None, "infinity") else as_integer("split", parts)
+    if most < 1:
+        raise ScriptRuntimeError("`split` needs `parts:` to be 1 or more")
+    cuts = min(most - 1, len(whole))
+    if value is None or separator is None:
+        return whole.split(None, cuts)
+    if not gap:
+        return list(filter(None, [*whole[:cuts], whole[cuts:]]))
+    if not truthy(trim):
+        return whole.split(gap, cuts)
+    pieces = whole.split(gap)
+    filled = [index for index, piece in enumerate(pieces) if piece]
+    if len(filled) <= most:
+        return [pieces[index] for index in filled]
+    return [*(pieces[index] for index in filled[:cuts]), gap.join(pieces[filled[cuts] :])]
+
+
+@builtin()
+def replace(value: Value, old: Value, new: Value) -> str:
+    whole, before, after = text(value), text(old), text(new)
+    if not before:
+        return whole
+    bounded(len(whole) + whole.count(before) * (len(after) - len(before)))
+    return whole.replace(before, after)
+
+
+@builtin()
+def upcase(value: Value) -> str:
+    return sized(text(value).upper())
+
+
+@builtin()
+def downcase(value: Value) -> str:
+    return sized(text(value).lower())
+
+
+@builtin()
+def capitalize(value: Value) -> str:
+    return sized(text(value).capitalize())
+
+
+@builtin()
+def trim(value: Value) -> str:
+    return text(value).strip()
+
+
+@builtin()
+def starts_with(value: Value, prefix: Value) -> bool:
+    return prefix is not None and text(value).startswith(text(prefix))
+
+
+@builtin()
+def ends_with(value: Value, suffix: Value) -> bool:
+    return suffix is not None and text(value).endswith(text(suffix))
+
+
+@builtin()
+def strip_emoji(value: Value) -> str:
+    return regex.sub(_EMOJI, _gap, text(value)).strip()
+
+
+def _gap(emoji: regex.Match[str]) -> str:
+    """Keep the words on either side apart."""
+    return " " if emoji.string[emoji.end() : emoji.end() + 1].isalnum() else ""
+
+
+@builtin()
+def strip_markdown(value: Value) -> str:
+    from markdown_it import MarkdownIt
+
+    if len(source := text(value)) > MAX_TEXT:
+        raise ScriptRuntimeError(f"`strip_markdown` takes at most {MAX_TEXT:,} characters")
+    blocks = MarkdownIt("js-default").parse(source)
+    return "\n".join(_visible(block).rstrip("\n") for block in blocks if block.content)
+
+
+def _visible(token: Value) -> str:
+    if token.children is not None:
+        return "".join(map(_visible, token.children))
+    return "\n" if token.type in ("softbreak", "hardbreak") else str(token.content)

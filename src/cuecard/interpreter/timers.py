@@ -1,0 +1,62 @@
+"""What time does to a conversation: its expiry, a question's timeout and scheduled events."""
+
+from __future__ import annotations
+
+import logging
+
+from cuecard.interpreter.effects import Forward
+from cuecard.interpreter.machine import Machine
+from cuecard.interpreter.routing import notify
+from cuecard.interpreter.state import Asking, Awaiting, Scheduled
+from cuecard.interpreter.stdlib.dates import duration
+from cuecard.interpreter.stdlib.flow import end, give_up
+from cuecard.interpreter.values.types import Atom, text
+
+BRIEF_SECONDS = 1
+"""A shorter timer goes on with the steps of the input that set it, so that a loop of them ends."""
+
+
+def postpone_expiry(machine: Machine) -> None:
+    seconds = duration(machine.constant("timeout"))
+    machine.state.expires_at = None if seconds is None else machine.time + seconds
+
+
+def next_timer(machine: Machine) -> float | None:
+    """When the first timer is due. A question's counts only while it is the one being asked."""
+    state, top = machine.state, machine.stack[-1] if machine.stack else None
+    times = [state.expires_at, top.deadline if isinstance(top, Asking | Awaiting) else None]
+    return min([at for at in times if at is not None] + [one.at for one in state.scheduled[:1]], default=None)
+
+
+def is_brief(machine: Machine) -> bool:
+    """Whether the first timer was set to fire almost at once, and so belongs to the turn that set it."""
+    state, due = machine.state, next_timer(machine)
+    if state.scheduled and state.scheduled[0].at == due:
+        return state.scheduled[0].span < BRIEF_SECONDS
+    question = machine.stack[-1] if state.expires_at != due else None
+    return isinstance(question, Asking | Awaiting) and (question.timeout or 0) < BRIEF_SECONDS
+
+
+def fire_timer(machine: Machine) -> None:
+    state, due = machine.state, next_timer(machine)
+    if not is_brief(machine):
+        state.steps = 0
+    if state.scheduled and state.scheduled[0].at == due:
+        send_event(machine, state.scheduled.pop(0))
+    elif state.expires_at == due:
+        state.expires_at = None
+        end(machine, "__timeout__")
+    else:
+        question = machine.stack[-1]
+        give_up(machine, question.default if isinstance(question, Asking) else None)
+
+
+def send_event(machine: Machine, due: Scheduled) -> None:
+    if not isinstance(due.to, Atom):
+        machine.effects.append(Forward(text(due.to), machine.version.masked(due.event)))
+    elif due.to == "self":
+        notify(machine, due.event)
+    elif due.to == "client":
+        machine.act("event", {"name": due.event["name"], "payload": due.event["payload"]})
+    else:
+        machine.log(logging.INFO, f"there is no :{due.to} here, so the event `{due.event['name']}` went nowhere")

@@ -1,0 +1,1 @@
+"""A script's values, and what can be done with them."""

@@ -1,0 +1,120 @@
+"""Queries: maps that say which items of a list are wanted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
+from itertools import compress
+from time import thread_time
+
+from cuecard.errors import ScriptRuntimeError, did_you_mean
+from cuecard.interpreter.values.operators import compare, equal, read
+from cuecard.interpreter.values.types import Special, Value, listed, plain, text
+from cuecard.understanding.patterns.regexes import compile_regex, find
+from cuecard.understanding.tokens import fold, token_keys
+
+SIMILAR = 0.75
+MAX_COMPARED = 500
+MAX_SECONDS = 10
+"""Of processor time. A query is a single step, which the interpreter's own limit cannot cut short."""
+
+
+def verdicts(items: list[Value], query: Value) -> Iterator[bool]:
+    """Whether each item meets the query."""
+    deadline = thread_time() + MAX_SECONDS
+    for item in items:
+        if thread_time() > deadline:
+            raise ScriptRuntimeError(
+                f"this query computed for more than {MAX_SECONDS} s; look items up in a map instead"
+            )
+        yield _matches(item, query)
+
+
+def select(items: list[Value], query: Value) -> list[Value]:
+    return list(compress(items, verdicts(items, query)))
+
+
+def _matches(item: Value, query: Value) -> bool:
+    """Whether the item meets every term of the query."""
+    if isinstance(query, list):
+        return all(_matches(item, part) for part in query)
+    if not isinstance(query, dict):
+        raise ScriptRuntimeError(f"a query is a keyword list such as [size: 54], not {text(query)[:60] or 'nil'}")
+    # A weight orders results and `b` flattens a score, so neither changes which items pass.
+    scoring = ("w", "b") if any(key in _OPERATORS for key in query) else ()
+    return all(_term(item, key, wanted) for key, wanted in query.items() if key not in scoring)
+
+
+def _term(item: Value, key: str, wanted: Value) -> bool:
+    if key in _OPERATORS:
+        return _OPERATORS[key](item, wanted)
+    if key in ("_geo", "_geo_poly", "_time"):
+        raise ScriptRuntimeError(f"the query operator `{key}` is unsupported")
+    if key.startswith("_") and not isinstance(item, dict | None):
+        raise ScriptRuntimeError(f"no query operator named `{key}`{did_you_mean(key, _OPERATORS)}")
+    if isinstance(wanted, dict) and wanted and not isinstance(wanted, Special):
+        return _matches(read(item, key), wanted)
+    return _equals(read(item, key), wanted)
+
+
+def _equals(value: Value, wanted: Value) -> bool:
+    return equal(value, wanted) or (isinstance(value, list) and any(equal(one, wanted) for one in value))
+
+
+def _among(value: Value, wanted: Value) -> bool:
+    if not isinstance(wanted, list):
+        raise ScriptRuntimeError("`_in` and `_nin` need a list")
+    return any(_equals(value, one) for one in wanted)
+
+
+def _has(value: Value, wanted: Value) -> bool:
+    if isinstance(value, list):
+        return _among(value, listed(wanted))
+    words = " ".join(["", *token_keys(text(value)), ""])
+    return any(f" {' '.join(token_keys(text(one)))} " in words for one in listed(wanted))
+
+
+def _regex(value: Value, wanted: Value) -> bool:
+    compiled = compile_regex(text(wanted))
+    return any(find(compiled, text(one)) for one in listed(value))
+
+
+def _similar(value: Value, wanted: Value) -> bool:
+    sought = fold(text(wanted)[:MAX_COMPARED])
+    return any(
+        SequenceMatcher(None, fold(text(one)[:MAX_COMPARED]), sought).ratio() >= SIMILAR for one in listed(value)
+    )
+
+
+def _ordered(*outcomes: int) -> Callable[[Value, Value], bool]:
+    def holds(value: Value, wanted: Value) -> bool:
+        if plain(value) in (None, ""):  # a missing field or an empty cell is not less than everything
+            return False
+        order = compare(value, wanted)
+        return (order > 0) - (order < 0) in outcomes
+
+    return holds
+
+
+def _either(item: Value, queries: Value) -> bool:
+    terms = [{key: wanted} for key, wanted in queries.items()] if isinstance(queries, dict) else listed(queries)
+    return any(_matches(item, term) for term in terms)
+
+
+_OPERATORS: dict[str, Callable[[Value, Value], bool]] = {
+    "_eq": _equals,
+    "_ne": lambda value, wanted: not _equals(value, wanted),
+    "_in": _among,
+    "_nin": lambda value, wanted: not _among(value, wanted),
+    "_lt": _ordered(-1),
+    "_lte": _ordered(-1, 0),
+    "_gt": _ordered(1),
+    "_gte": _ordered(0, 1),
+    "_has": _has,
+    "_hasnt": lambda value, wanted: not _has(value, wanted),
+    "_regex": _regex,
+    "_sim": _similar,
+    "_and": _matches,
+    "_or": _either,
+    "_not": lambda item, query: not _matches(item, query),
+}

@@ -1,0 +1,201 @@
+"""A script's values: JSON data, atoms, and maps that are more than data.
+
+A list or a map is changed in place only while nothing else refers to it, which is how two variables never share a
+change. A keyword list is a map.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, ClassVar, TypeAlias
+
+import msgspec
+
+from cuecard.errors import ScriptRuntimeError
+
+Value: TypeAlias = Any
+
+MAX_SIZE = 10_000_000
+MAX_DEPTH = 100
+
+
+class Atom(str):
+    """`:name`. It equals the string of its name, but an option can tell the two apart."""
+
+    __slots__ = ()
+
+
+class Template(str):
+    """Text built for a prompt. Its `pieces` are in turn what the author wrote and what was put in."""
+
+    pieces: list[str]
+
+    def __new__(cls, pieces: list[str]) -> Template:
+        template = super().__new__(cls, "".join(pieces))
+        template.pieces = pieces
+        return template
+
+
+class Special(dict[str, Value]):
+    """A map of a kind that scripts can read like any other, but that no data from outside can pass for."""
+
+    __slots__ = ()
+    kind: ClassVar[str]
+
+
+class Utterance(Special):
+    """What the user sent. As text it is its `text`, and its `captures` read as fields."""
+
+    kind = "message"
+
+
+class Capture(Special):
+    """An entity found in a message. As text it is its `value`."""
+
+    kind = "capture"
+
+
+class Intent(Special):
+    kind = "intent"
+
+
+class Entity(Special):
+    kind = "entity"
+
+
+class Prompt(Special):
+    kind = "prompt"
+
+
+class Widget(Special):
+    """What `input_method` builds."""
+
+    kind = "widget"
+
+
+class Content(Special):
+    """What `show` takes: an action's `type` and `payload`."""
+
+    kind = "content"
+
+
+_NESTED = (dict, list)
+_SCALARS = frozenset([str, int, float, bool, type(None)])
+_KINDS = {special.kind: special for special in Special.__subclasses__()}
+
+
+def bounded(size: int) -> None:
+    """Refuse to build a value of this many characters or items, if that is too many."""
+    if size > MAX_SIZE:
+        raise ScriptRuntimeError(f"this value would have {size:,} characters or items, and the limit is {MAX_SIZE:,}")
+
+
+def sized(result: str) -> str:
+    """For a result that is at most a few times the size of its input."""
+    bounded(len(result))
+    return result
+
+
+def listed(value: Value) -> list[Value]:
+    """A list as it is, `nil` as an empty one, and anything else as a list of one."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def truthy(value: Value) -> bool:
+    return value is not None and value is not False
+
+
+def measure(value: Value, depth: int = MAX_DEPTH) -> None:
+    """Refuse a value that is too large or too deep to walk. A part that it holds twice counts twice."""
+    containers: list[Value] = [[value]]
+    size = 0
+    for _ in range(depth + 1):
+        level, containers = chain.from_iterable(containers), []
+        for item in level:
+            if isinstance(item, str):
+                size += len(item)
+            elif isinstance(item, _NESTED):
+                size += len(item)
+                containers.append(item.values() if isinstance(item, dict) else item)
+        bounded(size)
+        if not containers:
+            return
+    raise ScriptRuntimeError(f"this value is nested more than {depth} levels deep")
+
+
+def plain(value: Value) -> Value:
+    """The value as JSON data, for whatever is outside the script."""
+    if type(value) in _SCALARS:
+        return value
+    measure(value)
+    return _plain(value)
+
+
+def _plain(value: Value) -> Value:
+    match value:
+        case str():
+            return str.__str__(value)
+        case Utterance():
+            return _plain(value.get("text"))
+        case Capture():
+            return _plain(value.get("value"))
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list():
+            return [_plain(item) for item in value]
+    return value
+
+
+def text(value: Value) -> str:
+    """The value as `say` and interpolation show it."""
+    if type(value) is str:
+        return value
+    value = plain(value)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def pack(value: Value, secrets: Mapping[str, str]) -> Value:
+    """The stored form: JSON in which `{"$": [kind, data]}` marks what JSON lacks, or a map with a `$` of its own.
+
+    Each of the `secrets` is stored as its name.
+    """
+    if type(value) in _SCALARS and not secrets:
+        return value
+    if isinstance(value, dict):
+        fields = {key: pack(item, secrets) for key, item in value.items()}
+        if isinstance(value, Special):
+            return {"$": [value.kind, fields]}
+        return {"$": ["map", fields]} if "$" in fields else fields
+    if isinstance(value, list):
+        return [pack(item, secrets) for item in value]
+    if isinstance(value, Template):
+        return {"$": ["template", pack(value.pieces, secrets)]}
+    if isinstance(value, Atom):
+        return {"$": ["atom", plain(value)]}
+    if isinstance(value, str):
+        for name, secret in secrets.items():
+            if secret and secret in value:
+                return {"$": ["secret", [name, *pack(value.split(secret), secrets)]]}
+    return value
+
+
+def unpack(stored: Value, secrets: Mapping[str, str]) -> Value:
+    if type(stored) in _SCALARS:
+        return stored
+    if isinstance(stored, list):
+        return [unpack(item, secrets) for item in stored]
+    match stored.get("$", ("map", stored)):
+        case "atom", name:
+            return Atom(name)
+        case "template", pieces:
+            return Template(unpack(pieces, secrets))
+        case "secret", [name, *around]:
+            return secrets.get(name, "").join(unpack(around, secrets))
+        case kind, data:
+            fields = {key: unpack(item, secrets) for key, item in data.items()}
+            return fields if kind == "map" else _KINDS[kind](fields)

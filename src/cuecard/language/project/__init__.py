@@ -1,0 +1,1 @@
+"""A bot's folder: its settings, scripts and data files."""

@@ -1,0 +1,68 @@
+"""A bot's files on disk, as the texts that make up one version of it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from cuecard.errors import Diagnostic, ScriptError, UsageError
+from cuecard.language.project.settings import FILES, read_settings, read_text
+
+SUFFIXES = (".bubble", ".yaml", ".yml", ".json", ".csv", ".tsv")
+SKIPPED = ("node_modules", "__pycache__", "__MACOSX")
+MAX_ENTRIES = 20_000
+MAX_CHARACTERS = 20_000_000
+
+
+def read_folder(path: str | Path) -> dict[str, str]:
+    """The scripts and data in a folder, or one script, by relative path. Raises `UsageError` or `ScriptError`.
+
+    These texts are stored, so `app.yaml` is rewritten to the part that holds no secret: the `bot` fields and `dev`.
+    """
+    path = Path(path)
+    if path.is_dir():
+        root = path.resolve()
+        name, found = root.name, {file.relative_to(root).as_posix(): file for file in _walk(root)}
+    elif path.is_file():
+        name, found = path.stem, {path.name: path}
+    else:
+        raise UsageError(f"there is no bot at {path}: no such folder or file")
+    if not any(file.lower().endswith(".bubble") for file in found):
+        raise UsageError(f"there is no bot at {path}: a bot is a .bubble file, or a folder that holds one")
+    files, size = {}, 0
+    problems: list[Diagnostic] = []
+    for file in sorted(found):
+        try:
+            files[file] = read_text(found[file], file)
+        except ScriptError as error:
+            problems += error.problems
+        if (size := size + len(files.get(file, ""))) > MAX_CHARACTERS:
+            raise UsageError(f"the files in {path} hold more than {MAX_CHARACTERS:,} characters")
+    if problems:
+        raise ScriptError(*problems)
+    settings = read_settings(path, {}, strict=False)
+    public = settings.bot | {"id": settings.id or name, "dev": settings.dev}
+    return files | {FILES[0]: msgspec.json.encode(public).decode().replace("${", "$${")}
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise UsageError(f"cannot read {error.filename}: {error.strerror}")
+
+    entries = 0
+    for parent, folders, names in os.walk(root, onerror=refuse):
+        if (entries := entries + len(folders) + len(names)) > MAX_ENTRIES:
+            raise UsageError(f"{root} holds more than {MAX_ENTRIES:,} files; give the bot a folder of its own")
+        folders[:] = [name for name in folders if not _skipped(Path(parent, name))]
+        for file in (Path(parent, name) for name in names if name.lower().endswith(SUFFIXES)):
+            target = Path(os.path.realpath(file))
+            private = file.name.lower() in FILES or target.name.lower() in FILES
+            if not (private or _skipped(file)) and target.is_relative_to(root) and target.is_file():
+                yield file
+
+
+def _skipped(path: Path) -> bool:
+    """Whether it is hidden, an office program's lock file, or made by a tool."""
+    environment = os.path.lexists(path / "pyvenv.cfg") or os.path.lexists(path / "conda-meta")
+    return path.name.startswith((".", "~$")) or path.name in SKIPPED or environment

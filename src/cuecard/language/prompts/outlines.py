@@ -1,0 +1,50 @@
+"""A prompt's outline: the template's own text, with a numbered gap wherever a value was written.
+
+Roles, markers and links are looked for in the outline. Values go back in last, so that nothing in them is ever read as
+structure.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from cuecard.errors import ScriptRuntimeError
+
+MAX_CHARACTERS = 4_000_000
+GAP = "\0"
+
+
+class Own(str):
+    """Text that stands in the template itself."""
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else msgspec.json.encode(value, enc_hook=str.__str__).decode()
+
+
+def pieces(outline: str, values: Sequence[Any]) -> Iterator[str]:
+    for index, part in enumerate(outline.split(GAP)):
+        yield as_text(values[int(part)]) if index % 2 else Own(part)
+
+
+class Draft:
+    """What a template writes to."""
+
+    def __init__(self) -> None:
+        self.outline: list[str] = []
+        self.values: list[str] = []
+        self.size = 0
+
+    def write(self, text: str) -> int:
+        self.size += len(text) or 1
+        if self.size > MAX_CHARACTERS:
+            raise ScriptRuntimeError(f"the prompt is longer than {MAX_CHARACTERS:,} characters")
+        if isinstance(text, Own):
+            self.outline.append(text)
+        else:
+            self.outline.append(f"{GAP}{len(self.values)}{GAP}")
+            self.values.append(text)
+        return len(text)

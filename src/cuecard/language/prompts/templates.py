@@ -1,0 +1,136 @@
+"""Liquid, set up to keep a template's own text apart from the values written into it. Slow to import."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager
+from functools import lru_cache
+from time import thread_time
+from typing import Any, TextIO, cast
+
+from liquid import BoundTemplate, Environment, RenderContext, Token, Undefined
+from liquid.builtin.content import ContentNode, Literal
+from liquid.builtin.output import Output, OutputNode
+from liquid.exceptions import LiquidError
+from liquid.token import TOKEN_EXPRESSION
+
+from cuecard.errors import ScriptRuntimeError, did_you_mean
+from cuecard.language.prompts.outlines import GAP, MAX_CHARACTERS, Draft, as_text, pieces
+
+MAX_ITERATIONS = 100_000
+MAX_SECONDS = 5
+"""Of processor time, since each pass of a loop may filter a long list."""
+
+
+class _Content(ContentNode):
+    def render_to_output(self, context: RenderContext, buffer: TextIO) -> int:
+        return sum(map(buffer.write, pieces(self.text, cast(Sequence[Any], context.globals[GAP]))))
+
+
+class _Value(OutputNode):
+    def render_to_output(self, context: RenderContext, buffer: TextIO) -> int:
+        return buffer.write(_text(self.expression.evaluate(context)))
+
+
+class _Literal(Literal):
+    node_class = _Content
+
+
+class _Output(Output):
+    node_class = _Value
+
+
+class _Environment(Environment):
+    loop_iteration_limit = MAX_ITERATIONS
+    output_stream_limit = MAX_CHARACTERS
+    local_namespace_limit = 4 * MAX_CHARACTERS
+
+
+class _Context(RenderContext):
+    deadline: float
+
+    def filter(self, name: str, token: Token | None) -> Callable[..., object]:
+        function = super().filter(name, token)
+
+        def bounded(*values: object, **options: object) -> object:
+            if any(isinstance(value, range) and len(value) > MAX_ITERATIONS for value in values):
+                raise LiquidError(f"a range has more than {MAX_ITERATIONS:,} items", token=token)
+            if _added(name, values) > MAX_CHARACTERS:
+                raise LiquidError(f"`{name}` would write more than {MAX_CHARACTERS:,} characters", token=token)
+            if thread_time() > self.deadline:
+                raise LiquidError(f"its filters computed for more than {MAX_SECONDS} s", token=token)
+            return function(*values, **options)
+
+        return bounded
+
+
+def _added(filter: str, values: Sequence[object]) -> int:
+    """How much text a filter puts in, if it is one of the two that repeat their argument."""
+    match filter, values:
+        case "replace", [whole, old, new]:
+            return str(whole).count(str(old)) * len(str(new))
+        case "join", [Sized() as items, separator]:
+            return len(items) * len(str(separator))
+    return 0
+
+
+class _Globals(dict[str, Any]):
+    """Reads a binding only when the template names it."""
+
+    bindings: Mapping[str, Any]
+
+    def __missing__(self, name: str) -> Any:
+        return self.bindings[name]
+
+
+def _text(value: object) -> str:
+    return str(value) if isinstance(value, Undefined | range) else as_text(value)
+
+
+_environment = _Environment()
+_environment.add_tag(_Literal)
+_environment.add_tag(_Output)
+_environment.add_filter("json", lambda value: as_text([None if isinstance(value, Undefined) else value])[1:-1])
+for _tag in ("include", "render", "ifchanged"):
+    del _environment.tags[_tag]
+
+
+@contextmanager
+def _as_fault() -> Iterator[None]:
+    try:
+        yield
+    except LiquidError as error:
+        token = error.token
+        known = token and token.start_index >= 0
+        line = f", line {token.source.count(chr(10), 0, token.start_index) + 1}" if token and known else ""
+        raise ScriptRuntimeError(f"in the prompt's text{line}: {error.message}") from None
+    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:  # filters let these through
+        raise ScriptRuntimeError(f"in the prompt's text: {error}") from None
+
+
+@lru_cache(maxsize=256)
+def _parse(source: str) -> tuple[BoundTemplate, frozenset[str]]:
+    for token in _environment.tokenizer()(source):
+        if token.kind == TOKEN_EXPRESSION and GAP in token.value:
+            raise LiquidError("`#{...}` cannot stand inside a Liquid tag; name the variable there", token=token)
+    template = _environment.from_string(source)
+    analysis = template.analyze()
+    for name in analysis.filters:
+        if name not in _environment.filters:
+            raise LiquidError(f"unknown filter `{name}`{did_you_mean(name, _environment.filters)}", token=None)
+    return template, frozenset(analysis.globals)
+
+
+def variables(source: str) -> frozenset[str]:
+    with _as_fault():
+        return _parse(source)[1]
+
+
+def render(source: str, values: Sequence[Any], bindings: Mapping[str, Any], draft: Draft) -> None:
+    names = _Globals({GAP: values})
+    names.bindings = bindings
+    with _as_fault():
+        template = _parse(source)[0]
+        context = _Context(template, globals=names)
+        context.deadline = thread_time() + MAX_SECONDS
+        template.render_with_context(context, cast(TextIO, draft))

@@ -1,0 +1,233 @@
+"""Anthropic's Messages format."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from typing import Any
+from zlib import crc32
+
+import msgspec
+from msgspec import Struct
+
+from cuecard.messages import Message, ToolSpec, Usage
+from cuecard.models.failures import refusal
+from cuecard.models.formats.base import Codec, Listener, PartialCall, dump
+from cuecard.models.formats.normalize import arrange, image_url, json_instruction, parts, without_calls
+from cuecard.models.protocol import Request
+from cuecard.models.providers import Provider
+
+DEFAULT_MAX_TOKENS = 4096
+LONGEST_UNSTREAMED = 16_000
+"""A longer reply takes so long that an idle connection may be dropped."""
+_NEXT_USER, _NEXT_ASSISTANT = b']},{"role":"user","content":[', b']},{"role":"assistant","content":['
+
+
+class _Delta(Struct, gc=False):
+    text: str = ""
+    thinking: str = ""
+    signature: str = ""
+    partial_json: str = ""
+    stop_reason: str | None = None
+
+
+class _Block(_Delta, gc=False):
+    id: str | None = None
+    name: str | None = None
+
+
+class _Body(Struct):
+    content: list[dict[str, Any]] | None = None
+    stop_reason: str | None = None
+    usage: dict[str, Any] | None = None
+    id: str = ""
+    model: str = ""
+
+
+class _Event(Struct, gc=False):
+    type: str = ""
+    index: int = 0
+    delta: _Delta | None = None
+    content_block: dict[str, Any] | None = None
+    message: _Body | None = None
+    usage: dict[str, Any] | None = None
+    error: Any = None
+
+
+_decode = msgspec.json.Decoder(_Event).decode
+
+
+class AnthropicMessages(Codec):
+    path = "messages"
+
+    def __init__(self, provider: Provider, listener: Listener) -> None:
+        super().__init__(provider, listener)
+        self._blocks: dict[int, dict[str, Any]] = {}
+        self._deltas = defaultdict[int, list[_Delta]](list)
+        self._slots: dict[int, int] = {}
+        self._counts = defaultdict[str, int](int)
+        self._prefix = 0
+        """A checksum of the system prompt and tools. Thinking is bound to them, and is refused once they change."""
+
+    def encode(self, request: Request) -> bytes:
+        schema = request.output_schema
+        enforced = _closed(schema) if schema and self.provider.schemas else None
+        system, turns = arrange(request.messages, "" if schema is None or enforced else json_instruction(schema))
+        if not request.tools:
+            turns = without_calls(turns)
+        prompt = self.cached([system] if system else [], self._content)
+        tools, contents = self.cached(request.tools, _tool), self.cached(turns, self._content)
+        self._prefix = crc32(b"".join(prompt + tools))
+        for at, turn in enumerate(turns):
+            if turn.reasoning and (data := self.reasoning(turn)) and data["prefix"] == self._prefix:
+                [contents[at]] = self.cached([turn], self._thoughtful_content, "thinking")
+        for blocks in (prompt, tools, contents) if self.provider.caching else ():
+            if blocks:
+                blocks[-1] = blocks[-1][:-1] + b',"cache_control":{"type":"ephemeral"}}'
+        limit = request.max_tokens or DEFAULT_MAX_TOKENS
+        self.streaming |= limit > LONGEST_UNSTREAMED
+        return self.body(
+            request,
+            max_tokens=limit,
+            tools=tools,
+            system=prompt,
+            messages=[_messages(turns, contents)],
+            output_config=enforced and {"format": {"type": "json_schema", "schema": enforced}},
+        )
+
+    def _content(self, message: Message) -> bytes:
+        blocks = [block for part in parts(message) if (block := _block(part))]
+        if message.role == "tool":
+            result = {"type": "tool_result", "tool_use_id": self.call_id(message.call_id)}
+            return dump(
+                result | ({"content": blocks} if blocks else {}) | ({"is_error": True} if message.failed else {})
+            )
+        return dump([*blocks, *self._uses(message)] or [{"type": "text", "text": "(empty)"}])[1:-1]
+
+    def _thoughtful_content(self, message: Message) -> bytes:
+        replayed = self.replay(message, "tool_use", self._uses(message))
+        return dump(replayed)[1:-1] if replayed else self._content(message)
+
+    def _uses(self, message: Message) -> list[dict[str, Any]]:
+        calls = self.sendable(message)
+        return [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.parsed()} for call in calls]
+
+    def read_body(self, body: bytes) -> None:
+        if (message := msgspec.json.decode(body, type=_Body)).content is None:
+            raise refusal(body)
+        self._read_message(message)
+        self.ended = True
+
+    def read_event(self, data: bytes) -> None:
+        if data == b"[DONE]":  # gateways add it
+            return
+        event = _decode(data)
+        if event.error:
+            raise refusal(event.error)
+        if event.type == "content_block_delta" and (delta := event.delta):
+            self._deltas[event.index].append(delta)
+            self.add_text(delta.text)
+            self.add_thinking(delta.thinking)
+            if delta.partial_json and event.index in self._slots:
+                self.add_arguments(self._slots[event.index], delta.partial_json)
+        elif event.type == "content_block_start" and event.content_block:
+            self._read_block(event.index, event.content_block)
+        elif event.type == "message_start" and event.message:
+            self._read_message(event.message)
+        elif event.type == "message_delta":
+            self.reason = (event.delta and event.delta.stop_reason) or self.reason
+            self._count(event.usage)
+        elif event.type == "message_stop":
+            self.ended = bool(self.reason)
+
+    def _read_message(self, message: _Body) -> None:
+        self.head, self.reason = {"id": message.id, "model": message.model}, message.stop_reason or ""
+        self._count(message.usage)
+        for index, block in enumerate(message.content or ()):
+            self._read_block(index, block)
+
+    def _read_block(self, index: int, block: dict[str, Any]) -> None:
+        self._blocks[index], start = block, msgspec.convert(block, _Block)
+        self.add_text(start.text)
+        self.add_thinking(start.thinking)
+        if block.get("type") == "tool_use":
+            self._slots[index] = len(self.calls)
+            self.calls.append(PartialCall(start.id or "", start.name or ""))
+            self.add_arguments(self._slots[index], dump(block["input"]).decode() if block.get("input") else "")
+
+    def _count(self, usage: dict[str, Any] | None) -> None:
+        if usage:
+            counts = self._counts
+            counts |= {name: count for name, count in usage.items() if isinstance(count, int)}
+            cached = counts["cache_read_input_tokens"]
+            prompt = counts["input_tokens"] + counts["cache_creation_input_tokens"] + cached
+            self.usage = Usage(prompt, counts["output_tokens"], cached)
+
+    def reasoning_state(self) -> dict[str, Any] | None:
+        if not any(block.get("type") in ("thinking", "redacted_thinking") for block in self._blocks.values()):
+            return None
+        blocks = []
+        for index, block in self._blocks.items():
+            for field in "text", "thinking", "signature":
+                if rest := "".join([getattr(delta, field) for delta in self._deltas[index]]):
+                    block = block | {field: block.get(field, "") + rest}
+            if block.get("type") != "text" or block.get("text", "").strip():
+                blocks.append({"type": "tool_use"} if index in self._slots else block)
+        return self.recording(blocks) | {"prefix": self._prefix}
+
+
+def _messages(turns: list[Message], contents: list[bytes]) -> bytes:
+    """Neighbours on one side become one message, which puts all the results of a round together."""
+    pieces, side = list[bytes](), False
+    for turn, content in zip(turns, contents, strict=True):
+        before, side = side, turn.role == "assistant"
+        pieces.append(b"," if side is before else _NEXT_ASSISTANT if side else _NEXT_USER)
+        pieces.append(content)
+    pieces[0] = _NEXT_USER.removeprefix(b"]},")
+    return b"".join([*pieces, b"]}"])
+
+
+def _block(part: dict[str, Any]) -> dict[str, Any] | None:
+    if "text" in part:
+        return {"type": "text", "text": part["text"]} if part["text"].strip() else None
+    if "image_url" not in part:
+        return part
+    if inline := re.match(r"data:([^;,]+)[^,]*;base64,", url := image_url(part)):
+        return {"type": "image", "source": {"type": "base64", "media_type": inline[1], "data": url[inline.end() :]}}
+    return {"type": "image", "source": {"type": "url", "url": url}}
+
+
+def _tool(tool: ToolSpec) -> bytes:
+    schema, description = {"type": "object", **tool.parameters}, tool.description
+    if refused := {key: schema.pop(key) for key in ("oneOf", "anyOf", "allOf") if key in schema}:
+        description += f"\nThe input must also fit this schema: {dump(refused).decode()}"
+    return dump({"name": tool.name, "description": description, "input_schema": schema})
+
+
+def _closed(schema: dict[str, Any]) -> dict[str, Any] | None:
+    """The schema with its objects closed, as structured output demands, unless it uses more than that supports."""
+
+    def close(node: Any) -> dict[str, Any]:
+        if not isinstance(node, dict) or not node or node.keys() - _KEYWORDS or node.get("additionalProperties"):
+            raise LookupError
+        closed = dict(node)
+        for key in node.keys() & {"properties", "$defs"}:
+            closed[key] = {name: close(inner) for name, inner in node[key].items()}
+        if "anyOf" in node:
+            closed["anyOf"] = list(map(close, node["anyOf"]))
+        if "items" in node:
+            closed["items"] = close(node["items"])
+        if node.get("type") == "object":
+            closed |= {"properties": closed["properties"], "additionalProperties": False}
+        return closed
+
+    try:
+        return close(schema)
+    except LookupError:
+        return None
+
+
+_KEYWORDS = {
+    *("type", "title", "description", "default", "enum", "const", "$ref", "$defs", "anyOf"),
+    *("items", "properties", "required", "additionalProperties"),
+}

@@ -1,0 +1,136 @@
+"""The one path of every request to a provider: its deadline, its retries and the wording of its errors."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urlsplit
+
+from cuecard.errors import (
+    AuthenticationError,
+    EmptyReplyError,
+    ProviderError,
+    ProviderTimeoutError,
+    RateLimitError,
+    inert,
+)
+from cuecard.models.failures import Failure
+from cuecard.models.formats.anthropic_messages import AnthropicMessages
+from cuecard.models.formats.base import Codec, Listener
+from cuecard.models.formats.chat_completions import ChatCompletions
+from cuecard.models.formats.openai_responses import OpenAIResponses
+from cuecard.models.protocol import Request
+from cuecard.models.providers import Provider, adapted
+
+if TYPE_CHECKING:
+    from cuecard.models.http.transport import Endpoint
+
+T = TypeVar("T")
+
+DEFAULT_TIMEOUT = 600
+LONGEST_BACKOFF = 30
+LONGEST_RETRY_AFTER = 120
+EMPTY_RETRIES = 2
+FORMATS = {"chat": ChatCompletions, "responses": OpenAIResponses, "messages": AnthropicMessages}
+_STALE_REASONING = re.compile("signature|bound to a different|encrypted.content|reasoning.{0,2} item", re.I)
+
+
+@dataclass(repr=False)
+class Sender:
+    provider: Provider
+    headers: Mapping[str, str]
+    secrets: list[str]
+    max_retries: int
+    backoff: float
+    retry_on_rate_limit: bool
+    retry_on_server_error: bool
+    _learned: dict[str, Provider] = field(default_factory=dict)
+    """For each model that refused a request, the form of request that it then accepted."""
+    _endpoints: dict[str, Endpoint] = field(default_factory=dict)
+
+    @property
+    def address(self) -> str:
+        """The base URL without the parts that may hold a secret."""
+        url = urlsplit(self.provider.url)
+        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+
+    async def send(
+        self,
+        request: Request,
+        listener: Listener,
+        accept: Callable[[Codec], T],
+        kind: Callable[[Provider, Listener], Codec] | None = None,
+    ) -> T:
+        """What `accept` makes of the first attempt that ends without a `Failure`."""
+        seconds = request.timeout if request.timeout and request.timeout > 0 else DEFAULT_TIMEOUT
+        tried, retries = [self._learned.get(request.model, self.provider)], 0
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                while True:
+                    codec = (kind or FORMATS[tried[-1].api])(tried[-1], listener)
+                    try:
+                        await self._endpoint(codec.path).send(codec.encode(request), codec, request.stall)
+                        result = accept(codec)
+                    except Failure as caught:
+                        failure = caught  # it may quote the key, so it must not become the context of an error
+                    else:
+                        if len(tried) > 1:
+                            self._learned[request.model] = tried[-1]
+                        return result
+                    if not kind and self._mend(failure, codec, request, tried):
+                        continue
+                    left = (deadline.when() or 0) - asyncio.get_running_loop().time()
+                    if (wait := self._wait(failure, retries)) is None or wait >= left or not listener.retract():
+                        raise self._error(failure)
+                    retries += 1
+                    listener.retrying(wait, failure)
+                    await asyncio.sleep(wait)
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+        raise ProviderTimeoutError(
+            f"{self.address} timed out after {seconds:g} s; raise the timeout if it needs longer"
+        )
+
+    def _endpoint(self, path: str) -> Endpoint:
+        if path not in self._endpoints:
+            from cuecard.models.http.transport import Endpoint
+
+            self._endpoints[path] = Endpoint(self.provider.url, path, self.headers)
+        return self._endpoints[path]
+
+    def _mend(self, failure: Failure, codec: Codec, request: Request, tried: list[Provider]) -> bool:
+        """Change the next attempt as a refusal asks, if it does. A chat template's refusal comes as a 500."""
+        if failure.kind is not ProviderError or failure.status not in (400, 422, 500) or not codec.listener.retract():
+            return False
+        if (provider := adapted(tried[-1], failure.text)) not in tried:
+            tried.append(provider)
+            return True
+        return bool(_STALE_REASONING.search(failure.text)) and codec.drop_reasoning(request.messages)
+
+    def _wait(self, failure: Failure, retries: int) -> float | None:
+        """The seconds before the next attempt, if there should be one."""
+        if failure.kind is EmptyReplyError:
+            return 0 if retries < min(self.max_retries, EMPTY_RETRIES) else None
+        wanted = self.retry_on_rate_limit if failure.kind is RateLimitError else self.retry_on_server_error
+        if not (failure.transient and wanted) or retries >= self.max_retries or failure.wait > LONGEST_RETRY_AFTER:
+            return None
+        return failure.wait or min(self.backoff * (1 << min(retries, 32)), LONGEST_BACKOFF) * random.uniform(0.75, 1)
+
+    def _error(self, failure: Failure) -> ProviderError:
+        text = failure.text
+        for secret in self.secrets:
+            text = text.replace(secret, "***")
+        text = inert(text[:800], " ")
+        if failure.kind is AuthenticationError:
+            variable = f" or {self.provider.key_variable}" * bool(self.provider.key_variable)
+            text += f" (check the key: `api_key=` in Python, CUECARD_API_KEY with --base-url{variable} for the CLI)"
+        elif failure.status == 404:
+            text += " (check the model's name, and the base URL, which often ends in /v1)"
+        elif failure.wait:
+            text += f" (try again in {failure.wait:.0f} s)"
+        return failure.kind(f"{self.address} {text}", status=failure.status)

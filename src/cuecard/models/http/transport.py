@@ -1,0 +1,210 @@
+"""HTTP: a pool of connections for each event loop, and the reading of bodies and event streams."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import ssl
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+from urllib.request import getproxies, proxy_bypass
+from weakref import WeakSet
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from cuecard.errors import ProviderTimeoutError, UsageError
+from cuecard.models.failures import Failure, refusal
+from cuecard.models.formats.base import Codec
+
+MAX_REPLY_BYTES = 128 << 20
+CONNECT_SECONDS = 20
+
+_sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[Any, None]]] = {}
+_reused = ContextVar("reused", default=False)
+_used = WeakSet[Any]()
+
+
+class _Connector(aiohttp.TCPConnector):
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        _reused.set(False)
+        connection = await super().connect(*args, **kwargs)
+        _reused.set(connection.protocol in _used)
+        _used.add(connection.protocol)
+        return connection
+
+
+async def _lifetime() -> AsyncGenerator[aiohttp.ClientSession, None]:
+    """Stays suspended until its loop shuts down its async generators, so that nobody has to close a client."""
+    timeout, cookies = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS), aiohttp.DummyCookieJar()
+    async with aiohttp.ClientSession(connector=_Connector(limit=0), timeout=timeout, cookie_jar=cookies) as session:
+        try:
+            yield session
+        finally:
+            _sessions.pop(asyncio.get_running_loop(), None)
+
+
+async def _session() -> aiohttp.ClientSession:
+    if (loop := asyncio.get_running_loop()) not in _sessions:
+        for closed in [other for other in list(_sessions) if other.is_closed()]:
+            _sessions.pop(closed, None)  # it was closed without a shutdown, so its sockets are left to the collector
+        lifetime = _lifetime()
+        _sessions[loop] = await anext(lifetime), lifetime
+    return _sessions[loop][0]
+
+
+def _after_fork() -> None:
+    """Never let the parent's connections be collected, even at exit: that would stop the parent polling them."""
+    import ctypes
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_sessions.copy()))
+    _sessions.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@cache
+def _trusting(bundle: str) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=bundle)
+    except OSError as error:
+        raise UsageError(f"cannot read the CA bundle {bundle}, which the environment names: {error}") from None
+
+
+class Endpoint:
+    """One URL of a provider, with the proxy and the certificates that the environment gives for it."""
+
+    def __init__(self, base_url: str, path: str, headers: Mapping[str, str]) -> None:
+        base = URL(base_url)
+        self._url = (base / path).with_query(base.query)
+        self._options: dict[str, Any] = {"headers": headers, "allow_redirects": False}  # a key must not travel on
+        loopback = re.fullmatch(r"localhost|127[.\d]+|::1", base.host or "")
+        proxies = {} if loopback or proxy_bypass(f"{base.host}:{base.port}") else getproxies()
+        if proxy := proxies.get(base.scheme) or proxies.get("all"):
+            self._options["proxy"] = proxy if "://" in proxy else f"http://{proxy}"
+        bundles = map(os.environ.get, ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+        if base.scheme == "https" and (bundle := next(filter(None, bundles), None)):
+            self._options["ssl"] = _trusting(bundle)
+
+    async def send(self, body: bytes | None, codec: Codec, stall: float | None) -> None:
+        """Make a request and hand its reply to `exchange`, or raise `Failure`."""
+        try:
+            async with await self._open(body) as response:
+                if 300 <= response.status < 400:
+                    target = response.headers.get("location", "").partition("?")[0]
+                    raise Failure(
+                        f"redirects to {target}; if you trust that, make it the base URL", status=response.status
+                    )
+                if response.status >= 400:
+                    raise refusal(await _read(response), response.status, response.headers)
+                kind = response.headers.get("content-type", "")
+                if "event-stream" in kind or (codec.streaming and not re.search("json|html", kind)):
+                    await _read_events(response, codec, stall)
+                else:
+                    codec.read_body(await _read(response))
+        except aiohttp.ClientSSLError as error:
+            raise Failure(f"failed the TLS handshake ({error.__cause__}); to trust a CA, set SSL_CERT_FILE") from None
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            cause = (
+                os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else error.strerror or "timed out"
+            )
+            fix = "check the proxy variables" if "proxy" in self._options else "check the address, and that it is up"
+            raise Failure(f"cannot be reached ({cause}); {fix}", transient=True) from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise Failure(f"cannot be reached: the proxy answered {error.status}; check the proxy variables") from None
+        except aiohttp.ClientError as error:
+            raise Failure(f"broke the connection ({type(error).__name__})", transient=True) from None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise Failure(f"sent an unreadable reply ({error}); check the base URL", transient=True) from None
+
+    async def _open(self, body: bytes | None) -> aiohttp.ClientResponse:
+        session, method = await _session(), "GET" if body is None else "POST"
+        while True:
+            try:
+                return await session.request(method, self._url, data=body, **self._options)
+            except aiohttp.ClientConnectionError:
+                if not _reused.get():  # else the server had closed an idle connection, which is no failure
+                    raise
+
+
+def _bounded(size: int) -> int:
+    if size > MAX_REPLY_BYTES:
+        raise Failure(f"sent a reply of more than {MAX_REPLY_BYTES >> 20} MiB")
+    return size
+
+
+async def _read(response: aiohttp.ClientResponse) -> bytes:
+    pieces, size = [], 0
+    while piece := await response.content.readany():
+        size = _bounded(size + len(piece))
+        pieces.append(piece)
+    return b"".join(pieces)
+
+
+async def _read_within(response: aiohttp.ClientResponse, seconds: float) -> bytes:
+    try:
+        return await asyncio.wait_for(response.content.readany(), seconds)
+    except TimeoutError:
+        raise Failure(f"fell silent for {seconds:g} s in the middle of its reply", ProviderTimeoutError) from None
+
+
+async def _read_events(response: aiohttp.ClientResponse, codec: Codec, stall: float | None) -> None:
+    events, size = EventStream(), 0
+    try:
+        while not codec.ended:
+            watched = stall and (codec.texts or codec.calls)  # before that, a model may be thinking in silence
+            piece = await (_read_within(response, stall) if stall and watched else response.content.readany())
+            if not piece:
+                break
+            size = _bounded(size + len(piece))
+            for data in events.feed(piece):
+                codec.read_event(data)
+        for data in events.feed(b"\n\n"):
+            codec.read_event(data)
+    except aiohttp.ClientError:
+        if not codec.reason:  # after the finish reason, only the usage is lost
+            raise
+    if codec.ended and not response.content.at_eof():
+        with suppress(TimeoutError, aiohttp.ClientError):  # reaching the end saves the connection, if it comes soon
+            async with asyncio.timeout(0.1):
+                await response.content.readany()
+
+
+class EventStream:
+    """Server-sent events, from bytes that may be split anywhere."""
+
+    def __init__(self) -> None:
+        self._line: list[bytes] = []
+        self._data: list[bytes] = []
+        self._after_cr, self._bom = False, b"\xef\xbb\xbf"
+
+    def feed(self, piece: bytes) -> list[bytes]:
+        """The data of each event that this piece completes."""
+        if self._after_cr:
+            piece = piece.removeprefix(b"\n")
+        self._after_cr = piece.endswith(b"\r")
+        if b"\r" in piece:
+            piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        *lines, rest = piece.split(b"\n")
+        if lines:
+            lines[0] = b"".join([*self._line, lines[0]]).removeprefix(self._bom)
+            self._bom = b""  # only the stream's first line can have one
+            self._line.clear()
+        self._line.append(rest)
+        events, data = [], self._data
+        for line in lines:
+            if line:
+                if line.startswith(b"data:"):
+                    data.append(line[5:])
+            elif data:
+                if event := b"\n".join(data).strip():
+                    events.append(event)
+                data.clear()
+        return events

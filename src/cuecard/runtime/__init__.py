@@ -1,1 +1,0 @@
-"""Running Bubblescript: an interpreter that does no I/O, and the driver that acts for it."""

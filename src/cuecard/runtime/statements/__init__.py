@@ -1,1 +1,0 @@
-"""The words that need the interpreter itself, by subject."""

@@ -1,1 +1,0 @@
-"""Running a bot's `test` blocks."""

@@ -1,0 +1,241 @@
+"""The routes of the HTTP API. Their docstrings and shapes are also its OpenAPI description."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from cuecard.errors import UsageError
+from cuecard.events import Reset, Text
+from cuecard.server.access import unauthorized
+from cuecard.server.desk import RETRYING, Action, Desk, News, is_shown
+from cuecard.storage import admin
+from cuecard.storage.conversations import checked_id
+from cuecard.understanding.locales import canonical
+from cuecard.workers.local import Standing, standing
+
+T = TypeVar("T")
+Handler = Callable[..., Awaitable[Response]]
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Id = Annotated[str, Meta(min_length=1, max_length=500)]
+
+
+class Opening(Struct, forbid_unknown_fields=True):
+    user_id: Id | None = None
+    frontend: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,40}$")] = "web"
+    locale: Annotated[str, Meta(max_length=40)] | None = None
+
+
+class Message(Struct, forbid_unknown_fields=True):
+    text: str
+    id: Id | None = None
+
+
+class Event(Struct, forbid_unknown_fields=True):
+    payload: Any = None
+    id: Id | None = None
+
+
+class Input(Struct, forbid_unknown_fields=True):
+    type: Literal["user_message", "user_event", "user_attachment", "user_location"]
+    payload: dict[str, Any]
+    id: Id | None = None
+
+
+class Waiting(Struct):
+    wait: bool = True
+
+
+class Resuming(Struct):
+    after: Count = 0
+
+
+class Listing(Struct):
+    user_id: Id | None = None
+    below: Count = 2**62
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+
+class Reply(Struct):
+    id: str
+    actions: list[Action]
+    closed: bool
+
+
+class Operation(NamedTuple):
+    method: str
+    path: str
+    handle: Handler
+    shapes: dict[str, Any]
+    """The types of its `body`, its `query` and its `reply`, where it has them."""
+    streams: bool
+
+
+OPERATIONS: list[Operation] = []
+
+
+def route(method: str, path: str, *, streams: bool = False, **shapes: Any) -> Callable[[Handler], Handler]:
+    def register(handle: Handler) -> Handler:
+        OPERATIONS.append(Operation(method, path, handle, shapes, streams))
+        return handle
+
+    return register
+
+
+async def perform(operation: Operation, desk: Desk, request: Request) -> Response:
+    given, shapes = dict(request.path_params), operation.shapes
+    if "body" in shapes:
+        given["body"] = await read_body(request, shapes["body"], desk.limits.body_bytes)
+    if "query" in shapes:
+        given["query"] = parsed(dict(request.query_params) if request.scope["query_string"] else {}, shapes["query"])
+    return await operation.handle(desk, request, **given)
+
+
+async def read_body(request: Request, shape: type[T], limit: int) -> T:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise HTTPException(413, f"a request's body is limited to {limit:,} bytes")
+    try:
+        return msgspec.json.decode(body or b"{}", type=shape)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise UsageError(f"the body is not the JSON that this route takes: {error}") from None
+
+
+def parsed(query: dict[str, str], shape: type[T]) -> T:
+    try:
+        return msgspec.convert(query, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"a parameter is wrong: {error}") from None
+
+
+def json(content: object, status: int = 200, headers: Any = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")
+
+
+def event_stream(events: AsyncGenerator[bytes]) -> Response:
+    return StreamingResponse(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+@route("POST", "/conversations", body=Opening, query=Waiting, reply=Reply)
+async def start(desk: Desk, request: Request, body: Opening, query: Waiting) -> Response:
+    """Start a conversation. Its id grants access to it. Only a trusted caller may give a user_id."""
+    if body.user_id and not request.scope["trusted"]:
+        raise unauthorized()
+    locale = canonical(body.locale or "") or None
+    row = await desk.open(request, desk.host.conversation(user_id=body.user_id, frontend=body.frontend, locale=locale))
+    if not query.wait:
+        return json(Reply(row.id, [], False), 202)
+    return await _reply(row.id, desk.answer(request, row, live=False))
+
+
+@route("POST", "/conversations/{id}/messages", body=Message, query=Waiting, reply=Reply)
+async def send_message(desk: Desk, request: Request, id: str, body: Message, query: Waiting) -> Response:
+    """Send a message, and get the bot's actions up to its next wait. A repeated message id is not handled again."""
+    return await deliver(desk, request, id, Input("user_message", {"text": body.text}, body.id), query)
+
+
+@route("POST", "/conversations/{id}/events/{name}", body=Event, query=Waiting, reply=Reply)
+async def send_event(desk: Desk, request: Request, id: str, name: str, body: Event, query: Waiting) -> Response:
+    """Deliver an event. A visitor can send only one that a button offered."""
+    return await deliver(
+        desk, request, id, Input("user_event", {"name": name, "payload": body.payload}, body.id), query
+    )
+
+
+@route("POST", "/conversations/{id}/inputs", body=Input, query=Waiting, reply=Reply)
+async def deliver(desk: Desk, request: Request, id: str, body: Input, query: Waiting) -> Response:
+    """Deliver any input: a message with a widget's data, an event, an attachment or a location."""
+    row, position, input = await desk.post(request, id, body.type, body.payload, body.id)
+    if not query.wait:
+        await desk.dispatcher.nudge(id)
+        return json(Reply(id, [], False), 202)
+    return await _reply(id, desk.answer(request, row, position, input, live=False))
+
+
+async def _reply(id: str, answer: AsyncGenerator[News]) -> Response:
+    match [news async for news in answer if isinstance(news, dict | Standing)]:
+        case [*_, Standing("deleted")]:
+            raise HTTPException(404, "the conversation has been deleted")
+        case [*actions, Standing(state)] if state != "error":
+            return json({"id": id, "actions": actions, "closed": state in ("closed", "failed")})
+    return json({"error": RETRYING, "id": id}, 503, {"Retry-After": "2"})
+
+
+@route("GET", "/conversations/{id}/actions", query=Resuming, reply=Reply, streams=True)
+async def read_actions(desk: Desk, request: Request, id: str, query: Resuming) -> Response:
+    """The actions past number `after`. With `Accept: text/event-stream`, live, resuming from `Last-Event-ID`."""
+    row = await desk.row(request, id)
+    if "text/event-stream" in request.headers.get("accept", ""):
+        after = (
+            parsed({"after": last}, Resuming).after if (last := request.headers.get("last-event-id")) else query.after
+        )
+        return event_stream(_events(request, desk.follow(request, row, min(after, row.action_count))))
+    actions = await desk.stored(row, min(query.after, row.action_count), row.action_count)
+    closed = (await standing(desk.host, row)).state in ("closed", "failed")
+    return json(Reply(id, [action for action in actions if is_shown(request, action)], closed))
+
+
+async def _events(request: Request, followed: AsyncGenerator[News]) -> AsyncGenerator[bytes]:
+    state, encode = "", msgspec.json.encode
+    yield b"retry: 1000\n\n"
+    async with aclosing(followed):
+        async for news in followed:
+            match news:
+                case dict() if is_shown(request, news):
+                    yield b"id: %d\nevent: action\ndata: %b\n\n" % (news["id"], encode(news))
+                case Text() | Reset():
+                    yield b"event: %b\ndata: %b\n\n" % (news.type.encode(), encode(news))
+                case Standing() if news.state != state:
+                    yield b"event: status\ndata: %b\n\n" % encode({"state": (state := news.state)})
+                    if state == "deleted":
+                        return
+                case None:
+                    yield b": still here\n\n"
+
+
+@route("DELETE", "/conversations/{id}")
+async def erase(desk: Desk, request: Request, id: str) -> Response:
+    """Erase a conversation."""
+    await desk.delete(request, id)
+    return Response(status_code=204)
+
+
+@route("GET", "/conversations", query=Listing, reply=dict[str, list[dict[str, Any]]])
+async def list_conversations(desk: Desk, request: Request, query: Listing) -> Response:
+    """Conversations, newest first, for trusted callers. To read on, give the last one's `key` as `below`."""
+    if not request.scope["trusted"]:
+        raise unauthorized()
+    user_id = query.user_id and checked_id("user_id", query.user_id)
+    listed = partial(admin.listed, user_id=user_id, below=query.below, limit=query.limit)
+    return json({"conversations": await desk.host.database.run(listed, write=False)})
+
+
+@route("POST", "/ag-ui", body=dict[str, Any], streams=True)
+async def run_ag_ui(desk: Desk, request: Request, body: dict[str, Any]) -> Response:
+    """One run of the AG-UI protocol. The body is its RunAgentInput, whose threadId names the conversation."""
+    from cuecard.server import agui  # Pydantic is slow to import
+
+    return event_stream(await agui.run(desk, request, body))
+
+
+@route("GET", "/about", reply=dict[str, str])
+async def about(desk: Desk, request: Request) -> Response:
+    """The bot's title."""
+    return json({"title": desk.host.title})
+
+
+@route("GET", "/healthz", reply=dict[str, str])
+async def health(desk: Desk, request: Request) -> Response:
+    """Whether the store answers. It needs no key."""
+    await desk.host.database.run(partial(admin.listed, limit=1), write=False)
+    return json({"status": "ok"})

@@ -1,0 +1,57 @@
+"""A conversation with a bot at the console."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from cuecard.conversations.conversation import Conversation
+from cuecard.conversations.runner import Status
+from cuecard.events import Acted, Event
+from cuecard.records import Record
+from cuecard.terminal import rendering
+from cuecard.terminal.console import Console
+
+Step = Callable[..., Awaitable[list[Record]]]
+
+
+async def talk(chat: Conversation, console: Console, *, as_json: bool) -> Status:
+    """Go on until the bot closes or the user leaves. Timers fire while the user is silent."""
+    step: Step = chat.start_async
+    reading: asyncio.Task[str | None] | None = None
+    buttons: list[Record] = []
+    async with console.session({}):
+        try:
+            while True:
+                with rendering.turn(console) as show:
+                    actions = await step(on_event=_print_action if as_json else show)
+                buttons = [button for action in actions for button in rendering.buttons(action)] if actions else buttons
+                if (status := await chat.status_async()).closed:
+                    return status
+                reading = reading or asyncio.create_task(console.read())
+                until_timer = None if status.wake_at is None else status.wake_at - chat.host.clock()
+                await asyncio.wait([reading], timeout=until_timer)
+                if not reading.done():
+                    step = chat.wake_async
+                elif (line := reading.result()) is None:
+                    return status
+                else:
+                    step, reading = _answer(chat, line, buttons), None
+        finally:
+            if reading:
+                reading.cancel()
+
+
+def _answer(chat: Conversation, line: str, buttons: list[Record]) -> Step:
+    """Typing the title of a button that was just shown presses it."""
+    match next((button for button in buttons if str(button.title).casefold() == line.casefold()), None):
+        case {"type": "event", "event": str(name), **rest}:
+            return partial(chat.deliver_async, "user_event", {"name": name, "payload": rest.get("payload")})
+        case {"type": "postback", "payload": str(text)}:
+            return partial(chat.send_async, text)
+    return partial(chat.send_async, line)
+
+
+def _print_action(event: Event) -> None:
+    if isinstance(event, Acted) and event.action.sender == "bot":
+        print(json.dumps(event.action), flush=True)

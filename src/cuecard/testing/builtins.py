@@ -1,0 +1,216 @@
+"""The words of `test` blocks. `say`, `show`, `emit` and `pause` are the bot's own, with the user doing them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from cuecard.errors import ProviderError, ScriptRuntimeError, did_you_mean
+from cuecard.interpreter import matching
+from cuecard.interpreter.registry import TEST_BUILTINS, builtin
+from cuecard.interpreter.stdlib.dates import duration
+from cuecard.interpreter.values.coerce import as_integer, as_list, as_map, shown
+from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.values.types import Atom, Content, Value, plain, text, truthy
+from cuecard.messages import ToolCall
+from cuecard.models import scripted
+
+if TYPE_CHECKING:
+    from cuecard.testing.sandbox import Kind, Line
+    from cuecard.testing.tester import Tester
+
+test_builtin = partial(builtin, table=TEST_BUILTINS)
+
+
+# The user
+
+
+@test_builtin()
+def say(machine: Tester, message: Value, *, data: Value = None) -> None:
+    machine.send("user_message", {"text": text(message), "data": data})
+
+
+@test_builtin()
+def show(machine: Tester, content: Value) -> None:
+    match content:
+        case {"type": "media", "payload": media} if isinstance(content, Content):
+            upload = {"type": media["kind"], "url": media["url"], "caption": media.get("caption")}
+            machine.send("user_attachment", upload)
+        case {"type": "location", "payload": point} if isinstance(content, Content):
+            machine.send("user_location", {"lat": point["lat"], "lon": point["lon"]})
+        case _:
+            raise ScriptRuntimeError(
+                f"a user can show an `image`, `audio`, `video`, `file` or `location`, not {shown(content)}"
+            )
+
+
+@test_builtin()
+def emit(machine: Tester, name: Value, payload: Value = None) -> None:
+    machine.send("user_event", {"name": text(name), "payload": payload})
+
+
+@test_builtin()
+def pause(machine: Tester, time: Value) -> None:
+    if (seconds := duration(time)) is None:
+        raise ScriptRuntimeError('a test pauses for a duration, such as "15m"')
+    machine.let_pass(seconds, text(time))
+
+
+# The model
+
+
+def _script(machine: Tester, reply: scripted.Line) -> None:
+    if not machine.bot.live:
+        machine.bot.replies.append((machine.place, reply))
+
+
+@test_builtin()
+def model_says(machine: Tester, message: Value) -> None:
+    _script(machine, text(message))
+
+
+@test_builtin()
+def model_calls(machine: Tester, tool: Value, arguments: Value = None) -> None:
+    _script(machine, _call(tool, arguments))
+
+
+@test_builtin()
+def model_says_and_calls(machine: Tester, message: Value, tool: Value, arguments: Value = None) -> None:
+    _script(machine, [text(message), _call(tool, arguments)])
+
+
+def _call(tool: Value, arguments: Value) -> ToolCall:
+    return scripted.call(text(tool), **plain(as_map("model_calls", arguments)))
+
+
+@test_builtin()
+def model_fails(machine: Tester, reason: Value) -> None:
+    _script(machine, ProviderError(text(reason)))
+
+
+# The back ends
+
+
+@test_builtin()
+def mock(machine: Tester, name: str, key: str) -> None:
+    machine.later(partial(machine.version.mocks.update, {name: machine.program.routines[key]}))
+
+
+@test_builtin()
+def unmock(machine: Tester, name: str) -> None:
+    def restore() -> None:
+        machine.version.mocks.pop(name, None)
+        if tool := machine.bot.real.versions.current.tools.get(name):
+            machine.bot.tools[name] = tool
+
+    machine.later(restore)
+
+
+@test_builtin()
+def mock_http(machine: Tester, route: Value, body: Value, status: Value = 200) -> None:
+    if not re.fullmatch(r"(GET|POST|PUT|PATCH|DELETE) [/*][^?\s]*", route := text(route)):
+        raise ScriptRuntimeError(f'a route is a method and a path, such as "GET /orders/*", not {shown(route)}')
+    reply = {"status_code": as_integer("mock_http", status), "headers": {}, "body": plain(body)}
+    machine.later(partial(machine.bot.routes.append, (route, reply)))
+
+
+@test_builtin()
+def mock_tool(machine: Tester, tool: Value, result: Value) -> None:
+    name, servers = text(tool), machine.bot.settings.mcp
+    if not name.startswith(tuple(f"{server}__" for server in servers)):
+        hint = did_you_mean(name.partition("__")[0], servers)
+        raise ScriptRuntimeError(f'`mock_tool` takes "SERVER__TOOL", with an MCP server from app.yaml{hint}')
+    machine.later(partial(machine.bot.served.update, {name: plain(result)}))
+
+
+# Expectations
+
+
+def _matches(machine: Tester, pattern: Value, line: Line) -> bool:
+    return matching.match(machine, pattern, matching.utterance(line.text)) is not None
+
+
+def _holds(data: Value, wanted: Value) -> bool:
+    """Compared as text, since a query string has no numbers."""
+    if isinstance(wanted, dict):
+        return all(_holds(read(data, key), value) for key, value in wanted.items())
+    return data == wanted or text(data) == text(wanted)
+
+
+def _quoted(pattern: Value) -> str:
+    """This also compiles it, so that a bad pattern fails even if there is nothing to match."""
+    matching.intent(match=pattern)
+    return f'"{text(pattern)}"'
+
+
+def _sought(machine: Tester, pattern: Value) -> tuple[str, Callable[[Line], bool], Kind]:
+    """What the bot is to do or not to do, in words and as a test of one kind of line."""
+    if name := read(pattern, "event"):
+        fields = plain(pattern.get("payload")) or {}
+        what = f"send the event `{name}`" + f" with {text(fields)}" * bool(fields)
+        return what, lambda line: line.text == name and _holds(line.data, fields), "event"
+    return f"say {_quoted(pattern)}", partial(_matches, machine, pattern), "bot"
+
+
+def _require_closed(machine: Tester, atom: Atom, *, closed: bool) -> None:
+    if atom != "closed":
+        raise ScriptRuntimeError(f"the only atom to expect or refute is :closed, not :{atom}")
+    machine.catch_up()
+    if machine.status.closed != closed:
+        raise ScriptRuntimeError(f"expected the conversation to be {'closed' if closed else 'open'}")
+
+
+@test_builtin()
+def expect(machine: Tester, pattern: Value, *, quick_replies: Value = None) -> None:
+    if isinstance(pattern, Atom):
+        return _require_closed(machine, pattern, closed=True)
+    what, fits, kind = _sought(machine, pattern)
+    if quick_replies is None:
+        return machine.expect(f"the bot to {what}", fits, kind)
+    titles = [text(title) for title in as_list("quick_replies:", quick_replies)]
+    what = f"the bot to {what} with the quick replies {text(titles)}"
+    return machine.expect(what, lambda line: fits(line) and line.quick_replies == titles, kind)
+
+
+@test_builtin()
+def refute(machine: Tester, pattern: Value) -> None:
+    if isinstance(pattern, Atom):
+        _require_closed(machine, pattern, closed=False)
+        return
+    what, fits, kind = _sought(machine, pattern)
+    if any(map(fits, machine.latest(kind))):
+        raise ScriptRuntimeError(f"expected the bot not to {what}")
+
+
+@test_builtin()
+def expect_call(machine: Tester, name: Value, arguments: Value = None) -> None:
+    wanted = plain(as_map("expect_call", arguments))
+    what = f"a call of `{text(name)}`" + f" with {text(wanted)}" * bool(wanted)
+    machine.expect(what, lambda line: line.text == text(name) and _holds(line.data, wanted), "call")
+
+
+@test_builtin()
+def expect_result(machine: Tester, pattern: Value) -> None:
+    what = f"a tool to give the model {_quoted(pattern)}"
+    machine.expect(what, partial(_matches, machine, pattern), "result", "error")
+
+
+@test_builtin()
+def assert_(machine: Tester, condition: Value, message: Value = "this is not true") -> None:
+    machine.catch_up()
+    if not truthy(condition):
+        place, known = machine.place, machine.status.variables | machine.state.variables | machine.frame.locals
+        assert place
+        source = machine.version.source.excerpt(place)
+        names = dict.fromkeys(re.findall(r"(?<![.@])\b\w+", source))
+        raise ScriptRuntimeError(
+            text(message) + "".join(f"; `{name}` is {text(known[name]):.200}" for name in names if name in known)
+        )
+
+
+@test_builtin()
+def fail(machine: Tester, message: Value) -> None:
+    machine.catch_up()  # for the transcript
+    raise ScriptRuntimeError(text(message))

@@ -1,0 +1,168 @@
+"""A bot under test: it has a store and a clock of its own, and reaches nothing outside unless it is allowed to."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any, Literal
+from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cuecard.agent.tools import Tool, simple_spec
+from cuecard.bots.bot import Bot
+from cuecard.bots.engine import ScriptEngine
+from cuecard.bots.http_client import HttpRequest
+from cuecard.conversations.transcript import spoken
+from cuecard.errors import Location
+from cuecard.events import Acted, Called, Emit, Event, Returned
+from cuecard.interpreter.effects import Log
+from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.values.types import Value, text
+from cuecard.language.ir import Routine
+from cuecard.memory import duplicates
+from cuecard.messages import Message
+from cuecard.models.choice import Models
+from cuecard.models.protocol import Reply, Request
+from cuecard.models.scripted import Line as Scripted
+from cuecard.models.scripted import ScriptedModel
+from cuecard.storage.conversations import UnitOfWork, find
+from cuecard.storage.database import open_database
+
+START = datetime(2030, 1, 7, 12, tzinfo=UTC).timestamp()
+
+Kind = Literal["user", "bot", "event", "call", "result", "error", "log", "pause"]
+
+
+class Line(Struct):
+    """One entry of a test's transcript. `data` holds what `text` leaves out."""
+
+    kind: Kind
+    text: str
+    data: Value = None
+
+    @property
+    def quick_replies(self) -> list[str]:
+        return [text(read(reply, "title")) for reply in read(self.data, "quick_replies") or ()]
+
+
+class Unprepared(BaseException):
+    """The bot needs what the test has not given it. No `Exception`, so that nothing in the bot can handle it."""
+
+
+class Watched(dict[str, Routine]):
+    """A program's routines, which notes those that the interpreter takes up."""
+
+    def __init__(self, routines: dict[str, Routine]) -> None:
+        super().__init__(routines)
+        self.reached: set[str] = set()
+
+    def __getitem__(self, key: str) -> Routine:
+        self.reached.add(key)
+        return super().__getitem__(key)
+
+
+class Sandbox(Bot):
+    """A copy of the `real` bot, whose model it borrows if `live`, and whose back ends if `backends`."""
+
+    def __init__(self, real: Bot, *, live: bool, backends: bool, restarting: bool) -> None:
+        self.real, self.live, self.backends, self.restarting = real, live, backends, restarting
+        version = real.versions.current
+        self.tools = {
+            name: tool if backends else replace(tool, handler=partial(_refuse_python, name))
+            for name, tool in version.tools.items()
+        }
+        version = dataclasses.replace(version, mocks={}, tools=self.tools)
+        super().__init__(version, open_database(":memory:"), real.models if live else Models(self, "scripted"))
+        self.time, self.seed, self.clock = START, "test", lambda: self.time
+        self.lines: list[Line] = []
+        self.replies = deque[tuple[Location | None, Scripted]]()
+        """What the model will answer, each with the place where it was scripted."""
+        self.requests: list[list[tuple[str, str]]] = []
+        """What it was asked."""
+        self.routes: list[tuple[str, Value]] = []
+        """The mocked requests and their replies. The latest that fits is the one that answers."""
+        self.served: dict[str, Value] = {}
+
+    async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
+        if request.messages[0].text == duplicates.INSTRUCTION:  # no part of the conversation: both memories stay
+            return Reply(Message("assistant"))
+        if not self.replies:
+            raise Unprepared("the model is asked, but nothing is scripted; add `model_says` or `model_calls`")
+        self.requests.append([(m.role, "" if m.role == "tool" else m.text) for m in request.messages])
+        return ScriptedModel(self.replies.popleft()[1]).answer(request)
+
+    def server_tools(self, names: Sequence[str]) -> tuple[list[Tool], str]:
+        if self.backends:
+            return self.real.server_tools(names)
+        mocked = [name for name in self.served if name.startswith(tuple(f"{server}__" for server in names))]
+        return [Tool(simple_spec(name, "", {}), partial(self._serve, name)) for name in mocked], ""
+
+    async def _serve(self, name: str, _: object) -> Value:
+        return self.served[name]
+
+    async def fetch(self, request: HttpRequest) -> Value:
+        route = f"{request.method} {urlsplit(request.url).path or '/'}"
+        self.lines.append(Line("call", route, _fields(request)))
+        if self.backends:
+            return await super().fetch(request)
+        for mock, reply in reversed(self.routes):
+            if fnmatchcase(route, mock):
+                return reply
+        raise Unprepared(f'the bot would send a real request; first add `mock_http "{route}", BODY`')
+
+    async def between_steps(self, engine: ScriptEngine) -> None:
+        effects = engine.machine.effects
+        logged = [Line("log", effect.text) for effect in effects if isinstance(effect, Log)]
+        effects[:] = [effect for effect in effects if not isinstance(effect, Log)]
+        await engine.commit()
+        self.lines += logged
+        if self.restarting:
+            row = await self.database.run(partial(find, id=engine.work.row.id), write=False)
+            assert row
+            engine.work = UnitOfWork(self.database, row)
+            engine.work.forget_messages(range(row.message_count))
+            await engine.load()
+
+    def note(self, event: Event) -> None:
+        match event:
+            case Called():
+                self.lines.append(Line("call", event.name, event.arguments))
+            case Returned():
+                self.lines.append(Line("error" if event.failed else "result", event.content, event.name))
+            case Acted(action) if action.type == "event":
+                self.lines.append(Line("event", action.payload.name, action.payload.payload))
+            case Acted(action) if action.type not in ("typing", "sleep", "side_effect"):
+                said = spoken(action)
+                words = said.text if said and action.type != "template" else " ".join(_words(action.payload))
+                self.lines.append(Line("bot" if action.sender == "bot" else "user", words, action.payload))
+
+
+async def _refuse_python(name: str, _: object) -> None:
+    raise Unprepared(f"the bot would run Python; first add `mock {name} do ... end`, or `unmock {name}` to allow it")
+
+
+def _fields(request: HttpRequest) -> dict[str, Value]:
+    """Those of the query and of the body together."""
+    fields: dict[str, Value] = dict(parse_qsl(urlsplit(request.url).query))
+    if request.headers.get("content-type") == "application/x-www-form-urlencoded":
+        fields |= parse_qsl(request.body)
+    with suppress(msgspec.DecodeError):
+        fields |= msgspec.json.decode(request.body or "", type=dict[str, Any])
+    return fields
+
+
+def _words(payload: Value) -> Iterator[str]:
+    """All the values in what is not plain text, such as the titles and addresses of buttons."""
+    if isinstance(payload, dict | list):
+        for part in payload.values() if isinstance(payload, dict) else payload:
+            yield from _words(part)
+    elif payload is not None:
+        yield text(payload)

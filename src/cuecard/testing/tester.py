@@ -1,0 +1,149 @@
+"""The interpreter of a `test` block, which plays the user.
+
+What the user does is put off until the test next looks at the bot, so that the model's replies can be scripted after
+the message that they answer, where they read best.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any, NoReturn
+
+from msgspec.structs import replace
+
+from cuecard import blocking
+from cuecard.errors import CuecardError, Location, ScriptRuntimeError
+from cuecard.interpreter.machine import ACTION_STEPS, Machine
+from cuecard.interpreter.registry import BUILTINS, TEST_BUILTINS
+from cuecard.interpreter.state import AnyEntry, State
+from cuecard.interpreter.values.types import Value, plain
+from cuecard.language.ir import Routine
+from cuecard.testing.sandbox import Kind, Line, Sandbox, Unprepared
+
+MAX_TIMERS = 10_000
+
+
+class Tester(Machine):
+    def __init__(self, bot: Sandbox) -> None:
+        super().__init__(bot.versions.current, State("test", "test", "test", "web"), bot.time)
+        refused = {
+            name: replace(builtin, function=partial(_refuse, name.removeprefix("%")))
+            for name, builtin in BUILTINS.items()
+            if builtin.signature.converses or name in ("remember", "forget", "KV.put")
+        }
+        self.builtins = BUILTINS | refused | TEST_BUILTINS
+        self.bot, self.chat = bot, bot.conversation("test", user_id="test")
+        self.status = self.chat.status
+        self.claimed: set[int] = set()
+        """The positions of the lines that were expected."""
+        self._put_off: list[tuple[Location | None, Callable[[], object]]] = []
+        self._passed = Counter[str]()
+        self._fresh, self._since = True, 0
+
+    def run(self, test: Routine) -> None:
+        """Raise a `ScriptRuntimeError` unless the test passes."""
+        self.evaluate(test)
+        self.catch_up(test.place)
+        if self.bot.replies:
+            _fail("the model was never asked for this reply", self.bot.replies[0][0])
+        for at, line in enumerate(self.bot.lines):
+            if line.kind == "error" and at not in self.claimed and not self.bot.live:
+                mock = f' (fake a server\'s tool with `mock_tool "{line.data}", RESULT`)' * ("__" in line.data)
+                _fail(f"the tool `{line.data}` failed; if it should, add `expect_result`{mock}", test.place)
+
+    # Acting
+
+    def later(self, work: Callable[[], object]) -> None:
+        self.spend(ACTION_STEPS)
+        self._put_off.append((self.place, work))
+
+    def send(self, type: str, payload: Value) -> None:
+        self.later(partial(self._provoke, self._drive, self.chat.deliver_async, type, plain(payload)))
+
+    def let_pass(self, seconds: float, shown: str) -> None:
+        self.time += seconds
+        self.later(partial(self._provoke, self._sleep, self.time, shown))
+
+    def _provoke(self, act: Callable[..., object], *arguments: Any) -> None:
+        self._start()
+        if self._fresh:
+            self._fresh, self._since = False, len(self.bot.lines)
+        act(*arguments)
+
+    def _start(self) -> None:
+        if not self.status.exists:
+            self._fresh = False
+            self._drive(self.chat.start_async)
+
+    def _sleep(self, until: float, shown: str) -> None:
+        self.bot.lines.append(Line("pause", shown))
+        for _ in range(MAX_TIMERS + 1):
+            if self.status.wake_at is None or self.status.wake_at > until:
+                self.bot.time = until
+                return
+            self.bot.time = max(self.bot.time, self.status.wake_at)
+            self._drive(self.chat.wake_async)
+        raise ScriptRuntimeError(f"more than {MAX_TIMERS:,} timers fire during this pause; make it shorter")
+
+    def _drive(self, act: Callable[..., Coroutine[Any, Any, object]], *arguments: Any) -> None:
+        # The blocking calls report events on this thread, out of step with the lines that the bot adds on its own.
+        blocking.run(act(*arguments, on_event=self.bot.note))
+        self.status = self.chat.status
+        if self.status.failure:
+            raise ScriptRuntimeError(f"the bot stopped on an error at {self.status.failure}")
+
+    def catch_up(self, place: Location | None = None) -> None:
+        """Do all that was put off. A failure points at the statement that led to it."""
+        work, self._put_off, self._fresh = [*self._put_off, (place or self.place, self._start)], [], True
+        for place, step in work:
+            try:
+                step()
+            except (Unprepared, CuecardError) as error:
+                _fail(str(error), place)
+        for name in self.state.variables.keys() & self.status.variables:
+            _fail(f"`{name}` is the bot's, and a test only reads it; name the test's own `_{name}`", place)
+
+    # Looking
+
+    def unseen(self, *kinds: Kind) -> list[int]:
+        """The positions of these lines since the user last acted, less those that an expectation has passed."""
+        self.catch_up()
+        start = max(self._since, self._passed[kinds[0]])
+        return [at for at, line in enumerate(self.bot.lines[start:], start) if line.kind in kinds]
+
+    def expect(self, what: str, fits: Callable[[Line], object], *kinds: Kind) -> None:
+        for at in self.unseen(*kinds):
+            if fits(self.bot.lines[at]):
+                self._passed[kinds[0]] = at + 1
+                return self.claimed.add(at)
+        raise ScriptRuntimeError(f"expected {what}")
+
+    def latest(self, kind: Kind) -> list[Line]:
+        """These lines since the user last acted."""
+        self.catch_up()
+        return [line for line in self.bot.lines[self._since :] if line.kind == kind]
+
+    def variable(self, name: str) -> Value:
+        if self.scope(name) is not self.state.variables or name in self.state.variables or name == "bot":
+            return super().variable(name)
+        self.catch_up()
+        return self.status.variables.get(name)
+
+    @property
+    def locale(self) -> str:
+        return Machine(self.version, State("", "", "", "", variables=self.status.variables), self.time).locale
+
+    def wait(self, wait: AnyEntry) -> None:
+        raise ScriptRuntimeError("only the bot can make a request, not its test")
+
+
+def _refuse(name: str, *_: Value, **__: Value) -> None:
+    raise ScriptRuntimeError(f"only the bot can use `{name}`, not its test")
+
+
+def _fail(message: str, place: Location | None) -> NoReturn:
+    fault = ScriptRuntimeError(message)
+    fault.place = place
+    raise fault from None

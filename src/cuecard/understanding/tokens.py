@@ -1,0 +1,82 @@
+"""Text as the tokens that patterns match."""
+
+from __future__ import annotations
+
+import unicodedata
+from functools import cached_property, lru_cache
+from typing import Any
+
+import regex
+
+from cuecard.errors import ScriptRuntimeError
+from cuecard.understanding.locales import language
+
+MAX_TEXT = 100_000
+
+# In scripts that put no space between words, each character is a token. "Can't" stays whole, lest it match `can`.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=SA}]"
+_LETTER = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
+SIGN = r"(?:\p{Regional_Indicator}{1,2}|\X)"  # \X alone takes quadratic time over a row of flags
+_TOKEN = regex.compile(rf"(?V1)\d+(?:[.,]\d+)++|(?:{_LETTER}\p{{M}}*)+(?:(?<=[nN])['’][tT]\b)?|(?![\s\p{{Cf}}]){SIGN}")
+_WORD = regex.compile(r"[\p{L}\p{N}\p{Sc}]|(?<!\S)-\d")
+_ACCENTS = regex.compile(r"[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652\ufe0f\p{Emoji_Modifier}\p{Cf}]|(?<=n)'")
+_PLAIN = str.maketrans("øłđı’‘“”", "oldi''\"\"")
+# What the library's English dictionary lacks or has wrong.
+_ENGLISH = {"'m": "be", "'re": "be", "'s": "be", "'ve": "have", "'ll": "will"}
+_ENGLISH |= {"cancelled": "cancel", "cancelling": "cancel"}
+
+
+def fold(text: str) -> str:
+    """The text without case or accents."""
+    if text.isascii() and "'" not in text:
+        return text.lower()
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN))
+
+
+def token_keys(text: str) -> list[str]:
+    return [fold(token) for token in _TOKEN.findall(text)]
+
+
+class Sentence:
+    """A text and what is known of it. Each fact is worked out once, when a pattern first needs it."""
+
+    def __init__(self, text: str, locale: str) -> None:
+        if len(text) > MAX_TEXT:
+            raise ScriptRuntimeError(
+                f"this text is too long to match a pattern against: the limit is {MAX_TEXT:,} characters"
+            )
+        self.text, self.locale = text, locale
+        self.spans = [token.span() for token in _TOKEN.finditer(text)]
+        self.keys = [fold(text[start:end]) for start, end in self.spans]
+        self.key_set = set(self.keys)
+        self.entities: dict[object, Any] = {}
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The keys less punctuation and emoji. A currency or minus sign stays, as it changes what a number means."""
+        pairs = zip(self.keys, self.spans, strict=True)
+        return [key for key, (start, _) in pairs if _WORD.match(self.text, start)]
+
+    @cached_property
+    def lemmas(self) -> list[str]:
+        from simplemma.strategies import LOW_MEMORY_DICTIONARY_FACTORY, DictionaryLookupStrategy
+        from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
+
+        code, dictionary = language(self.locale), DictionaryLookupStrategy(LOW_MEMORY_DICTIONARY_FACTORY)
+        if code not in SUPPORTED_LANGUAGES:
+            return self.keys
+
+        def lemma(key: str, start: int, end: int) -> str:
+            if code == "en" and (verb := _ENGLISH.get(key) or _ENGLISH.get(fold(self.text[start - 1 : start]) + key)):
+                return verb
+            word = unicodedata.normalize("NFC", self.text[start:end]).lower()
+            return fold((word.isalpha() and dictionary.get_lemma(word, code)) or word)
+
+        return [lemma(key, *span) for key, span in zip(self.keys, self.spans, strict=True)]
+
+    @cached_property
+    def keys_and_lemmas(self) -> set[str]:
+        return self.key_set.union(self.lemmas)
+
+
+tokenise = lru_cache(maxsize=8)(Sentence)

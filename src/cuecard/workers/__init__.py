@@ -1,0 +1,1 @@
+"""Who runs a served turn, and how those who watch it hear of it."""

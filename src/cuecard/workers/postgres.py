@@ -1,0 +1,143 @@
+"""Running turns on whichever machine has room, from a Procrastinate queue in the store's own PostgreSQL."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import Context
+from functools import partial
+
+import procrastinate
+import psycopg
+from procrastinate.exceptions import ConnectorException
+from procrastinate.jobs import Job, Status
+from procrastinate.manager import JobManager
+from psycopg_pool import AsyncConnectionPool
+
+from cuecard.conversations.host import Host
+from cuecard.errors import ConflictError, CuecardError, StorageError
+from cuecard.events import Reset
+from cuecard.storage.postgres import Postgres
+from cuecard.workers import jobs
+from cuecard.workers.local import GRACE_SECONDS, LocalDispatcher, Signal, Standing, advance, backoff, log
+from cuecard.workers.relay import Relay
+
+CONCURRENCY = 100
+SWEEP_SECONDS = 0.5
+POLL_SECONDS = 0.1
+"""Procrastinate announces a new job, but not one that the end of another has unblocked."""
+
+# It would log conversations' ids, which grant access, and a traceback for each outage that we report anyway.
+logging.getLogger("procrastinate").setLevel(logging.CRITICAL)
+
+
+class ClusterDispatcher(LocalDispatcher):
+    """Watchers are kept as on one machine. Every turn streams, since its watchers may be anywhere."""
+
+    def __init__(self, host: Host, concurrency: int = CONCURRENCY) -> None:
+        super().__init__(host)
+        assert isinstance(host.database, Postgres)
+        self._database, self._concurrency, self._relay = host.database, concurrency, Relay(host.database)
+        self._running: set[asyncio.Task[None]] = set()
+        jobs.create(self._database)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        async with asyncio.TaskGroup() as group:
+            fetching = [group.create_task(_persevere(duty)) for duty in (self._fetch, self._keep_sweeping)]
+            relaying = [group.create_task(_persevere(duty)) for duty in (self._listen, self._relay.keep_sending)]
+            try:
+                await stop.wait()
+                for task in fetching:
+                    task.cancel()
+                await asyncio.wait(fetching)
+                if self._running:
+                    await asyncio.wait(self._running, timeout=GRACE_SECONDS)
+                    await asyncio.sleep(POLL_SECONDS)  # for their last signals to come back
+            finally:
+                for task in (*self._running, *relaying):
+                    task.cancel()
+                await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def nudge(self, id: str) -> None:
+        await self._enqueue([id])
+
+    async def _enqueue(self, ids: list[str], failures: int = 0, delay: float = 0) -> None:
+        await self._database.run(lambda connection: jobs.enqueue(connection, self._host.kind, ids, failures, delay))
+
+    async def _fetch(self) -> None:
+        app = procrastinate.App(connector=procrastinate.PsycopgConnector())
+        app.job_manager = _Jobs(app.connector)
+        app.task(name=jobs.TASK)(self._job)
+        pool = AsyncConnectionPool(self._database.url, min_size=2, timeout=5, configure=_unflushed, open=False)
+        async with pool, app.open_async(pool):
+            await app.run_worker_async(
+                queues=[self._host.kind],
+                concurrency=self._concurrency,
+                fetch_job_polling_interval=POLL_SECONDS,
+                delete_jobs="always",
+                shutdown_graceful_timeout=0,
+                install_signal_handlers=False,
+            )
+
+    async def _job(self, id: str, failures: int) -> None:
+        """The turn outlives the job, which Procrastinate cancels when it loses the database."""
+        turn = asyncio.create_task(self._turn(id, failures), context=Context())
+        self._running.add(turn)
+        turn.add_done_callback(self._running.discard)
+        await asyncio.shield(turn)
+
+    async def _turn(self, id: str, failures: int) -> None:
+        with suppress(StorageError):  # the sweep finds it again
+            try:
+                await advance(self._host, id, partial(self._relay.add, id), live=True)
+            except ConflictError:  # we were presumed dead, and the turn went on elsewhere
+                await self.nudge(id)
+            except Exception as error:
+                log.error("a turn will be tried again: %s", error, exc_info=not isinstance(error, CuecardError))
+                await self._enqueue([id], failures + 1, backoff(failures + 1))
+        await self._relay.flush()
+
+    async def _keep_sweeping(self) -> None:
+        suspects: list[int] = []
+        while True:
+            sweep = partial(jobs.sweep, kind=self._host.kind, now=self._host.clock(), suspects=suspects)
+            suspects = await self._database.run(sweep)
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    async def _listen(self) -> None:
+        """Whatever was said while this was not listening, a fresh `Standing` makes up for."""
+        try:
+            await self._relay.listen(lambda: self._enqueue(list(self._watchers)), self._hear)
+        except psycopg.Error:
+            for id in {*self._watchers, *self._drafts}:
+                self._hear(id, Standing("error"))
+            raise
+
+    def _hear(self, id: str, signal: Signal) -> None:
+        if isinstance(signal, Standing) and signal.state == "busy" and id in self._drafts:  # taken over in mid-reply
+            self._tell(id, Reset())
+        self._tell(id, signal)
+
+
+class _Jobs(JobManager):
+    async def finish_job(self, job: Job, status: Status, delete_job: bool) -> None:
+        with suppress(ConnectorException):  # the sweep has removed it, or will
+            await super().finish_job(job, status, delete_job)
+
+
+async def _unflushed(connection: psycopg.AsyncConnection) -> None:
+    await connection.set_autocommit(True)
+    await connection.execute("SET synchronous_commit = off")
+
+
+async def _persevere(duty: Callable[[], Awaitable[None]]) -> None:
+    """Start again each time that the database is lost, until cancelled."""
+    task = asyncio.current_task()
+    while task and not task.cancelling():  # on its way out, Procrastinate can turn a cancellation into an error
+        try:
+            await duty()
+        except (StorageError, ConnectorException, psycopg.Error) as error:
+            log.warning("waiting for the database: %s", str(error.__cause__ or error).partition("\n")[0])
+            await asyncio.sleep(1)

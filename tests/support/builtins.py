@@ -1,0 +1,29 @@
+"""Calling built-in functions as the interpreter does."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from random import Random
+
+from cuecard.interpreter.library import BUILTINS
+
+
+@dataclass
+class Context:
+    locale: str = "en"
+    constants: dict = field(default_factory=dict)
+    now: datetime = datetime(2031, 5, 14, 10, 0, tzinfo=UTC)  # a Wednesday
+    seed: int = 0
+
+    def random(self):
+        return Random(self.seed)
+
+    def constant(self, name):
+        return self.constants.get(name)
+
+    def call(self, name, *arguments, **options):
+        builtin = BUILTINS[name]
+        named = {builtin.options[option]: value for option, value in options.items()}
+        return builtin.function(*[self] * builtin.contextual, *arguments, **named)
+
+
+call = Context().call
