@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
 
 from cuecard import tracing
@@ -22,6 +21,7 @@ from cuecard.interpreter.stdlib.remember import REMEMBERED, catch_up
 from cuecard.interpreter.values.types import measure, pack, unpack
 from cuecard.storage import inbox, kv, programs, scopes
 from cuecard.storage.conversations import UnitOfWork
+from cuecard.storage.database import Connection
 from cuecard.storage.inbox import Input
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 from itertools import dropwhile, takewhile
-from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -18,6 +17,7 @@ from cuecard.events import Acted, Emit
 from cuecard.records import Record, recorded
 from cuecard.storage import inbox
 from cuecard.storage.conversations import ConversationRow, UnitOfWork, checked_id, find, find_or_create, writing
+from cuecard.storage.database import Connection
 from cuecard.storage.inbox import Input
 
 if TYPE_CHECKING:

@@ -7,14 +7,13 @@ import time
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
-from sqlite3 import Connection
 from typing import Any
 from weakref import WeakValueDictionary
 
 from cuecard.errors import StorageError, UsageError
 from cuecard.records import Record
 from cuecard.storage import kv
-from cuecard.storage.database import Database, is_url, open_database
+from cuecard.storage.database import Connection, Database, is_url, open_database
 
 _SCOPE = "scriptling.kv"
 

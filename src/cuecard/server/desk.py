@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from sqlite3 import Connection
 from typing import Any, TypeAlias
 
 import msgspec
@@ -20,6 +19,7 @@ from cuecard.events import Acted, Reset, Text
 from cuecard.server.access import UNGUESSABLE, Limits, Rate, is_public, offers, too_many
 from cuecard.storage import admin, feed, inbox
 from cuecard.storage.conversations import ConversationRow, checked_id, find, read_log
+from cuecard.storage.database import Connection
 from cuecard.storage.inbox import Input
 from cuecard.workers.local import Dispatcher, Signal, Standing, standing
 

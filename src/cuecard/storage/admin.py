@@ -1,12 +1,12 @@
 """Looking after stored conversations: listing, exporting and erasing them."""
 
-from sqlite3 import Connection
 from typing import Any
 
 import msgspec
 
 from cuecard.storage import scopes
 from cuecard.storage.conversations import ConversationRow, find, read_log
+from cuecard.storage.database import Connection
 from cuecard.storage.memories import MemoryIndex
 
 _LISTED = ("key", "id", "kind", "user_id", "updated_at", "action_count", "message_count")

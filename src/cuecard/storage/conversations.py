@@ -7,7 +7,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
-from sqlite3 import Connection
 from typing import Any, TypeAlias, TypeVar
 
 import msgspec
@@ -16,7 +15,7 @@ from msgspec import Struct
 from cuecard.errors import ConflictError, UsageError
 from cuecard.locks import exclusive
 from cuecard.messages import Message
-from cuecard.storage.database import Database
+from cuecard.storage.database import Connection, Database
 
 T = TypeVar("T")
 Spans: TypeAlias = list[list[int]]

@@ -10,11 +10,10 @@ import asyncio
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
-from sqlite3 import Connection
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 from cuecard.errors import StorageError, UsageError, missing_extra
 
@@ -22,6 +21,23 @@ T = TypeVar("T")
 
 FORMAT = 1
 """The stored format. `formats/N.sql` turns format N - 1 into format N, and never changes once released."""
+
+
+class Cursor(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+    @property
+    def description(self) -> Any: ...
+    def fetchone(self) -> Any: ...
+    def fetchall(self) -> list[Any]: ...
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+class Connection(Protocol):
+    """What our queries need of either database. Parameters are written as `?`."""
+
+    def execute(self, query: str, parameters: Sequence[Any] = ..., /) -> Cursor: ...
+    def executemany(self, query: str, rows: Sequence[Sequence[Any]], /) -> object: ...
 
 
 class Database(ABC):

@@ -1,6 +1,6 @@
 """What a server asks of the store: who has work, and how to make sure that a new conversation gets its first turn."""
 
-from sqlite3 import Connection
+from cuecard.storage.database import Connection
 
 
 def due(connection: Connection, kind: str, now: float, limit: int) -> list[str]:

@@ -1,7 +1,6 @@
 """Input that is stored the moment it arrives, and handled in that order."""
 
 import os
-from sqlite3 import Connection
 from typing import Any
 
 import msgspec
@@ -9,6 +8,7 @@ from msgspec import Struct, field
 
 from cuecard.errors import ConflictError
 from cuecard.storage.conversations import ConversationRow, find
+from cuecard.storage.database import Connection
 
 
 class Input(Struct):

@@ -4,7 +4,8 @@ import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from glob import escape
-from sqlite3 import Connection
+
+from cuecard.storage.database import Connection
 
 _LIVE = "scope = ? AND (expires_at IS NULL OR expires_at > ?)"
 

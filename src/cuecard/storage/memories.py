@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from sqlite3 import Connection
 from typing import Any, Literal, NamedTuple
+
+from cuecard.storage.database import Connection
 
 SERIALS = 1 << 40
 """A slot is `length * SERIALS - serial`: in slot order, short memories come first, and of those the new ones."""

@@ -5,13 +5,12 @@ from __future__ import annotations
 import asyncio
 import os
 import re
-import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import cache, lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg.abc import Buffer
@@ -21,7 +20,7 @@ from psycopg.types.string import StrDumperUnknown, TextLoader
 
 from cuecard.errors import StorageError, UsageError
 from cuecard.storage.advisory import AdvisoryLocks
-from cuecard.storage.database import FORMAT, Database
+from cuecard.storage.database import FORMAT, Connection, Database
 from cuecard.storage.locks import lock_number
 
 T = TypeVar("T")
@@ -50,9 +49,7 @@ _TYPES = {
 }
 
 
-class Connection:
-    """As much of `sqlite3.Connection` as our queries use."""
-
+class PostgresConnection:
     def __init__(self, url: str) -> None:
         self.raw = psycopg.connect(url, autocommit=True, cursor_factory=psycopg.RawCursor)
         self.raw.adapters.register_dumper(str, _TextOut)
@@ -115,12 +112,12 @@ class Postgres(Database):
             os.register_at_fork(after_in_child=self._after_fork)
 
     @contextmanager
-    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+    def transaction(self, *, write: bool = True) -> Iterator[Connection]:
         with self.session(_WRITE if write else _READ) as connection:
-            yield cast(sqlite3.Connection, connection)
+            yield connection
 
     @contextmanager
-    def session(self, begin: str = _WRITE) -> Iterator[Connection]:
+    def session(self, begin: str = _WRITE) -> Iterator[PostgresConnection]:
         """A transaction, for SQL that only PostgreSQL reads."""
         with self._slots, self._explaining():
             connection = self._begin(begin)
@@ -132,12 +129,12 @@ class Postgres(Database):
                     connection.raw.rollback()
                     self._idle.append(connection)
 
-    def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> asyncio.Future[T]:
+    def run(self, work: Callable[[Connection], T], *, write: bool = True) -> asyncio.Future[T]:
         def transact(attempts: int) -> T:
             try:
                 # Without a limit, each waiting transaction of a frozen process would hold the row in its turn.
                 with self.session(f"{_WRITE}; SET LOCAL lock_timeout = '4s'" if write else _READ) as connection:
-                    return work(cast(sqlite3.Connection, connection))
+                    return work(connection)
             except StorageError as error:
                 if attempts > 1 and isinstance(error.__cause__, DeadlockDetected | LockNotAvailable):
                     return transact(attempts - 1)
@@ -157,13 +154,13 @@ class Postgres(Database):
     def close(self) -> None:
         self._idle.clear()
 
-    def _begin(self, begin: str) -> Connection:
+    def _begin(self, begin: str) -> PostgresConnection:
         with suppress(IndexError):
             while True:
                 with suppress(psycopg.OperationalError):  # the server has restarted since this one was used
                     (connection := self._idle.pop()).execute(begin)
                     return connection
-        (connection := Connection(self.url)).execute(begin)
+        (connection := PostgresConnection(self.url)).execute(begin)
         return connection
 
     @contextmanager
@@ -174,7 +171,7 @@ class Postgres(Database):
             cause = str(error).partition("\n")[0]  # later lines quote stored values
             raise StorageError(f"cannot use the store {self.name}: {cause}") from error
 
-    def _migrate(self, connection: Connection) -> None:
+    def _migrate(self, connection: PostgresConnection) -> None:
         if (encoding := connection.raw.info.parameter_status("server_encoding")) != "UTF8":
             raise StorageError(f"the store {self.name} has the encoding {encoding}; create a database with UTF8")
         connection.lock("schema")
@@ -189,7 +186,7 @@ class Postgres(Database):
         connection.execute("UPDATE format SET version = $1 WHERE version < $1", (FORMAT,))
 
     def _reset(self) -> None:
-        self._idle: list[Connection] = []
+        self._idle: list[PostgresConnection] = []
         self._slots = threading.Semaphore(CONNECTIONS)
         self._threads = ThreadPoolExecutor(CONNECTIONS, "cuecard-store")
         self._locks = AdvisoryLocks(self.url, self._explaining)
@@ -214,7 +211,7 @@ def _parsed(url: str) -> dict[str, Any]:
     )
 
 
-def held_locks(connection: sqlite3.Connection) -> set[int]:
+def held_locks(connection: Connection) -> set[int]:
     """The numbers of all that any process has claimed or announced."""
     query = (
         "SELECT classid::bigint << 32 | objid::bigint FROM pg_locks WHERE locktype = 'advisory'"

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Mapping
-from sqlite3 import Connection
 
 import msgspec
+
+from cuecard.storage.database import Connection
 
 
 def put(connection: Connection, digest: str, files: Mapping[str, str], loaded_at: float | None = None) -> None:

@@ -7,10 +7,10 @@ without harm, and timers stay out of the queue, where each fetch would have to r
 from __future__ import annotations
 
 from collections.abc import Collection
-from sqlite3 import Connection
 
 from procrastinate.schema import SchemaManager
 
+from cuecard.storage.database import Connection
 from cuecard.storage.locks import lock_number
 from cuecard.storage.postgres import Postgres, held_locks
 

@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import Context
 from functools import partial
 from importlib import import_module
-from sqlite3 import Connection
 from typing import Literal, Protocol, TypeAlias
 
 from msgspec import Struct
@@ -22,6 +21,7 @@ from cuecard.errors import ConflictError, CuecardError, StorageError
 from cuecard.events import Acted, Event, Reset, Text
 from cuecard.storage import feed
 from cuecard.storage.conversations import ConversationRow, UnitOfWork, find, writing
+from cuecard.storage.database import Connection
 
 log = logging.getLogger("cuecard.server")
 

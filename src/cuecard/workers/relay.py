@@ -6,7 +6,6 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from sqlite3 import Connection
 from typing import Any
 
 import msgspec
@@ -15,6 +14,7 @@ from psycopg import AsyncConnection
 from cuecard.errors import StorageError
 from cuecard.events import Acted, Reset, Text
 from cuecard.records import recorded
+from cuecard.storage.database import Connection
 from cuecard.storage.postgres import Postgres
 from cuecard.workers.local import Signal, Standing
 
