@@ -63,7 +63,7 @@ class AgentRun:
         calls = loop.history.unanswered()
         if calls and entry.purpose == "legacy" and entry.announced != loop.turn.key:
             entry.announced = loop.turn.key
-            async with machine.advancing():
+            async with self._engine.advancing():
                 handoff.announce(machine, _described(calls))
             return
         outcome = await loop.step()

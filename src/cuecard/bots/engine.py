@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -62,9 +64,10 @@ class ScriptEngine(Writer):
                 await self._serve(entry)
                 continue
             await self._upgrade()
-            if await inputs.release_early(machine := self.machine):
-                continue
-            if self._timer_is_due(waiting[0].time if waiting else None, began):
+            if inputs.has_early(machine := self.machine):
+                async with self.advancing():
+                    inputs.release_early(machine)
+            elif self._timer_is_due(waiting[0].time if waiting else None, began):
                 async with self.advancing():
                     timers.fire_timer(machine)
             elif waiting:
@@ -91,9 +94,16 @@ class ScriptEngine(Writer):
                 return agent
         return None
 
-    def advancing(self) -> AbstractAsyncContextManager[None]:
+    @asynccontextmanager
+    async def advancing(self) -> AsyncIterator[None]:
+        """Let the block change the state, then run the script until something waits."""
         self.machine.time = self.bot.clock()
-        return self.machine.advancing()
+        with self.machine.catching():
+            yield
+        for _ in self.machine.advance():
+            # Other conversations get their turn. `asyncio.sleep(0)` would not do: the store's thread needs the GIL,
+            # and gets it only while this thread waits.
+            await asyncio.to_thread(lambda: None)
 
     async def _serve(self, entry: AgentWait | Requesting) -> None:
         try:

@@ -75,20 +75,20 @@ def _is_early(machine: Machine, seen: int) -> bool:
     return _in_handoff(machine) and isinstance(top := machine.stack[-1], Question) and seen < top.asked
 
 
-async def release_early(machine: Machine) -> bool:
-    """Take up input that had to wait, if there is any: the first for `main`, or a message for a handoff to end."""
+def has_early(machine: Machine) -> bool:
+    """Whether input that had to wait can now be taken up: the first for `main`, or a message for a handoff to end."""
+    return bool(machine.state.opening or (machine.state.early and not _in_handoff(machine)))
+
+
+def release_early(machine: Machine) -> None:
     state = machine.state
-    if not state.opening and (not state.early or _in_handoff(machine)):
-        return False
-    async with machine.advancing():
-        if state.opening:
-            _offer_opening(machine)
-        elif state.idle:
-            _open(machine, "message", state.early.pop(0), state.actions)
-        else:
-            state.steps = 0
-            _hear(machine, state.early.pop(0))
-    return True
+    if state.opening:
+        _offer_opening(machine)
+    elif state.idle:
+        _open(machine, "message", state.early.pop(0), state.actions)
+    else:
+        state.steps = 0
+        _hear(machine, state.early.pop(0))
 
 
 def _offer_opening(machine: Machine) -> None:

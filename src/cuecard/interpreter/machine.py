@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import math
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from random import Random
-from time import monotonic, sleep, thread_time
+from time import monotonic, thread_time
 from typing import Any, TypeVar
 
 from cuecard.actions import action
@@ -85,20 +84,23 @@ class Machine:
 
     # Running
 
-    @asynccontextmanager
-    async def advancing(self) -> AsyncIterator[None]:
-        """Let the block change the state, then run until something waits. An error goes to the script's handler."""
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Let the block change the state. An error in it goes to the script's handler, which `advance` then runs."""
         with self._timed():
             try:
                 yield
-            except ScriptRuntimeError as fault:
-                self._unwind(fault)
+            except ScriptRuntimeError as error:
+                self._unwind(error)
+
+    def advance(self) -> Iterator[None]:
+        """Run until something waits. Yields after each time slice, so that the caller can do other work."""
+        with self._timed():
             resumed = monotonic()
             for _ in self._run():
                 if monotonic() - resumed > SLICE_SECONDS:
                     left = self._deadline - thread_time()
-                    sleep(SLICE_SECONDS / 20)  # noqa: ASYNC251 - or the store's thread would never get the GIL
-                    await asyncio.sleep(0)
+                    yield
                     resumed, self._deadline = monotonic(), thread_time() + left
 
     def _run(self) -> Iterator[None]:
