@@ -13,6 +13,7 @@ from propcache.api import cached_property  # the standard one takes a lock, up t
 
 from cuecard.errors import UsageError
 from cuecard.records import Record, recorded
+from cuecard.text import replace_surrogates
 
 IMAGE_TOKENS = 85
 MAX_NESTING = 100
@@ -20,7 +21,7 @@ MAX_NESTING = 100
 
 def count_tokens(text: str) -> int:
     """An estimate that needs no tokenizer: four bytes of UTF-8 to a token."""
-    return (len(text if text.isascii() else text.encode(errors="replace")) + 3) // 4
+    return (len(text if text.isascii() else replace_surrogates(text).encode()) + 3) // 4
 
 
 def as_text(value: Any) -> str:
@@ -60,13 +61,7 @@ class ToolCall(Struct, frozen=True):
     arguments: str = "{}"
 
     def parsed(self) -> dict[str, Any] | None:
-        """The arguments, or `None` if they are not a JSON object, or nest too deep to be copied safely."""
-        try:
-            arguments = msgspec.json.decode(self.arguments, type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError):
-            return None
-        few_brackets = self.arguments.count("{") + self.arguments.count("[") <= MAX_NESTING
-        return arguments if few_brackets or _nests_within(arguments, MAX_NESTING) else None
+        return parse_object(self.arguments)
 
     def to_record(self) -> Record:
         parsed = self.parsed()
@@ -79,6 +74,16 @@ class ToolCall(Struct, frozen=True):
         text = as_text(function.get("arguments") or "")
         empty = text.strip() in ("", "null")
         return cls(call.get("call_id") or call.get("id") or "", function.get("name") or "", "{}" if empty else text)
+
+
+def parse_object(text: str) -> dict[str, Any] | None:
+    """A JSON object, or `None` if the text is anything else, or nests too deep to be copied safely."""
+    try:
+        data = msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    few_brackets = text.count("{") + text.count("[") <= MAX_NESTING
+    return data if few_brackets or _nests_within(data, MAX_NESTING) else None
 
 
 def _nests_within(value: Any, levels: int) -> bool:

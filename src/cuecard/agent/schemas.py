@@ -3,7 +3,6 @@
 msgspec does the work. A pydantic model is recognised by its methods, so that pydantic need not be installed.
 """
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -12,8 +11,7 @@ import msgspec
 
 from cuecard.errors import UsageError
 from cuecard.messages import as_text
-
-_FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL)
+from cuecard.text import extract_json
 
 
 def schema_of(annotation: Any) -> dict[str, Any]:
@@ -96,8 +94,7 @@ class Output:
 
     def parse(self, answer: str) -> Any:
         """The answer's value, or a `ValueError` for the model to act on."""
-        fenced = None if answer.lstrip().startswith(("{", "[", '"')) else _FENCED.search(answer)
         try:
-            return self._check(msgspec.json.decode(fenced[1] if fenced else answer))
+            return self._check(msgspec.json.decode(extract_json(answer)))
         except (msgspec.DecodeError, RecursionError) as error:
             raise ValueError(str(error)) from error

@@ -17,6 +17,7 @@ from cuecard.agent.schemas import to_text
 from cuecard.errors import UsageError, did_you_mean
 from cuecard.messages import MAX_NESTING, Message, ToolCall, ToolSpec
 from cuecard.records import Record, recorded
+from cuecard.text import replace_surrogates
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +94,7 @@ def prepare(tools: Mapping[str, Tool], call: ToolCall) -> tuple[Tool, Record]:
 
 
 def failure(call: ToolCall, reason: object) -> Message:
-    return Message("tool", _encodable(f"Error: {reason}"), call_id=call.id, failed=True)
+    return Message("tool", replace_surrogates(f"Error: {reason}"), call_id=call.id, failed=True)
 
 
 async def run(tool: Tool, arguments: Record, key: str) -> Any:
@@ -118,13 +119,8 @@ async def answer(tool: Tool, call: ToolCall, arguments: Record, key: str) -> Mes
     try:
         with tracing.tool(tool.spec.name, call.id):
             result = await run(tool, arguments, key)
-        content = list(result) if isinstance(result, Parts) else _encodable(to_text(result))
+        content = list(result) if isinstance(result, Parts) else replace_surrogates(to_text(result))
         return Message("tool", content, call_id=call.id)
     except Exception as error:
         log.info("tool %s failed", call.name, exc_info=True)
         return failure(call, str(error) or type(error).__name__)
-
-
-def _encodable(text: str) -> str:
-    """File names, for one, can hold lone surrogates, which could be neither stored nor sent."""
-    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -16,6 +16,7 @@ from cuecard.interpreter.stdlib.remember import decoded
 from cuecard.interpreter.values.types import Value, text
 from cuecard.messages import ToolCall
 from cuecard.storage import kv
+from cuecard.text import replace_surrogates
 
 if TYPE_CHECKING:
     from cuecard.bots.engine import ScriptEngine
@@ -50,7 +51,7 @@ async def _python(engine: ScriptEngine, request: Value) -> Value:
         return to_data(await tools.run(*tools.prepare(engine.machine.version.tools, call), request["key"]))
     except Exception as error:
         tools.log.info("task %s failed", call.name, exc_info=True)
-        cause = str(error).encode(errors="replace").decode() or type(error).__name__  # it may quote a file's name
+        cause = replace_surrogates(str(error)) or type(error).__name__  # it may quote a file's name
         raise ScriptRuntimeError(f"task `{call.name}` failed: {cause}") from error
 
 

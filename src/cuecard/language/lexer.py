@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from cuecard.errors import Diagnostic, Location, ScriptError
 from cuecard.language.diagnostics import place_at
+from cuecard.text import strip_bom
 
 LARGEST_INTEGER = 2**63 - 1
 USE_BRANCH = "for several conditions, use `branch do` with a `condition -> ...` clause for each"
@@ -74,7 +75,7 @@ class Token(Struct, gc=False):
 
 class Lexer:
     def __init__(self, text: str, file: str) -> None:
-        self.text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+        self.text = re.sub(r"\r\n?", "\n", strip_bom(text))
         self.lines = self.text.split("\n")
         self.file, self.line, self.line_start = file, 1, 0
         self.tokens = [self._token("newline", "", 0)]

@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from cuecard import blocking
 from cuecard.errors import UsageError
+from cuecard.redaction import redact
 
 START_SECONDS = 15
 """Added to a command's first timeout. The SDK alone waits 10 s for an old server that ignores its opening request."""
@@ -30,10 +31,7 @@ class Transport:
     """What the server said outside the protocol, which may explain a failure."""
 
     def redact(self, text: str) -> str:
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            if len(secret) > 5:  # hiding a `1` or a `true` would only garble the text
-                text = text.replace(secret, "***")
-        return text
+        return redact(text, self.secrets, "***")
 
 
 class Command(Transport):

@@ -20,6 +20,7 @@ from cuecard.messages import Message, as_text
 from cuecard.models.protocol import Request
 from cuecard.search.words import stem, words
 from cuecard.storage.memories import MemoryIndex, MemoryRow
+from cuecard.text import extract_json
 
 BY_RULE, BY_MODEL = 0.85, 0.5
 ADDED_WORDS = 3
@@ -91,7 +92,7 @@ def ask_model(client: Any, model: str, old: MemoryRow, new: MemoryRow) -> Merge 
         logging.getLogger("cuecard").warning("kept two similar memories, as the model could not be asked: %s", error)
         return None
     try:
-        return msgspec.json.decode(answer[answer.find("{") : answer.rfind("}") + 1], type=Merge, strict=False)
+        return msgspec.json.decode(extract_json(answer), type=Merge, strict=False)
     except msgspec.DecodeError:
         return None
 

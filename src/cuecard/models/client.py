@@ -204,7 +204,7 @@ def _headers(api: Api, key_header: str, key: str, extra: Mapping[str, str]) -> t
         if not isinstance(value, str) or not value.isprintable():
             raise UsageError(f"the `{name}` header or the key in it is not one line of text; check how it was pasted")
         if re.search("auth|key|token|secret", name):
-            secrets += [word for word in value.split()[-1:] if len(word) > 3]
+            secrets += value.split()[-1:]  # without a scheme such as `Bearer`
     return headers, secrets
 
 

@@ -13,8 +13,9 @@ from typing import Any, TypeAlias
 from msgspec.structs import replace
 
 from cuecard.events import Emit
-from cuecard.messages import CUE, Message, Reasoning, ToolCall, ToolSpec, Usage, new_call_id
+from cuecard.messages import CUE, Message, Reasoning, ToolCall, ToolSpec, Usage, new_call_id, parse_object
 from cuecard.models.protocol import Reply, Request
+from cuecard.text import extract_json
 
 Send: TypeAlias = Callable[[Request, Emit | None], Awaitable[Reply]]
 
@@ -128,7 +129,8 @@ class _Guide:
 
     async def _fill(self, schema: dict[str, Any], prompt: list[Message]) -> dict[str, Any]:
         question = replace(self._request, messages=prompt, output_schema=schema, temperature=0, max_tokens=None)
-        return ToolCall("", "", (await self._ask(question, None)).message.text).parsed() or {}
+        reply = await self._ask(question, None)
+        return parse_object(extract_json(reply.message.text)) or {}
 
     async def _ask(self, request: Request, emit: Emit | None) -> Reply:
         reply = await self._send(request, emit)

@@ -25,12 +25,12 @@ from cuecard.bots.engine import ScriptEngine
 from cuecard.conversations.host import Host
 from cuecard.errors import CuecardError, Diagnostic
 from cuecard.interpreter.machine import Machine
-from cuecard.interpreter.program import MASK
 from cuecard.interpreter.state import AgentWait, Awaiting, Frame, Handoff, Requesting
 from cuecard.interpreter.values.types import plain
 from cuecard.language.project.folder import SUFFIXES
 from cuecard.messages import Message
 from cuecard.models import protocol
+from cuecard.redaction import map_strings, redact
 from cuecard.server.routes import Resuming, json, parsed
 from cuecard.storage.conversations import UnitOfWork, find
 from cuecard.workers.local import log
@@ -111,15 +111,12 @@ class Inspector:
 
     def _masked(self, data: Any) -> Any:
         """JSON data without `env` values and tokens, and with long texts cut short."""
-        if isinstance(data, dict):
-            return {self._masked(key): self._masked(item) for key, item in data.items()}
-        if isinstance(data, list):
-            return list(map(self._masked, data))
-        if not isinstance(data, str):
-            return data
-        for secret in self._secrets.values():
-            data = data.replace(secret, MASK)
-        return data[:KEPT_CHARACTERS] + "…" * (len(data) > KEPT_CHARACTERS)
+
+        def shown(text: str) -> str:
+            text = redact(text, self._secrets.values())
+            return f"{text[:KEPT_CHARACTERS]}…" if len(text) > KEPT_CHARACTERS else text
+
+        return map_strings(data, shown)
 
     async def _describe(self, request: Request) -> Response:
         id, after = request.path_params["id"], parsed(dict(request.query_params), Resuming).after

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from cuecard import blocking
 from cuecard.errors import inert
+from cuecard.text import strip_bom
 
 ASIDES = ("thinking", "log", "error")
 """The roles that are no part of the conversation, and go to stderr."""
@@ -31,7 +32,7 @@ class Plain:
     async def read(self) -> str | None:
         """The next line, or None at the end of input."""
         line = await blocking.call(sys.stdin.readline, abandonable=True)
-        return line.removeprefix("\ufeff") or None
+        return strip_bom(line) or None
 
     def show(self, text: str, role: str, label: str = "") -> None:
         print(inert(f"{label}: {text}" if label else text), file=sys.stderr if role in ASIDES else None, flush=True)

@@ -13,6 +13,7 @@ from cuecard.bots.bot import Bot
 from cuecard.errors import Diagnostic, ScriptRuntimeError, UsageError
 from cuecard.interpreter.values.types import text
 from cuecard.language.ir import Apply, Routine
+from cuecard.redaction import redact
 from cuecard.testing.sandbox import Line, Sandbox, Watched
 from cuecard.testing.tester import Tester
 
@@ -68,7 +69,7 @@ class Suite:
 
     def _redacted(self, report: str) -> str:
         for name, secret in self._version.secrets.items():
-            report = report.replace(secret, f"<{name}>")
+            report = redact(report, [secret], f"<{name}>")
         return report
 
 

@@ -12,6 +12,7 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.registry import Context, builtin
 from cuecard.interpreter.values.coerce import finite
 from cuecard.interpreter.values.types import MAX_DEPTH, Atom, Value, plain, sized, text
+from cuecard.text import strip_bom
 
 
 @builtin()
@@ -32,7 +33,7 @@ def json_encode(value: Value) -> str:
 @builtin()
 def json_decode(source: Value) -> Value:
     try:
-        value = msgspec.json.decode(text(source).removeprefix("\ufeff"))
+        value = msgspec.json.decode(strip_bom(text(source)))
     except (msgspec.MsgspecError, RecursionError) as error:
         raise ScriptRuntimeError(f"`json_decode` cannot read this text: {error}") from error
     level = [value]

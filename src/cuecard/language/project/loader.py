@@ -20,6 +20,7 @@ from cuecard.language.project.settings import FILES, Settings, settings_from
 from cuecard.language.project.tables import Table, read_table
 from cuecard.language.prompts.prompt import Prompt, read_prompt
 from cuecard.language.shapes import ValidationError, shaped
+from cuecard.text import strip_bom
 from cuecard.understanding.locales import canonical
 
 
@@ -58,7 +59,7 @@ class Source(Struct):
         """The line at a place, unless it is one of the settings, which may be secret."""
         if place.file not in self._lines:
             text = "" if place.file in FILES else self.files.get(place.file, "")
-            self._lines[place.file] = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
+            self._lines[place.file] = re.split(r"\r\n?|\n", strip_bom(text))
         lines = self._lines[place.file]
         return lines[place.line - 1] if place.line <= len(lines) else ""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable
@@ -18,6 +19,7 @@ from cuecard.models.failures import Failure, refusal
 from cuecard.models.protocol import Finish, Reply, Request
 from cuecard.models.providers import Provider
 from cuecard.records import recorded
+from cuecard.text import replace_surrogates
 
 S = TypeVar("S", bound=Sendable)
 
@@ -35,9 +37,7 @@ def dump(value: Any) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:  # half a surrogate pair, as in a file name that was not UTF-8
-        import json
-
-        return json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")
+        return replace_surrogates(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)).encode()
 
 
 class PartialCall(Struct):
@@ -199,4 +199,4 @@ class Lookup(Codec):
 
 
 def _fingerprint(text: str, calls: int) -> int:
-    return crc32(text.strip().encode(errors="replace"), calls)
+    return crc32(replace_surrogates(text.strip()).encode(), calls)

@@ -25,6 +25,7 @@ from cuecard.models.formats.chat_completions import ChatCompletions
 from cuecard.models.formats.openai_responses import OpenAIResponses
 from cuecard.models.protocol import Request
 from cuecard.models.providers import Provider, adapted
+from cuecard.redaction import redact
 
 if TYPE_CHECKING:
     from cuecard.models.http.transport import Endpoint
@@ -35,6 +36,7 @@ DEFAULT_TIMEOUT = 600
 LONGEST_BACKOFF = 30
 LONGEST_RETRY_AFTER = 120
 EMPTY_RETRIES = 2
+SHORTEST_KEY = 4
 FORMATS = {"chat": ChatCompletions, "responses": OpenAIResponses, "messages": AnthropicMessages}
 _STALE_REASONING = re.compile("signature|bound to a different|encrypted.content|reasoning.{0,2} item", re.I)
 
@@ -122,10 +124,7 @@ class Sender:
         return failure.wait or min(self.backoff * (1 << min(retries, 32)), LONGEST_BACKOFF) * random.uniform(0.75, 1)
 
     def _error(self, failure: Failure) -> ProviderError:
-        text = failure.text
-        for secret in self.secrets:
-            text = text.replace(secret, "***")
-        text = inert(text[:800], " ")
+        text = inert(redact(failure.text, self.secrets, "***", SHORTEST_KEY)[:800], " ")
         if failure.kind is AuthenticationError:
             variable = f" or {self.provider.key_variable}" * bool(self.provider.key_variable)
             text += f" (check the key: `api_key=` in Python, CUECARD_API_KEY with --base-url{variable} for the CLI)"
