@@ -18,9 +18,10 @@ import regex
 from cuecard import blocking
 from cuecard.messages import Message, as_text
 from cuecard.models.protocol import Request
-from cuecard.search.words import stem, words
+from cuecard.search.terms import stem
 from cuecard.storage.memories import MemoryIndex, MemoryRow
 from cuecard.text import extract_json
+from cuecard.words import words
 
 BY_RULE, BY_MODEL = 0.85, 0.5
 ADDED_WORDS = 3
@@ -28,7 +29,7 @@ DEPTH = 200
 """How many memories one word can put forward as look-alikes."""
 
 _PUNCTUATION = regex.compile(r"""[.,;:!]{1,3}(?=["”]?(?:\s|$))|["“”。，、！]|(?<=\p{L})-(?=\p{L})""")
-_TOKEN = regex.compile(r"\w+|\S")
+_TOKEN = regex.compile(r"\w+|\S")  # unlike `words`, this keeps case and symbols: "5 mW" is not "-5 MW"
 _ARTICLE = regex.compile("an?|the")
 _EMPHASIS = regex.compile("an?|the|actually|also|always|definitely|indeed|please|really|strongly|very")
 _NEGATION = regex.compile(

@@ -3,7 +3,7 @@
 from heapq import nlargest
 from math import log
 
-from cuecard.search.words import ideographs, query_terms
+from cuecard.search.terms import ideographs, query_terms
 from cuecard.storage.memories import MemoryIndex, MemoryRow, length_of
 
 DAY = 86400

@@ -14,7 +14,7 @@ from cuecard.memory import duplicates
 from cuecard.memory.kv import Store
 from cuecard.memory.ranking import DAY, best_matches, most_prominent
 from cuecard.records import Record
-from cuecard.search.words import terms
+from cuecard.search.terms import terms
 from cuecard.storage.database import Database
 from cuecard.storage.memories import MemoryIndex, MemoryRow
 

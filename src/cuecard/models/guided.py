@@ -16,6 +16,7 @@ from cuecard.events import Emit
 from cuecard.messages import CUE, Message, Reasoning, ToolCall, ToolSpec, Usage, new_call_id, parse_object
 from cuecard.models.protocol import Reply, Request
 from cuecard.text import extract_json
+from cuecard.words import words
 
 Send: TypeAlias = Callable[[Request, Emit | None], Awaitable[Reply]]
 
@@ -124,8 +125,8 @@ class _Guide:
         listed = "".join(f"- {name}: {_described(tool, name)}\n" for name in properties)
         task = f"{tool.name}: {tool.description}\nExtract its arguments from the user's message:\n{listed}"
         found = await self._fill(tool.parameters, [Message("system", f"{task}Answer in JSON."), Message("user", text)])
-        words = _words(text)
-        return {name: value for name, value in found.items() if _is_given(value, properties.get(name), words)}
+        said = _words_and_numbers(text)
+        return {name: value for name, value in found.items() if _is_given(value, properties.get(name), said)}
 
     async def _fill(self, schema: dict[str, Any], prompt: list[Message]) -> dict[str, Any]:
         question = replace(self._request, messages=prompt, output_schema=schema, temperature=0, max_tokens=None)
@@ -169,9 +170,11 @@ def _missing(tool: ToolSpec, arguments: dict[str, Any]) -> list[str]:
     return [name for name in tool.parameters.get("required", ()) if name not in arguments]
 
 
-def _words(text: str) -> set[str]:
-    words = set(re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=\d),(?=\d{3})", "", text.casefold())))
-    return words | {NUMBERS[word] for word in words & NUMBERS.keys()}
+def _words_and_numbers(text: str) -> set[str]:
+    """A number counts by itself, even in "3pm", "1,200" or "three"."""
+    text = re.sub(r"(?<=\d),(?=\d{3})", "", text)
+    found = set(words(re.sub(r"\d+", r" \g<0> ", text)))
+    return found | {NUMBERS[word] for word in found & NUMBERS.keys()}
 
 
 def _is_given(value: Any, schema: object, said: set[str]) -> bool:
@@ -179,8 +182,8 @@ def _is_given(value: Any, schema: object, said: set[str]) -> bool:
     among_options = re.search(r'"(enum|const|\$ref)":', json.dumps(schema))
     if among_options or type(value) not in (str, int, float):
         return True
-    words = _words(str(value).removesuffix(".0"))
-    return 2 * len(words & said) > len(words) and not any(map(str.isdigit, words - said))
+    needed = _words_and_numbers(str(value).removesuffix(".0"))
+    return 2 * len(needed & said) > len(needed) and not any(map(str.isdigit, needed - said))
 
 
 def _as_plain_text(history: Sequence[Message]) -> list[Message]:

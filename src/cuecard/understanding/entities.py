@@ -11,7 +11,7 @@ import regex
 
 from cuecard.understanding.locales import conventions, language
 from cuecard.understanding.times import find_times
-from cuecard.understanding.tokens import UNSPACED
+from cuecard.words import UNSPACED
 
 Spotted: TypeAlias = Iterator[tuple[tuple[int, int], str | float | None]]
 """Where each candidate stands, and its value if it turned out to have one."""
@@ -72,7 +72,7 @@ def _numbers(text: str, locale: str, _: datetime) -> Spotted:
 
 def _spaced(text: str) -> str:
     """Blank out the scripts that run straight into an address or a number."""
-    return regex.sub(UNSPACED, " ", text)
+    return regex.sub(rf"(?!\p{{scx=Latin}}){UNSPACED}", " ", text)  # a few marks, such as "·", are Latin too
 
 
 def _emails(text: str, *_: object) -> Spotted:

@@ -1,7 +1,5 @@
 """Text as the tokens that patterns match."""
 
-from __future__ import annotations
-
 import unicodedata
 from functools import cached_property, lru_cache
 from typing import Any
@@ -10,11 +8,11 @@ import regex
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.understanding.locales import language
+from cuecard.words import UNSPACED
 
 MAX_TEXT = 100_000
 
 # In scripts that put no space between words, each character is a token. "Can't" stays whole, lest it match `can`.
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=SA}]"
 _LETTER = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
 SIGN = r"(?:\p{Regional_Indicator}{1,2}|\X)"  # \X alone takes quadratic time over a row of flags
 _TOKEN = regex.compile(rf"(?V1)\d+(?:[.,]\d+)++|(?:{_LETTER}\p{{M}}*)+(?:(?<=[nN])['’][tT]\b)?|(?![\s\p{{Cf}}]){SIGN}")

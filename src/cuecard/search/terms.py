@@ -1,4 +1,4 @@
-"""Text as words, in any script, and words as the terms of the index."""
+"""The terms by which a text is indexed, and those that a query looks for."""
 
 import unicodedata
 from functools import lru_cache
@@ -6,9 +6,8 @@ from functools import lru_cache
 import regex
 from Stemmer import Stemmer
 
-_UNSPACED = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Line_Break=Complex_Context}]"
-_LETTER = r"[\p{L}\p{N}\p{M}]"
-_RUN = regex.compile(rf"([{_LETTER}&&{_UNSPACED}]+)|([\p{{L}}\p{{N}}--{_UNSPACED}][{_LETTER}--{_UNSPACED}]*)", regex.V1)
+from cuecard.words import words
+
 _IDEOGRAPH = regex.compile(r"[\p{Han}\p{Hangul}]")
 _OPTIONAL_MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Hebrew}\p{Arabic}])\p{Mn}+")
 _STEMMERS = {"CYRILLIC": "russian", "GREEK": "greek", "ARABIC": "arabic", "DEVANAGARI": "hindi", "TAMIL": "tamil"}
@@ -17,14 +16,6 @@ _FILLER = regex.compile(
     "|i|if|in|into|is|it|its|ll|m|me|my|of|on|or|our|re|s|she|should|so|t|than|that|the|their|them|there|these|they"
     "|this|those|to|ve|was|we|were|what|when|where|which|who|whom|why|with|would|you|your"
 )
-
-
-def words(text: str) -> list[str]:
-    """The words in lower case. Where a script joins its words, each pair of characters stands for one."""
-    found = []
-    for run, word in _RUN.findall(unicodedata.normalize("NFKC", text).casefold()):
-        found += [word] if word else [run[start : start + 2] for start in range(max(1, len(run) - 1))]
-    return found
 
 
 @lru_cache(4096)
