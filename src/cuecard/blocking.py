@@ -1,14 +1,11 @@
-"""The blocking face of async code.
+"""Calling async code from blocking code, and blocking code from async code.
 
 Coroutines run on a background event loop while their caller waits on a queue, so that blocking calls also work inside
 a running loop. Through that queue a coroutine hands the caller's thread its events, and plain functions to run.
 """
 
-from __future__ import annotations
-
 import asyncio
 import atexit
-import os
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
@@ -18,6 +15,8 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
+
+from cuecard import forks
 
 T = TypeVar("T")
 E = TypeVar("E")
@@ -51,7 +50,7 @@ class _Job(Future[Any]):
             except Exception as error:
                 self.set_exception(error)
 
-    def run_aside(self) -> None:
+    def run_in_worker(self) -> None:
         """Run on a thread that no caller watches, where `sys.exit()` would leave the coroutine waiting for ever."""
         try:
             self.run()
@@ -129,11 +128,11 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
 async def stream_async(producer: Producer[E, object]) -> AsyncGenerator[E, None]:
     """Yield a producer's events. Leaving early cancels it, and waits for it to clean up."""
     loop, events = asyncio.get_running_loop(), deque[E]()
-    news = loop.create_future()
+    wakeup = loop.create_future()
 
     def wake(_: object = None) -> None:
-        if not news.done():
-            news.set_result(None)
+        if not wakeup.done():
+            wakeup.set_result(None)
 
     def emit(event: E) -> None:
         events.append(event)
@@ -146,7 +145,8 @@ async def stream_async(producer: Producer[E, object]) -> AsyncGenerator[E, None]
             if events:
                 yield events.popleft()
             else:
-                await (news := loop.create_future())
+                wakeup = loop.create_future()
+                await wakeup
         task.result()
     finally:
         if task.cancel():
@@ -160,11 +160,11 @@ async def call(function: Callable[[], T], *, abandonable: bool = False) -> T:
     """
     job = _Job(function)
     if abandonable:
-        threading.Thread(target=job.run_aside, daemon=True).start()
+        threading.Thread(target=job.run_in_worker, daemon=True).start()
     elif queue := _caller.get():
         queue.put(job)
     else:
-        _workers().submit(job.run_aside)
+        _workers().submit(job.run_in_worker)
     result: T = await asyncio.wrap_future(job)
     return result
 
@@ -182,13 +182,10 @@ def _shut_down() -> None:
             asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop).exception()
 
 
-def _after_fork() -> None:
+@forks.in_child
+def _forget_loops() -> None:
     global _starting
     inherited.extend(_loops.values())
     _loops.clear()
     _workers.cache_clear()
     _starting = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

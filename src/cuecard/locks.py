@@ -1,13 +1,13 @@
-"""Taking turns, across tasks, event loops and threads."""
+"""A first-come, first-served lock that works across tasks, event loops and threads."""
 
 import asyncio
-import os
 import threading
 from collections.abc import AsyncIterator, Hashable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 
+from cuecard import forks
 from cuecard.errors import UsageError
 
 _last: dict[Hashable, Future[None]] = {}
@@ -44,11 +44,8 @@ async def exclusive(key: Hashable) -> AsyncIterator[None]:
             leave()
 
 
-def _after_fork() -> None:
+@forks.in_child
+def _forget_holders() -> None:
     global _guard
     _guard = threading.Lock()
     _last.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -18,6 +18,7 @@ from cuecard.storage.postgres import Postgres
 from cuecard.testing import ScriptedModel
 from cuecard.workers import jobs
 from tests.support.postgres import PASSWORD, empty_store, new_database
+from tests.support.postgres import Postgres as Server
 from tests.support.serving import until
 
 
@@ -102,6 +103,32 @@ if child:
     os.wait()
     print(store.get("n"))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == f"100{os.linesep}"
+
+
+def test_a_forked_child_leaves_its_parents_locks_alone(url):
+    code = f"""
+import asyncio, os
+from cuecard.storage.database import open_database
+database = open_database({url!r})
+asyncio.run(database.announce("parent"))
+if os.fork():
+    os.wait()
+    print(asyncio.run(database.announced("parent")))"""
+    done = subprocess.run([sys.executable, "-W", "ignore", "-c", code], capture_output=True, text=True)
+    assert (done.stdout.strip(), done.stderr) == ("True", "")
+
+
+def test_calls_give_the_cause_while_the_server_is_down_and_work_when_it_is_back():
+    with Server() as server:
+        store = kv.open(new_database(server.url))
+        assert store.incr("n") == 1
+        server.crash()
+        for _ in range(3):
+            with pytest.raises(StorageError, match="Connection refused"):
+                store.incr("n")
+        server.start()
+        assert store.incr("n") == 2
+        store.close()
 
 
 def test_a_rollback_takes_effect_when_the_last_newer_process_is_gone(url, tmp_path):

@@ -13,7 +13,7 @@ def copy(source: Database, target: Database) -> int:
     from cuecard.storage.postgres import Postgres
 
     assert isinstance(target, Postgres)
-    with source.transaction(write=False) as old, target.session() as new:
+    with source.transaction(write=False) as old, target.transaction() as new:
         tables = [name for (name,) in old.execute(_TABLES)]
         new.execute(f"LOCK {', '.join(tables)} IN EXCLUSIVE MODE")
         for table in tables:

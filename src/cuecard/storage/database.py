@@ -4,8 +4,6 @@ Queries are written once, for SQLite, in SQL that PostgreSQL reads too. Where SQ
 overlap, so what only it needs, such as a row lock, stands in a comment of the form `/*pg ... */`.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import re

@@ -1,23 +1,23 @@
 """A store in the `cuecard` schema of a PostgreSQL database, for any number of machines."""
 
-from __future__ import annotations
-
 import asyncio
-import os
+import atexit
+import logging
 import re
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import psycopg
 from psycopg.abc import Buffer
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.errors import DeadlockDetected, LockNotAvailable
 from psycopg.types.string import StrDumperUnknown, TextLoader
+from psycopg_pool import ConnectionPool, PoolTimeout
 
+from cuecard import forks
 from cuecard.errors import StorageError, UsageError
 from cuecard.storage.advisory import AdvisoryLocks
 from cuecard.storage.database import FORMAT, Connection, Database
@@ -48,16 +48,36 @@ _TYPES = {
     "WITHOUT ROWID": "",
 }
 
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())  # each failure reaches a caller as a StorageError
+
+
+class _PooledConnection(psycopg.Connection):
+    """The pool connects in the background, and tells those who wait only of a timeout. This keeps the cause."""
+
+    last_failure: ClassVar[dict[str, psycopg.Error]] = {}
+
+    @classmethod
+    def connect(cls, conninfo: str = "", **options: Any) -> Self:
+        try:
+            connection = super().connect(conninfo, autocommit=True)
+        except psycopg.Error as error:
+            cls.last_failure[conninfo] = error
+            raise
+        connection.adapters.register_dumper(str, _TextOut)
+        connection.adapters.register_loader("text", _TextIn)
+        return connection
+
 
 class PostgresConnection:
-    def __init__(self, url: str) -> None:
-        self.raw = psycopg.connect(url, autocommit=True, cursor_factory=psycopg.RawCursor)
-        self.raw.adapters.register_dumper(str, _TextOut)
-        self.raw.adapters.register_loader("text", _TextIn)
+    """Runs queries that are written for SQLite."""
+
+    def __init__(self, raw: psycopg.Connection) -> None:
+        self.raw = raw
 
     def execute(self, query: str, parameters: Sequence[object] = ()) -> psycopg.Cursor[Any]:
         # A kept plan may compare each row with a whole list of parameters, where a fresh one hashes the list.
-        return self.raw.execute(_translated(query), parameters, prepare=None if len(parameters) < 20 else False)
+        prepare = None if len(parameters) < 20 else False
+        return psycopg.RawCursor(self.raw).execute(_translated(query), parameters, prepare=prepare)
 
     def executemany(self, query: str, rows: Sequence[Sequence[object]]) -> None:
         """Inserts go in batches. A pipeline would not do: no timeout ends the session of a process frozen in one."""
@@ -70,10 +90,6 @@ class PostgresConnection:
     def lock(self, name: str) -> None:
         """Take turns with the other transactions that name this lock."""
         self.execute("SELECT pg_advisory_xact_lock(?)", (-lock_number(name),))
-
-    def __del__(self) -> None:
-        if hasattr(self, "raw"):
-            self.raw.close()
 
 
 @lru_cache(512)
@@ -95,45 +111,34 @@ class _TextIn(TextLoader):
 
 
 class Postgres(Database):
-    """A pool of connections, opened on demand: while the server is down, each call fails at once and says why."""
+    """Connections are opened on demand. While the server is down, each call fails quickly and says why."""
 
     url: str
+    _pool: ConnectionPool[Any]
 
     def __init__(self, url: str) -> None:
         given = _parsed(url)
         self.name = "postgresql://" + "".join(mark + given[key] for mark, key in _SHOWN if key in given)
         fixed = {"options": f"{given.get('options', '')} {_OPTIONS}", "client_encoding": "UTF8"}
         self.url = make_conninfo("", **{"fallback_application_name": "cuecard", **_NETWORK, **given, **fixed})
-        self._inherited: list[object] = []
         self._reset()
-        with self.session() as connection:
-            self._migrate(connection)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._after_fork)
+        try:
+            with self.transaction() as connection:
+                self._migrate(connection)
+        except StorageError:
+            self.close()
+            raise
+        atexit.register(self._disconnect)
+        forks.in_child(self._after_fork)
 
-    @contextmanager
-    def transaction(self, *, write: bool = True) -> Iterator[Connection]:
-        with self.session(_WRITE if write else _READ) as connection:
-            yield connection
+    def transaction(self, *, write: bool = True) -> AbstractContextManager[PostgresConnection]:
+        return self._transaction(_WRITE if write else _READ)
 
-    @contextmanager
-    def session(self, begin: str = _WRITE) -> Iterator[PostgresConnection]:
-        """A transaction, for SQL that only PostgreSQL reads."""
-        with self._slots, self._explaining():
-            connection = self._begin(begin)
-            try:
-                yield connection
-                connection.raw.commit()
-            finally:
-                with suppress(psycopg.Error):
-                    connection.raw.rollback()
-                    self._idle.append(connection)
-
-    def run(self, work: Callable[[Connection], T], *, write: bool = True) -> asyncio.Future[T]:
+    def run(self, work: Callable[[PostgresConnection], T], *, write: bool = True) -> asyncio.Future[T]:
         def transact(attempts: int) -> T:
             try:
                 # Without a limit, each waiting transaction of a frozen process would hold the row in its turn.
-                with self.session(f"{_WRITE}; SET LOCAL lock_timeout = '4s'" if write else _READ) as connection:
+                with self._transaction(f"{_WRITE}; SET LOCAL lock_timeout = '4s'" if write else _READ) as connection:
                     return work(connection)
             except StorageError as error:
                 if attempts > 1 and isinstance(error.__cause__, DeadlockDetected | LockNotAvailable):
@@ -152,16 +157,35 @@ class Postgres(Database):
         return lock_number(name) in await self.run(held_locks, write=False)
 
     def close(self) -> None:
-        self._idle.clear()
+        used, self._pool = self._pool, self._new_pool()
+        used.close()
 
-    def _begin(self, begin: str) -> PostgresConnection:
-        with suppress(IndexError):
-            while True:
-                with suppress(psycopg.OperationalError):  # the server has restarted since this one was used
-                    (connection := self._idle.pop()).execute(begin)
-                    return connection
-        (connection := PostgresConnection(self.url)).execute(begin)
-        return connection
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[PostgresConnection]:
+        pool = self._pool
+        with self._explaining():
+            raw = self._begin(pool, begin)
+            try:
+                with raw:  # commits or rolls back
+                    yield PostgresConnection(raw)
+            finally:
+                pool.putconn(raw)
+
+    def _begin(self, pool: ConnectionPool[Any], begin: str) -> psycopg.Connection:
+        """Wait for a connection while all are busy, but only until an attempt to open one fails."""
+        pool.open()
+        earlier = _PooledConnection.last_failure.get(self.url)
+        while (failure := _PooledConnection.last_failure.get(self.url)) is earlier or not failure:
+            try:
+                raw: psycopg.Connection = pool.getconn(timeout=0.05)
+            except PoolTimeout:
+                continue
+            try:
+                raw.execute(begin.encode())
+                return raw
+            except psycopg.OperationalError:  # the server has restarted since this one was used
+                pool.putconn(raw)
+        raise failure
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -185,15 +209,29 @@ class Postgres(Database):
             connection.execute(statement)
         connection.execute("UPDATE format SET version = $1 WHERE version < $1", (FORMAT,))
 
+    def _new_pool(self) -> ConnectionPool[Any]:
+        """It does not back off between attempts to connect, so the first call after an outage succeeds."""
+        return ConnectionPool(
+            self.url,
+            connection_class=_PooledConnection,
+            min_size=0,
+            max_size=CONNECTIONS,
+            reconnect_timeout=0,
+            open=False,
+        )
+
     def _reset(self) -> None:
-        self._idle: list[PostgresConnection] = []
-        self._slots = threading.Semaphore(CONNECTIONS)
+        self._pool = self._new_pool()
         self._threads = ThreadPoolExecutor(CONNECTIONS, "cuecard-store")
         self._locks = AdvisoryLocks(self.url, self._explaining)
 
     def _after_fork(self) -> None:
-        self._inherited += self._idle, self._locks  # closing these would end the parent's sessions
+        forks.abandon((self._pool, self._locks))
         self._reset()
+
+    def _disconnect(self) -> None:
+        self.close()
+        self._locks.close()
 
 
 _SHOWN = ("", "host"), (":", "port"), ("/", "dbname")
@@ -212,7 +250,7 @@ def _parsed(url: str) -> dict[str, Any]:
 
 
 def held_locks(connection: Connection) -> set[int]:
-    """The numbers of all that any process has claimed or announced."""
+    """The numbers of the advisory locks that any process holds."""
     query = (
         "SELECT classid::bigint << 32 | objid::bigint FROM pg_locks WHERE locktype = 'advisory'"
         " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"

@@ -1,17 +1,14 @@
 """A store in a SQLite file, or in memory."""
 
-from __future__ import annotations
-
 import asyncio
 import atexit
-import os
 import sqlite3
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +16,7 @@ from weakref import WeakSet
 
 from msgspec import Struct
 
+from cuecard import forks
 from cuecard.errors import StorageError
 from cuecard.storage.database import FORMAT, Database
 from cuecard.storage.locks import FileLocks
@@ -28,7 +26,7 @@ T = TypeVar("T")
 APPLICATION_ID = int.from_bytes(b"Cuec")
 BUSY_SECONDS = 30
 
-_open: WeakSet[SQLite] = WeakSet()
+_open: WeakSet["SQLite"] = WeakSet()
 
 
 class _Job(Struct):
@@ -42,8 +40,7 @@ class _Job(Struct):
 class SQLite(Database):
     """One connection. Work that has queued up for it is committed as a group, which shares one flush to disk."""
 
-    _expected: bool
-    """Whether the thread has been told that the queue has work."""
+    _drain_scheduled: bool
 
     def __init__(self, path: Path | None = None) -> None:
         self.path, self.name = path, str(path or "in memory")
@@ -77,8 +74,8 @@ class SQLite(Database):
             loop.call_soon(_finish, [job])
             return job.future
         self._queue.append(job)
-        if not self._expected:
-            self._expected = True
+        if not self._drain_scheduled:
+            self._drain_scheduled = True
             self._thread.submit(self._drain)
         return job.future
 
@@ -99,7 +96,7 @@ class SQLite(Database):
 
     def _drain(self) -> None:
         """Reads are a group of their own, so that they neither wait for a flush nor fail with it."""
-        self._expected = False
+        self._drain_scheduled = False
         jobs = [self._queue.popleft() for _ in range(len(self._queue))]
         for write in (False, True):
             if group := [job for job in jobs if job.write == write and not job.future.cancelled()]:
@@ -138,7 +135,7 @@ class SQLite(Database):
             self.path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
-            outdated = self._outstanding(connection)  # first, so that a file we refuse is left as it was
+            outdated = self._pending_migrations(connection)  # first, so that a file we refuse is left as it was
             _use_write_ahead_log(connection)
             connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST")
             if outdated:
@@ -148,7 +145,7 @@ class SQLite(Database):
             raise
         return connection
 
-    def _outstanding(self, connection: sqlite3.Connection) -> list[str]:
+    def _pending_migrations(self, connection: sqlite3.Connection) -> list[str]:
         application, version, tables = connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
@@ -159,7 +156,7 @@ class SQLite(Database):
     def _migrate(self, connection: sqlite3.Connection) -> None:
         connection.execute("BEGIN IMMEDIATE")
         with connection:
-            for statement in self._outstanding(connection):  # another process may have been first
+            for statement in self._pending_migrations(connection):  # another process may have been first
                 connection.execute(statement)
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             connection.execute(f"PRAGMA user_version = {FORMAT}")
@@ -167,7 +164,8 @@ class SQLite(Database):
     def _reset_threads(self) -> None:
         self._lock, self._locking = threading.RLock(), threading.Lock()
         self._thread = ThreadPoolExecutor(1, "cuecard-store")
-        self._queue, self._expected = deque[_Job](), False
+        self._queue = deque[_Job]()
+        self._drain_scheduled = False
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
@@ -219,24 +217,15 @@ def _close_all() -> None:
             database.close()
 
 
-def _before_fork() -> None:
+@forks.before
+def _close_for_fork(held: ExitStack) -> None:
     """A connection that crosses a fork believes it holds locks that it does not, and can corrupt the file."""
-    _forking.extend(_open)
-    for database in _forking:
-        database._lock.acquire()
-        if database.path:
-            database.close()
+    for database in list(_open):
+        held.enter_context(database._lock)
+    _close_all()
 
 
-def _after_fork(release: Callable[[SQLite], None]) -> None:
-    while _forking:
-        release(_forking.pop())
-
-
-_forking: list[SQLite] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=lambda: _after_fork(lambda database: database._lock.release()),
-        after_in_child=lambda: _after_fork(SQLite._reset_threads),
-    )
+@forks.in_child
+def _restart_threads() -> None:
+    for database in _open:
+        database._reset_threads()

@@ -32,7 +32,7 @@ SELECT set_config('synchronous_commit', 'off', true), procrastinate_defer_jobs_v
 
 
 def create(database: Postgres) -> None:
-    with database.session() as connection:
+    with database.transaction() as connection:
         connection.lock("schema")
         if connection.execute("SELECT to_regclass('procrastinate_jobs')").fetchone() == (None,):
             connection.raw.execute(SchemaManager.get_schema())

@@ -18,6 +18,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from cuecard import forks
 from cuecard.errors import ProviderTimeoutError, UsageError
 from cuecard.models.failures import Failure, refusal
 from cuecard.models.formats.base import Codec
@@ -58,16 +59,10 @@ async def _session() -> aiohttp.ClientSession:
     return _sessions[loop][0]
 
 
-def _after_fork() -> None:
-    """Never let the parent's connections be collected, even at exit: that would stop the parent polling them."""
-    import ctypes
-
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_sessions.copy()))
-    _sessions.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+@forks.in_child
+def _forget_sessions() -> None:
+    while _sessions:
+        forks.abandon(_sessions.popitem())
 
 
 @cache
