@@ -9,7 +9,7 @@ import re
 import time
 from collections.abc import Collection
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from starlette.exceptions import HTTPException
@@ -17,9 +17,11 @@ from starlette.types import Scope
 
 from cuecard.errors import UsageError
 
+if TYPE_CHECKING:
+    from limits.storage import MemoryStorage
+
 UNGUESSABLE = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I | re.A)
 """The only ids that a visitor may name. A store can also hold conversations that a program called `1` or `demo`."""
-TRACKED_ADDRESSES = 50_000
 
 _FORWARDED = {b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip", b"via"}
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:/@\[\]]+))(?::\d+)?")
@@ -95,23 +97,21 @@ def too_many(what: str, seconds: float) -> HTTPException:
 
 
 class Rate:
-    """An allowance for each address. Each use is a debt of time, of which a minute is tolerated."""
+    """How many times a minute each address may do something. An address's minute starts at its first use."""
 
-    def __init__(self, what: str, per_minute: int) -> None:
-        self._what, self._cost = what, 60 / per_minute
-        self._paid_at: dict[str, float] = {}
+    def __init__(self, what: str, per_minute: int, tracked_addresses: int = 10_000) -> None:
+        self._what, self._per_minute, self._tracked_addresses = what, per_minute, tracked_addresses
+        self._counts: MemoryStorage | None = None
 
-    def spend(self, scope: Scope) -> None:
-        now, address = time.monotonic(), _address(scope)
+    def spend(self, address: str) -> None:
+        from limits.storage import MemoryStorage
+
         if ":" in address and "." not in address:  # one IPv6 subscriber has a whole /64
-            with_prefix = f"{address.partition('%')[0]}/64"
-            address = str(ipaddress.ip_network(with_prefix, strict=False))
-        debt = max(self._paid_at.get(address, now) - now, 0) + self._cost
-        if debt > 60.001:
-            raise too_many(self._what, debt - 60)
-        if len(self._paid_at) >= TRACKED_ADDRESSES:
-            self._paid_at.clear()
-        self._paid_at[address] = now + debt
+            address = str(ipaddress.ip_network((address.partition("%")[0], 64), strict=False))
+        if not self._counts or len(self._counts.expirations) > self._tracked_addresses:
+            self._counts = MemoryStorage()  # it reads all its addresses to expire some, so their number needs a bound
+        if self._counts.incr(address, expiry=60) > self._per_minute:
+            raise too_many(self._what, self._counts.get_expiry(address) - time.time())
 
 
 def is_public(action: dict[str, Any]) -> bool:

@@ -64,7 +64,7 @@ class Desk:
     async def open(self, request: Request, chat: Conversation) -> ConversationRow:
         """Store a new conversation, which starts when it is nudged, or else soon."""
         if not request.scope["trusted"]:
-            self._conversations.spend(request.scope)
+            self._conversations.spend(request.client.host if request.client else "")
 
         def create(connection: Connection) -> ConversationRow:
             row = chat.row(connection)
@@ -90,7 +90,7 @@ class Desk:
         visitor, input = not request.scope["trusted"], Input(type, checked(type, payload), self.host.clock())
         input.id = input.id if input_id is None else checked_id("a message's id", input_id)
         if visitor:
-            self._messages.spend(request.scope)
+            self._messages.spend(request.client.host if request.client else "")
 
         def admit(connection: Connection) -> tuple[ConversationRow, int, Input]:
             row = self.find(connection, request, id)
