@@ -14,7 +14,7 @@ from cuecard.messages import Message, ToolCall, ToolSpec, Usage
 from cuecard.models.formats.base import Listener
 from cuecard.models.http.retry import FORMATS
 from cuecard.models.http.transport import EventStream
-from cuecard.models.providers import Provider as Row
+from cuecard.models.providers import Provider as Profile
 from cuecard.testing import call
 from tests.support import provider_formats
 from tests.support.provider import DROP, Provider, Raw, event
@@ -209,11 +209,11 @@ def test_a_request_only_appends_to_the_one_before(provider, api):
 
 
 def decode(api, pieces):
-    exchange, events = FORMATS[api](Row(), Listener()), EventStream()
+    codec, events = FORMATS[api](Profile(), Listener()), EventStream()
     for piece in pieces:
         for data in events.feed(piece):
-            exchange.read_event(data)
-    return exchange.reply()
+            codec.read_event(data)
+    return codec.reply()
 
 
 @given(data=st.data(), newline=st.sampled_from([b"\n", b"\r\n", b"\r"]))

@@ -24,7 +24,7 @@ from cuecard.interpreter.state import AgentWait
 from cuecard.interpreter.stdlib.llm import read_prompt
 from cuecard.interpreter.stdlib.output import send
 from cuecard.interpreter.values.types import Value
-from cuecard.language.prompts.prompt import Marker, Prompt, render
+from cuecard.language.prompts.prompt import Marker, PromptSpec, render
 from cuecard.messages import CUE, Message, ToolCall, ToolSpec
 from cuecard.models.protocol import Request
 
@@ -204,7 +204,7 @@ async def compact_transcript(engine: ScriptEngine) -> None:
         state.transcript_start += turns[-KEPT_TURNS]
 
 
-def _output(prompt: Prompt) -> Output | None:
+def _output(prompt: PromptSpec) -> Output | None:
     if prompt.response_format == "text":
         return None
     schema = prompt.response_json_schema or {}

@@ -37,7 +37,7 @@ from cuecard.language.nodes import (
     dialog_name,
     options_of,
 )
-from cuecard.language.prompt_texts import prompt_texts, traced
+from cuecard.language.prompts.taint import prompt_texts, with_origins
 
 _NAMING = ("invoke", "goto", "reset", "perform", "unmock")
 _REQUESTS = ("http_get", "http_post", "http_put", "http_patch", "http_delete")
@@ -45,7 +45,7 @@ _PATHS = ("remember", "forget", "unset")
 
 
 def compile_program(forms: Iterable[nodes.TopLevel], statements: Collection[str]) -> Program:
-    """`statements` are the words that make a call when they stand alone."""
+    """`statements` are the builtins that make a call when they stand alone."""
     program = Program()
     for form in forms:
         if isinstance(form, Definition):
@@ -152,7 +152,7 @@ class _Body:
 
     def _assign(self, node: nodes.Assign, *, wanted: bool) -> Operand:
         name, keys = _path(node.target)
-        *operands, value = self._operands([*keys, traced(node.value) if name in self._templates else node.value])
+        *operands, value = self._operands([*keys, with_origins(node.value) if name in self._templates else node.value])
         if wanted:
             value = self._hold(node, value, kept=True)
         self._steps.append(Store(node.place, name, tuple(operands), value))
@@ -264,7 +264,7 @@ class _Body:
         if call.options and call.name == "prompt" and isinstance(dialog := pairs.get("dialog"), Name):
             return replace(call, options=_map(call.options.place, pairs | {"dialog": Scalar(place, dialog.name)}))
         if call.options and call.name == "LLM.prompt" and "text" in pairs:
-            return replace(call, options=_map(call.options.place, pairs | {"text": traced(pairs["text"])}))
+            return replace(call, options=_map(call.options.place, pairs | {"text": with_origins(pairs["text"])}))
         return call
 
     def _operand(self, node: Any) -> Any:

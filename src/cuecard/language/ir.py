@@ -46,7 +46,7 @@ class Store(Step):
 
 
 class Apply(Step):
-    """Call a word or a function. If the result is `wanted`, hold it."""
+    """Call a builtin or a function. If the result is `wanted`, hold it."""
 
     slot: str
     name: str

@@ -21,13 +21,13 @@ from cuecard.errors import (
 )
 from cuecard.events import Emit
 from cuecard.messages import Message, ToolSpec
+from cuecard.models.completion_builder import CompletionBuilder, Stream
 from cuecard.models.completions import text
-from cuecard.models.failures import Failure
-from cuecard.models.formats.base import Codec, Listener, Lookup
-from cuecard.models.http.retry import Sender
+from cuecard.models.formats.base import Codec, ListCodec, Listener
+from cuecard.models.http.errors import Failure
+from cuecard.models.http.retry import RetryingTransport
 from cuecard.models.protocol import Reply, Request
 from cuecard.models.providers import ALIASES, OLLAMA, OPENAI, PROVIDERS, Api, locate, owner
-from cuecard.models.recorder import Recorder, Stream
 from cuecard.models.thinking import ThinkingFilter
 from cuecard.records import Record
 
@@ -74,11 +74,11 @@ class Client:
         if api and api not in get_args(Api):
             raise UsageError(f'`api` is "chat", "responses" or "messages", not {api!r}')
         self.provider = provider
-        row = locate(provider, base_url or "")
-        row = replace(row, api=api or row.api, caching=prompt_caching)
-        sent, secrets = _headers(row.api, row.key_header, (api_key or "").strip(), headers or {})
-        self._sender = Sender(
-            row, sent, secrets, max_retries, retry_backoff, retry_on_rate_limit, retry_on_server_error
+        profile = locate(provider, base_url or "")
+        profile = replace(profile, api=api or profile.api, caching=prompt_caching)
+        sent, secrets = _headers(profile.api, profile.key_header, (api_key or "").strip(), headers or {})
+        self._transport = RetryingTransport(
+            profile, sent, secrets, max_retries, retry_backoff, retry_on_rate_limit, retry_on_server_error
         )
         defaults = {"max_tokens": max_tokens or None, "temperature": temperature, "top_p": top_p}
         self._defaults = {name: value for name, value in defaults.items() if value is not None}
@@ -87,14 +87,14 @@ class Client:
 
     @property
     def base_url(self) -> str:
-        return self._sender.address
+        return self._transport.address
 
     def __repr__(self) -> str:
         return f"Client({self.base_url!r})"
 
     def completion(self, model: str, messages: Messages, **options: Unpack[Options]) -> Record:
         """The model's reply as a Chat Completions record, whichever format the provider speaks."""
-        return blocking.run(self._complete(_request(model, messages, options), Recorder()))
+        return blocking.run(self._complete(_request(model, messages, options), CompletionBuilder()))
 
     def completion_stream(self, model: str, messages: Messages, **options: Unpack[Options]) -> Stream:
         """The model's reply as it arrives, in Chat Completions chunks."""
@@ -110,7 +110,7 @@ class Client:
 
     def embedding(self, model: str, input: str | list[str]) -> Record:
         """A vector for each text, under `data`."""
-        if not self._sender.provider.embeddings:
+        if not self._transport.provider.embeddings:
             raise UsageError(f"{self.base_url} has no embeddings; use another provider for them")
         return self._look_up("embeddings", Request(model, (), extra_body={"input": input}))
 
@@ -136,26 +136,26 @@ class Client:
             return reply
 
         try:
-            return await self._sender.send(self._with_defaults(request), listener, accept)
+            return await self._transport.send(self._with_defaults(request), listener, accept)
         except ProviderError:
             listener.retract()  # whoever answers next starts on a clean slate
             raise
 
-    async def _complete(self, request: Request, recorder: Recorder) -> Record:
+    async def _complete(self, request: Request, builder: CompletionBuilder) -> Record:
         if self._guided and request.tools:
-            return recorder.record(request, await self.reply(request))
+            return builder.record(request, await self.reply(request))
         try:
-            return await self._sender.send(
-                self._with_defaults(request), recorder, lambda codec: recorder.record(request, codec.reply())
+            return await self._transport.send(
+                self._with_defaults(request), builder, lambda codec: builder.record(request, codec.reply())
             )
         except ProviderError as error:
-            if not (second := self._second_try(error, request)) or not recorder.retract():
+            if not (second := self._second_try(error, request)) or not builder.retract():
                 raise
-            return await second[0]._complete(second[1], recorder)
+            return await second[0]._complete(second[1], builder)
 
     def _look_up(self, path: str, request: Request) -> Record:
         return blocking.run(
-            self._sender.send(request, Listener(), lambda lookup: Record(lookup.head), partial(Lookup, path))
+            self._transport.send(request, Listener(), lambda lookup: Record(lookup.head), partial(ListCodec, path))
         )
 
     def _with_defaults(self, request: Request) -> Request:

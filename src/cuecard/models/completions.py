@@ -10,12 +10,12 @@ import msgspec
 from cuecard.errors import UsageError
 from cuecard.events import Event, Reset, Text, Thinking
 from cuecard.messages import Message, ToolCall
-from cuecard.models.failures import Failure
+from cuecard.models.completion_builder import estimate_usage, raise_failure
 from cuecard.models.formats.base import Listener, PartialCall
 from cuecard.models.formats.chat_completions import ChatCompletions, Chunk
+from cuecard.models.http.errors import Failure
 from cuecard.models.protocol import Reply
 from cuecard.models.providers import Provider
-from cuecard.models.recorder import estimate_usage, raise_failure
 from cuecard.models.thinking import ThinkingFilter, split_thinking
 from cuecard.records import Record
 

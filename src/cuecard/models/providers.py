@@ -92,7 +92,7 @@ PROVIDERS = {
 ALIASES = {"anthropic": CLAUDE, "google_ai": GEMINI, "microsoft_openai": "azure", "xai": GROK}
 
 # A gateway or a local server can have any model behind it, whose demands show only in its refusals.
-_LESSONS: list[tuple[str, dict[str, Any]]] = [
+_ADAPTATIONS: list[tuple[str, dict[str, Any]]] = [
     (r"alternat(e|ing|ion)\b|after role|consecutive|(call.id|\bids?\b).*\b9\b", _MISTRAL),
     ("stream_options", {"stream_options": False}),
     ("max_completion_tokens.? instead", {"limit_field": "max_completion_tokens"}),
@@ -109,7 +109,7 @@ _LESSONS: list[tuple[str, dict[str, Any]]] = [
 
 def adapted(provider: Provider, refusal: str) -> Provider:
     """The provider, changed to meet the demand that its refusal names, if there is one."""
-    changes = next((changes for pattern, changes in _LESSONS if re.search(pattern, refusal, re.I)), {})
+    changes = next((changes for pattern, changes in _ADAPTATIONS if re.search(pattern, refusal, re.I)), {})
     return replace(provider, **changes)
 
 
@@ -118,7 +118,7 @@ def owner(url: str) -> str:
     scheme, host = urlsplit(url)[:2]
     if scheme == "https" and host.endswith((".openai.azure.com", ".cognitiveservices.azure.com")):
         return "azure"
-    hosted = (name for name, row in PROVIDERS.items() if row.key_variable and row.url)
+    hosted = (name for name, profile in PROVIDERS.items() if profile.key_variable and profile.url)
     return next((name for name in hosted if urlsplit(PROVIDERS[name].url)[:2] == (scheme, host.lower())), "")
 
 
@@ -138,7 +138,7 @@ def locate(name: str, base_url: str) -> Provider:
         raise UsageError(f"the base URL must be a full http or https address, such as {example}")
     if name == OPENAI:
         name = owner(base_url)
-    row, path = PROVIDERS.get(name, Provider()), url.path.rstrip("/")
-    path = (path or row.root).removesuffix(row.suffix) + row.suffix
+    profile, path = PROVIDERS.get(name, Provider()), url.path.rstrip("/")
+    path = (path or profile.root).removesuffix(profile.suffix) + profile.suffix
     origin = f"{name or OPENAI}@{url.netloc.rpartition('@')[2]}"
-    return replace(row, url=url._replace(path=path).geturl(), origin=origin)
+    return replace(profile, url=url._replace(path=path).geturl(), origin=origin)

@@ -16,7 +16,7 @@ from cuecard.models.protocol import Reply, Request
 from cuecard.models.thinking import ThinkingFilter
 
 Line: TypeAlias = str | ToolCall | Sequence[str | ToolCall] | Reply | BaseException
-Cue: TypeAlias = Line | Callable[[Request], Line]
+ScriptedReply: TypeAlias = Line | Callable[[Request], Line]
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
@@ -31,11 +31,11 @@ class ScriptedModel:
     one of those.
     """
 
-    def __init__(self, *replies: Cue) -> None:
+    def __init__(self, *replies: ScriptedReply) -> None:
         self.replies = deque(replies)
         self.requests: list[Request] = []
 
-    def script(self, *replies: Cue) -> ScriptedModel:
+    def script(self, *replies: ScriptedReply) -> ScriptedModel:
         """Add replies after those that are left."""
         self.replies.extend(replies)
         return self
@@ -52,8 +52,8 @@ class ScriptedModel:
                 f"the script has no reply left for request {len(self.requests)}, which ends in the {last.role} "
                 f"message {last.text[:80]!r}; add one with `script(...)`"
             )
-        cue = self.replies.popleft()
-        line = cue(request) if callable(cue) else cue
+        scripted = self.replies.popleft()
+        line = scripted(request) if callable(scripted) else scripted
         if isinstance(line, BaseException):
             raise line
         if isinstance(line, Reply):

@@ -10,9 +10,9 @@ from cuecard import blocking
 from cuecard.errors import UsageError
 from cuecard.events import Emit
 from cuecard.models.client import Client
+from cuecard.models.completion_builder import raise_failure
 from cuecard.models.completions import ChunkAccumulator
 from cuecard.models.protocol import Model, Reply, Request
-from cuecard.models.recorder import raise_failure
 from cuecard.models.thinking import ThinkingFilter
 
 _OWN = {"completion": Client.completion, "completion_stream": Client.completion_stream}

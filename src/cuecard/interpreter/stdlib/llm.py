@@ -12,7 +12,7 @@ from cuecard.language.prompts import prompt as prompts
 PROCESS_FRONTENDS = ("master", "group")
 
 
-def read_prompt(prompt: Prompt) -> prompts.Prompt:
+def read_prompt(prompt: Prompt) -> prompts.PromptSpec:
     fields = plain(prompt)
     if isinstance(template := prompt.get("text"), Template):
         fields["text"] = template.pieces

@@ -25,12 +25,12 @@ def check(
 ) -> list[Diagnostic]:
     """Every problem, the source's own included, in order of place.
 
-    `tasks` names the Python tools; `servers` and `env` are from `app.yaml`. In a `test`, `test_words` come first.
+    `tasks` names the Python tools; `servers` and `env` are from `app.yaml`. In a `test`, `test_builtins` come first.
     """
-    bot = SymbolTable(source, tasks)
-    Statements(bot, builtins, test_builtins).check()
-    check_definitions(bot)
-    check_literals(bot)
-    check_env(bot, env)
-    check_agents(bot, servers)
-    return sorted(bot.problems, key=lambda problem: (problem.place, problem.code, problem.message))
+    symbols = SymbolTable(source, tasks)
+    Statements(symbols, builtins, test_builtins).check()
+    check_definitions(symbols)
+    check_literals(symbols)
+    check_env(symbols, env)
+    check_agents(symbols, servers)
+    return sorted(symbols.problems, key=lambda problem: (problem.place, problem.code, problem.message))

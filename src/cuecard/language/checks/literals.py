@@ -13,33 +13,35 @@ from cuecard.language.signatures import UPLOADS
 from cuecard.understanding.patterns import compile_pattern
 
 
-def check_literals(bot: SymbolTable) -> None:
-    _patterns(bot)
-    source = bot.source
+def check_literals(symbols: SymbolTable) -> None:
+    _patterns(symbols)
+    source = symbols.source
     for name, schema in source.data.get("schemas", {}).items():
-        check_schema(bot, source.places[f"schemas.{name}"], schema)
-    schemas = [options_of(form).get(key) for form in bot.declarations.values() for key in ("in", "out")]
-    for form in bot.definitions:
+        check_schema(symbols, source.places[f"schemas.{name}"], schema)
+    schemas = [options_of(form).get(key) for form in symbols.declarations.values() for key in ("in", "out")]
+    for form in symbols.definitions:
         schemas += form.returns, *(parameter.schema for parameter in form.parameters)
-    for node in {node.place: node for node in map(bot.origin, filter(None, schemas))}.values():
+    for node in {node.place: node for node in map(symbols.origin, filter(None, schemas))}.values():
         match node:
             case n.Index(target=n.Constant(name="schemas")):
                 pass
-            case n.Name() if node.name not in bot.writes[bot.reads.get(node)]:
-                bot.report(node.place, "bad-schema", 'a type is written as a JSON Schema, such as `%{type: "string"}`')
+            case n.Name() if node.name not in symbols.writes[symbols.reads.get(node)]:
+                symbols.report(
+                    node.place, "bad-schema", 'a type is written as a JSON Schema, such as `%{type: "string"}`'
+                )
             case _:
-                check_schema(bot, node.place, bot.value(node))
+                check_schema(symbols, node.place, symbols.value(node))
 
 
-def check_env(bot: SymbolTable, env: Collection[str]) -> None:
-    for node in n.walk(tuple(bot.source.forms)):
+def check_env(symbols: SymbolTable, env: Collection[str]) -> None:
+    for node in n.walk(tuple(symbols.source.forms)):
         match node:
             case n.Index(target=n.Constant(name="env"), key=n.Scalar(value=str(name))) if name not in env:
-                advice = bot.suggest(name, env, "add it there")
-                bot.warn(node.place, "unknown-env", f"`env` in app.yaml has no `{name}`{advice}")
+                advice = symbols.suggest(name, env, "add it there")
+                symbols.warn(node.place, "unknown-env", f"`env` in app.yaml has no `{name}`{advice}")
 
 
-def check_schema(bot: SymbolTable, place: Location, schema: Any) -> None:
+def check_schema(symbols: SymbolTable, place: Location, schema: Any) -> None:
     import jsonschema_rs
 
     if schema is UNKNOWN or "$i18n" in repr(schema):  # A translated one is checked once its locale is known.
@@ -52,46 +54,48 @@ def check_schema(bot: SymbolTable, place: Location, schema: Any) -> None:
         path, cause = error.instance_path, error.message[:300]
         if path[-1:] == ["type"]:
             types = ("string", "number", "integer", "boolean", "object", "array", "null")
-            cause = f"no type named `{error.instance}`" + bot.suggest(
+            cause = f"no type named `{error.instance}`" + symbols.suggest(
                 str(error.instance), types, "use " + ", ".join(types)
             )
         where = f" at `{'.'.join(map(str, path))}`" if path else ""
-        bot.report(place, "bad-schema", f"this is not a JSON Schema{where}: {cause}")
+        symbols.report(place, "bad-schema", f"this is not a JSON Schema{where}: {cause}")
     except ValueError as error:
-        bot.report(place, "bad-schema", f"this is not a JSON Schema: {error}")
+        symbols.report(place, "bad-schema", f"this is not a JSON Schema: {error}")
 
 
-def _patterns(bot: SymbolTable) -> None:
-    for name, intent in bot.source.intents.items():
+def _patterns(symbols: SymbolTable) -> None:
+    for name, intent in symbols.source.intents.items():
         for text in intent["match"]:
-            _pattern(bot, bot.source.places[name], text)
-    matchers = [options_of(form).get("trigger") for form in bot.definitions]
-    matchers += [options_of(call).get("match") for builtin in ("intent", "entity") for call, _ in bot.calls[builtin]]
-    for call, _ in bot.calls["ask"]:  # The strings in a list are choices, which need not be patterns.
-        match (expecting := options_of(call).get("expecting")) and bot.origin(expecting):
+            _pattern(symbols, symbols.source.places[name], text)
+    matchers = [options_of(form).get("trigger") for form in symbols.definitions]
+    matchers += [
+        options_of(call).get("match") for builtin in ("intent", "entity") for call, _ in symbols.calls[builtin]
+    ]
+    for call, _ in symbols.calls["ask"]:  # The strings in a list are choices, which need not be patterns.
+        match (expecting := options_of(call).get("expecting")) and symbols.origin(expecting):
             case n.Scalar():
                 matchers.append(expecting)
             case n.Symbol(place, name) if name not in UPLOADS:
                 advice = f'write a pattern, such as "[number]", or one of :{", :".join(UPLOADS)}'
-                bot.report(place, "bad-pattern", f"`expecting:` cannot take `:{name}`; {advice}")
+                symbols.report(place, "bad-pattern", f"`expecting:` cannot take `:{name}`; {advice}")
     seen = set()
-    for node in map(bot.origin, filter(None, matchers)):
+    for node in map(symbols.origin, filter(None, matchers)):
         if node.place not in seen:
             seen.add(node.place)
             if isinstance(node, n.ListOf):
                 matchers += node.items
             elif isinstance(node, n.Scalar) and isinstance(node.value, str):
-                _pattern(bot, node.place, node.value)
+                _pattern(symbols, node.place, node.value)
 
 
-def _pattern(bot: SymbolTable, place: Location, text: str) -> None:
+def _pattern(symbols: SymbolTable, place: Location, text: str) -> None:
     try:
         pattern = compile_pattern(text)
     except ScriptRuntimeError as fault:
-        bot.report(place, "unsupported" if str(fault).endswith("unsupported") else "bad-pattern", str(fault))
+        symbols.report(place, "unsupported" if str(fault).endswith("unsupported") else "bad-pattern", str(fault))
         return
     for name in pattern.concepts:
-        bot.require(place, "constant", name)
+        symbols.require(place, "constant", name)
     for kind in pattern.unmatchable:
         advice = "`[time]` reads dates" if kind in ("date", "moment") else f"capture words with `[1+={kind}]`"
-        bot.warn(place, "unmatchable-entity", f"nothing recognises `[{kind}]`; {advice}")
+        symbols.warn(place, "unmatchable-entity", f"nothing recognises `[{kind}]`; {advice}")

@@ -62,15 +62,15 @@ class Scope(NamedTuple):
 
 class Statements:
     def __init__(
-        self, bot: SymbolTable, builtins: Mapping[str, Signature], test_builtins: Mapping[str, Signature]
+        self, symbols: SymbolTable, builtins: Mapping[str, Signature], test_builtins: Mapping[str, Signature]
     ) -> None:
-        self.bot = bot
+        self.symbols = symbols
         builtins = {name: builtins[name] for name in builtins if name[0] != "%"}  # Only the compiler can write those.
         functions: dict[str, Signature] = {}
-        for form in (form for form in bot.definitions if form.kind == "function"):
+        for form in (form for form in symbols.definitions if form.kind == "function"):
             taken = builtins.get(form.name, _NONE)
             if form.name in _FORMS or taken.converses or taken.statement:
-                bot.report(form.place, "duplicate", f"`{form.name}` is a statement; rename this function")
+                symbols.report(form.place, "duplicate", f"`{form.name}` is a statement; rename this function")
                 continue
             count = len(form.parameters)
             others = functions.get(form.name, Signature(count, count))
@@ -80,12 +80,12 @@ class Statements:
         del self.builtins["mock"], self.builtins["unmock"]
 
     def check(self) -> None:
-        for form in self.bot.source.forms:
+        for form in self.symbols.source.forms:
             if isinstance(form, n.ConstantDefinition):
                 self.visit(form.value, Scope(form.place, "constant"))
             elif isinstance(form, n.Declaration):
                 self.visit(form.options, Scope(form.place, "head"))
-        for form in self.bot.definitions:
+        for form in self.symbols.definitions:
             scope, head = Scope(form.place, form.kind), Scope(form.place, "head")
             for key, value in options_of(form).items():
                 if form.kind != "task" or key not in ("before", "after"):
@@ -107,7 +107,7 @@ class Statements:
                 statement = n.Call(statement.place, statement.name)
                 if (signature := builtins.get(statement.name)) and not signature.statement and not signature.least:
                     message = f"`{statement.name}` alone is not a statement; add its parentheses or its block"
-                    self.bot.report(statement.place, "not-a-statement", message)
+                    self.symbols.report(statement.place, "not-a-statement", message)
                     continue
             if isinstance(statement, n.Call):
                 self.call(statement, scope, used)
@@ -116,28 +116,28 @@ class Statements:
             acts = isinstance(statement, n.Binary) and statement.operator in ("&&", "||")
             if not (used or acts or isinstance(statement, n.Assign)):
                 message = "this value is never used; `say` it, `return` it, or assign it with `=`"
-                self.bot.warn(statement.place, "unused-value", message)
+                self.symbols.warn(statement.place, "unused-value", message)
 
     def visit(self, node: object, scope: Scope) -> None:
-        bot = self.bot
+        symbols = self.symbols
         match node:
             case n.Call():
                 self.call(node, scope, used=True)
             case n.Name():
-                bot.reads[node] = self.owner(node.name, scope)
-            case n.Constant(name="knowledge") if "knowledge" not in bot.names["constant"]:
+                symbols.reads[node] = self.owner(node.name, scope)
+            case n.Constant(name="knowledge") if "knowledge" not in symbols.names["constant"]:
                 self.unsupported(node.place, "`@knowledge`")
             case n.Constant():
-                bot.require(node.place, "constant", node.name)
-                bot.uses[scope.form].append(("constant", node.name))
+                symbols.require(node.place, "constant", node.name)
+                symbols.uses[scope.form].append(("constant", node.name))
             case n.Assign():
                 self.write(node.target, scope, node.value)
                 self.visit(node.value, scope)
             case n.Index(target=n.Constant(name="prompts" | "schemas" as group), key=n.Scalar(value=name)) if (
-                group in bot.source.data and name not in bot.source.data[group]
+                group in symbols.source.data and name not in symbols.source.data[group]
             ):
-                fix = bot.suggest(str(name), bot.source.data[group], f"add it to `{group}.yaml`")
-                bot.report(node.key.place, f"unknown-{group[:-1]}", f"no {group[:-1]} named `{name}`{fix}")
+                fix = symbols.suggest(str(name), symbols.source.data[group], f"add it to `{group}.yaml`")
+                symbols.report(node.key.place, f"unknown-{group[:-1]}", f"no {group[:-1]} named `{name}`{fix}")
             case n.Index():
                 self.query(node.key)
                 self.visit((node.target, node.key), scope)
@@ -146,7 +146,7 @@ class Statements:
                 for key in node.keys:
                     if isinstance(key, n.Scalar) and seen.setdefault(str(key.value), key) is not key:
                         message = f"`{key.value}` is given twice, and only the last one counts; remove one"
-                        bot.warn(key.place, "duplicate-key", message)
+                        symbols.warn(key.place, "duplicate-key", message)
                 self.visit(node.keys + node.values, scope)
             case n.Binary():
                 self.visit((node.left, node.right), scope)
@@ -157,21 +157,21 @@ class Statements:
                     self.visit(part, scope)
 
     def call(self, call: n.Call, scope: Scope, used: bool) -> None:
-        bot, name, arguments = self.bot, call.name, call.arguments
+        symbols, name, arguments = self.symbols, call.name, call.arguments
         builtins = self.test_builtins if scope.kind == "test" else self.builtins
         signature = _NONE if name == "random" and call.block else builtins.get(name)
-        if signature and name in bot.names["function"]:
-            bot.uses[scope.form].append(("function", name))
+        if signature and name in symbols.names["function"]:
+            symbols.uses[scope.form].append(("function", name))
         elif signature is None or (name == "template" and not used):
             self.unknown(call, builtins, scope)
             self.block(call, scope, used=True)
             # The arguments of a misspelt `invoke` are not variables.
             return self.visit((*(a for a in arguments if not isinstance(a, n.Name)), call.options), scope)
         elif scope.kind != "test":
-            bot.calls[name].append((call, scope.form))
+            symbols.calls[name].append((call, scope.form))
         if signature.converses and scope.kind not in ("dialog", "test"):
             message = f"only a dialog can use `{name}`, not a {scope.kind}; move this to a dialog"
-            bot.report(call.place, "conversation-outside-dialog", message)
+            symbols.report(call.place, "conversation-outside-dialog", message)
         self.arity(call, signature)
         self.parts(call)
         options: object = call.options
@@ -184,21 +184,23 @@ class Statements:
             case "remember" | "forget" | "unset", [path]:
                 path = n.root_of(path)
                 if not isinstance(path, n.Name):
-                    bot.report(path.place, "bad-argument", f"`{name}` takes a variable, as in `{name} user.city`")
+                    symbols.report(path.place, "bad-argument", f"`{name}` takes a variable, as in `{name} user.city`")
                 elif name == "remember":  # It may come back from an earlier conversation.
                     self.write(path, scope)
             case "repeat", [n.Binary(operator="in", left=variable, right=items)]:
                 if not isinstance(variable, n.Name):
-                    bot.report(variable.place, "bad-argument", "name each item with a plain variable: `item in list`")
+                    symbols.report(
+                        variable.place, "bad-argument", "name each item with a plain variable: `item in list`"
+                    )
                 self.write(variable, scope)
                 arguments = (items,)
             case "break", _ if not scope.looping:
-                bot.report(call.place, "break-outside-repeat", "`break` only ends a `repeat`; leave with `return`")
+                symbols.report(call.place, "break-outside-repeat", "`break` only ends a `repeat`; leave with `return`")
             case "return", _ if scope.kind in ("constant", "guard", "head"):
-                bot.report(call.place, "not-a-statement", f"a {scope.kind} is only a value; remove `return`")
+                symbols.report(call.place, "not-a-statement", f"a {scope.kind} is only a value; remove `return`")
             case "if" | "unless", [n.Assign(value=n.Scalar()) as condition]:
-                bot.warn(condition.place, "assignment-in-condition", "`=` assigns; compare with `==`")
-            case "filter", _ if name not in bot.names["function"]:
+                symbols.warn(condition.place, "assignment-in-condition", "`=` assigns; compare with `==`")
+            case "filter", _ if name not in symbols.names["function"]:
                 self.query((arguments[1:], call.options))
             case "emit", _ if isinstance(to := options_of(call).get("to"), n.Symbol):
                 if to.name in ("master", "chat_bubble"):
@@ -213,15 +215,15 @@ class Statements:
         given = len(call.arguments) + bool(call.options and not takes_options)
         if call.name.startswith("http_") and given > most and call.options:
             advice = 'give the body as an option, as in `json: %{a: 1}, headers: %{b: "c"}`'
-            self.bot.report(call.place, "wrong-arity", f"`{call.name}` takes a body or options, not both; {advice}")
+            self.symbols.report(call.place, "wrong-arity", f"`{call.name}` takes a body or options, not both; {advice}")
             return
         if not signature.any_options and (takes_options or len(call.arguments) == most):
-            self.bot.allow(call.options, signature.options, f"`{call.name}`")
+            self.symbols.allow(call.options, signature.options, f"`{call.name}`")
             given = len(call.arguments)
         if not least <= given <= most:
             wanted = f"{least} to {most} arguments" if least < most else f"{most} argument{'s' * (most != 1)}"
             fix = "add what is missing" if given < least else "remove the rest, or add parentheses to group them"
-            self.bot.report(call.place, "wrong-arity", f"`{call.name}` takes {wanted}, not {given}; {fix}")
+            self.symbols.report(call.place, "wrong-arity", f"`{call.name}` takes {wanted}, not {given}; {fix}")
 
     def parts(self, call: n.Call) -> None:
         """Check that a call's block holds only what that call takes."""
@@ -237,7 +239,7 @@ class Statements:
             if extra := [part for part, content in held.items() if content is not None and part not in allowed]:
                 message = f"takes no {extra[0]}; its block holds {' and '.join(allowed)}"
         if message:
-            self.bot.report(call.place, "bad-block", f"`{call.name}` {message}")
+            self.symbols.report(call.place, "bad-block", f"`{call.name}` {message}")
 
     def block(self, call: n.Call, scope: Scope, used: bool) -> None:
         if not (block := call.block):
@@ -251,7 +253,7 @@ class Statements:
             self.body(clause.body, scope, used or call.name == "buttons")
             if call.name == "buttons" and not _is_button_action(clause.body):
                 message = "a button has one action: `open`, `event`, `postback` or `call`"
-                self.bot.report(clause.place, "bad-block", message)
+                self.symbols.report(clause.place, "bad-block", message)
         # Any statement of these two may be the one that runs.
         bodies = [(statement,) for statement in block.body] if call.name in ("random", "once") else [block.body]
         for body in (*bodies, block.otherwise or (), block.after or ()):
@@ -263,31 +265,37 @@ class Statements:
         if isinstance(target, n.Name) or (
             isinstance(target, n.Call) and not (bare or target.arguments or target.block)
         ):
-            self.bot.require(target.place, kind, target.name)
+            self.symbols.require(target.place, kind, target.name)
             if builtin != "reset":  # It empties the stack, so its dialog does not run within this one.
-                self.bot.uses[scope.form].append((kind, target.name))
+                self.symbols.uses[scope.form].append((kind, target.name))
             return (target.options,) if isinstance(target, n.Call) and target.options else ()
         message = f"`{builtin}` takes the bare name of a {kind}{'' if bare else ', or `name(key: value)`'}"
-        self.bot.report(target.place, "bad-argument", message)
+        self.symbols.report(target.place, "bad-argument", message)
         return ()
 
     def unknown(self, call: n.Call, builtins: Mapping[str, Signature], scope: Scope) -> None:
-        bot, name = self.bot, call.name
+        symbols, name = self.symbols, call.name
         if name in _UNSUPPORTED.split() or name.startswith("xml_"):
             self.unsupported(call.place, f"`{name}`")
-        elif not bot.partial:
+        elif not symbols.partial:
             if name in self.test_builtins:
                 fix = "; it is only for `test` blocks"
-            elif name in bot.names["dialog"] or name in bot.names["task"]:
-                fix = f"; write `{'invoke' if name in bot.names['dialog'] else 'perform'} {name}`"
-            elif name in bot.writes[self.owner(name, scope)]:
+            elif name in symbols.names["dialog"]:
+                fix = f"; write `invoke {name}`"
+            elif name in symbols.names["task"]:
+                fix = f"; write `perform {name}`"
+            elif name in symbols.writes[self.owner(name, scope)]:
                 fix = f"; it is a variable, as in `return {name}`, `{name} - 1` or `{name}[0]` (the spaces matter)"
             else:
-                fix = bot.suggest(name, () if name in _HABITS else builtins, _HABITS.get(name, "correct or define it"))
-            bot.report(call.place, "unknown-function", f"no statement or function named `{name}`{fix}")
+                fix = symbols.suggest(
+                    name, () if name in _HABITS else builtins, _HABITS.get(name, "correct or define it")
+                )
+            symbols.report(call.place, "unknown-function", f"no statement or function named `{name}`{fix}")
 
     def unsupported(self, place: Location, feature: str) -> None:
-        self.bot.report(place, "unsupported", f"{feature} is unsupported; remove it, or do its job in a Python tool")
+        self.symbols.report(
+            place, "unsupported", f"{feature} is unsupported; remove it, or do its job in a Python tool"
+        )
 
     def query(self, query: object) -> None:
         for node in n.walk(query) if isinstance(query, tuple | n.MapOf) else ():
@@ -305,13 +313,13 @@ class Statements:
             self.visit(path.key, scope)
             path, value = path.target, None
         if isinstance(path, n.Name):
-            self.bot.writes[self.owner(path.name, scope)].setdefault(path.name, []).append(value)
+            self.symbols.writes[self.owner(path.name, scope)].setdefault(path.name, []).append(value)
 
     def variables(self) -> None:
-        bot = self.bot
-        firsts = {(owner, read.name): read.place for read, owner in reversed(bot.reads.items())}
+        symbols = self.symbols
+        firsts = {(owner, read.name): read.place for read, owner in reversed(symbols.reads.items())}
         for (owner, name), place in firsts.items():
-            if name in bot.writes[owner] or (bot.partial and not owner):
+            if name in symbols.writes[owner] or (symbols.partial and not owner):
                 continue
             if name == "visitor":
                 self.unsupported(place, "`visitor`")
@@ -319,13 +327,13 @@ class Statements:
             advice = "assign it first"
             if owner:
                 advice = "a name with `_` is local" if name[0] == "_" else "functions and constants see no globals"
-            if name in bot.names["constant"]:
+            if name in symbols.names["constant"]:
                 fix = f"; did you mean `@{name}`?"
             elif self.builtins.get(name, _ONE).least == 0:
                 fix = f"; did you mean `{name}()`?"
             else:
-                fix = bot.suggest(name, () if name in _HABITS else bot.writes[owner], _HABITS.get(name, advice))
-            bot.warn(place, "unset-variable", f"`{name}` is never set{' here' if owner else ''}, so it is nil{fix}")
+                fix = symbols.suggest(name, () if name in _HABITS else symbols.writes[owner], _HABITS.get(name, advice))
+            symbols.warn(place, "unset-variable", f"`{name}` is never set{' here' if owner else ''}, so it is nil{fix}")
 
 
 def _is_button_action(body: tuple[n.Expression, ...]) -> bool:

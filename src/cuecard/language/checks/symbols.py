@@ -50,7 +50,7 @@ class SymbolTable:
                 self.uses[definition.kind, name].append(definition.place)
 
         self.calls: dict[str, list[tuple[n.Call, Location]]] = defaultdict(list)
-        """By word: each call of it, with the place of its form."""
+        """By builtin: each call of it, with the place of its form."""
         self.writes: dict[Location | None, dict[str, list[n.Expression | None]]] = defaultdict(dict)
         """By the form that owns a variable (`None` for globals) and its name: what is assigned, where that is plain."""
         self.writes[None] = {name: [None] for name in RUNTIME_VARIABLES.split()}

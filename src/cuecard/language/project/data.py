@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from cuecard.errors import Location
 from cuecard.language.diagnostics import error, place_at
-from cuecard.language.shapes import dotted
+from cuecard.language.validation import dotted
 
 Keys: TypeAlias = tuple[str | int, ...]
 """The way from the top of a document to one of its values."""

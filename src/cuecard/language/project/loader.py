@@ -18,8 +18,8 @@ from cuecard.language.parser import parse
 from cuecard.language.project.data import Document, Keys, read_json, read_yaml
 from cuecard.language.project.settings import FILES, Settings, settings_from
 from cuecard.language.project.tables import Table, read_table
-from cuecard.language.prompts.prompt import Prompt, read_prompt
-from cuecard.language.shapes import ValidationError, shaped
+from cuecard.language.prompts.prompt import PromptSpec, read_prompt
+from cuecard.language.validation import ValidationError, validate
 from cuecard.text import strip_bom
 from cuecard.understanding.locales import canonical
 
@@ -43,7 +43,7 @@ class Source(Struct):
     forms: list[TopLevel] = []
     data: dict[str, Any] = {}
     """Constants by name."""
-    prompts: dict[str, Prompt] = {}
+    prompts: dict[str, PromptSpec] = {}
     intents: dict[str, dict[str, Any]] = {}
     """The `match` and `label` of each entry of the intents file, by id."""
     places: dict[str, Location] = {}
@@ -154,7 +154,7 @@ def _entries(source: Source, document: Document, kind: str, stem: str) -> Iterat
 
 def _schemas(source: Source, document: Document) -> None:
     with _located(source, document, ()):
-        for name, schema in shaped(document.value or {}, dict[str, Any]).items():
+        for name, schema in validate(document.value or {}, dict[str, Any]).items():
             _member(source, "schemas", name, schema, document.place(name))
 
 
@@ -171,7 +171,7 @@ def _prompt(source: Source, fields: dict[str, Any], place: Location) -> None:
 
 
 def _intent(source: Source, fields: dict[str, Any], place: Location) -> None:
-    intent = shaped(fields, _Intent)
+    intent = validate(fields, _Intent)
     phrases = [" ".join(re.findall(r"[^\s!-&(-,./:-@\[-`{-~]+", phrase)) for phrase in intent.utterances]
     patterns = [intent.match] if isinstance(intent.match, str) else intent.match
     if not (match := [pattern for pattern in (*patterns, *phrases) if pattern]):
@@ -181,7 +181,7 @@ def _intent(source: Source, fields: dict[str, Any], place: Location) -> None:
 
 
 def _integration(source: Source, fields: dict[str, Any], place: Location) -> None:
-    integration = shaped(fields, _Integration)
+    integration = validate(fields, _Integration)
     if integration.provider not in ("secret", "keyvalue_db"):
         raise ValidationError(
             f"the provider `{integration.provider}` is unsupported; use secret or keyvalue_db", "provider"

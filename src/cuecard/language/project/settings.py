@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from cuecard.errors import Diagnostic, Location, ScriptError, did_you_mean
 from cuecard.language.diagnostics import error, place_at
 from cuecard.language.project.data import Document, Keys, read_yaml
-from cuecard.language.shapes import ValidationError, shaped
+from cuecard.language.validation import ValidationError, validate
 from cuecard.understanding.locales import canonical
 
 FILES = ("app.yaml", "app.yml")
@@ -98,20 +98,20 @@ def read_settings(path: str | Path, environ: Mapping[str, str], *, strict: bool 
 
 
 def settings_from(document: Document, environ: Mapping[str, str], *, strict: bool) -> Settings:
-    misfits: list[ValidationError] = []
+    errors: list[ValidationError] = []
 
     def variable(match: re.Match[str], keys: Keys) -> str:
         name, default = match.groups()
         if match[0] == "$${":
             return "${"
         if not name:
-            misfits.append(ValidationError("write `${NAME}` or `${NAME:-default}`, or `$${` for the characters", *keys))
+            errors.append(ValidationError("write `${NAME}` or `${NAME:-default}`, or `$${` for the characters", *keys))
         elif keys and keys[0] in (*BOT_FIELDS, "dev"):
-            misfits.append(
+            errors.append(
                 ValidationError(f"`{keys[0]}` is stored with the bot, so it takes no variable; use `env`", *keys)
             )
         elif strict and default is None and name not in environ:
-            misfits.append(ValidationError(f"the environment variable {name} is not set", *keys))
+            errors.append(ValidationError(f"the environment variable {name} is not set", *keys))
         return environ.get(name or "") or default or ""
 
     def expanded(value: Any, keys: Keys) -> Any:
@@ -127,16 +127,16 @@ def settings_from(document: Document, environ: Mapping[str, str], *, strict: boo
         return (value or None) if len(keys) == 1 or keys[::2] == ("mcp", "timeout") else value
 
     try:
-        settings = shaped(expanded(document.value or {}, ()), Settings)
-        misfits += _misfits(settings)
+        settings = validate(expanded(document.value or {}, ()), Settings)
+        errors += _cross_check(settings)
     except ValidationError as invalid:
-        misfits.append(invalid)
-    if misfits:
-        raise ScriptError(*(Diagnostic(document.place(*invalid.keys), "settings", str(invalid)) for invalid in misfits))
+        errors.append(invalid)
+    if errors:
+        raise ScriptError(*(Diagnostic(document.place(*invalid.keys), "settings", str(invalid)) for invalid in errors))
     return replace(settings, locale=canonical(settings.locale))
 
 
-def _misfits(settings: Settings) -> Iterator[ValidationError]:
+def _cross_check(settings: Settings) -> Iterator[ValidationError]:
     if not canonical(settings.locale):
         yield ValidationError("a locale looks like `nl`, `en_US` or `de.FORMAL`", "locale")
     for index, name in enumerate(settings.dev.include):

@@ -24,7 +24,7 @@ _CODE = re.compile(r"\+?[\d.]+")
 _AMOUNT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+\s?[$€£¥%]")
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
     line: int
     cells: dict[int, str]
     """Those that are filled, by column."""
@@ -33,10 +33,10 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     file: str
     separator: str
-    header: Row
-    rows: list[Row]
+    header: CsvRow
+    rows: list[CsvRow]
 
-    def place(self, row: Row) -> Location:
+    def place(self, row: CsvRow) -> Location:
         return Location(self.file, row.line, 1)
 
     def records(self, warnings: list[Diagnostic]) -> list[dict[str, Any]]:
@@ -100,12 +100,12 @@ def read_table(text: str, file: str) -> Table:
     try:
         for cells in reader:
             if filled := {index: bare for index, cell in enumerate(cells) if (bare := cell.strip())}:
-                rows.append(Row(line, filled))
+                rows.append(CsvRow(line, filled))
             line = reader.line_num + 1
     except csv.Error as reason:
         raise error(Location(file, line, 1), f"this is not CSV: {reason}; is a quote left open?", "syntax") from None
     if not rows:
-        return Table(file, separator, Row(1, {}), [])
+        return Table(file, separator, CsvRow(1, {}), [])
     header, *rows = rows[_title_length(rows) :]
     table = Table(file, separator, header, [row for row in rows if row.cells != header.cells])
     if twice := [name for name, count in Counter(header.cells.values()).items() if count > 1]:
@@ -133,7 +133,7 @@ def _fit(text: str, separator: str) -> tuple[int, ...]:
     return 1, -sum(cell.count('"') for row in rows for cell in row), widths.total(), count, width
 
 
-def _title_length(rows: list[Row]) -> int:
+def _title_length(rows: list[CsvRow]) -> int:
     """How many rows stand above the header: single cells, over a table whose first row holds names."""
     start = next((index for index, row in enumerate(rows) if len(row.cells) > 1), 0)
     wide = sum(len(row.cells) > 1 for row in rows)

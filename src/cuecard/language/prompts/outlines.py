@@ -15,7 +15,7 @@ MAX_CHARACTERS = 4_000_000
 GAP = "\0"
 
 
-class Own(str):
+class TemplateText(str):
     """Text that stands in the template itself."""
 
 
@@ -27,11 +27,11 @@ def as_text(value: Any) -> str:
 
 def pieces(outline: str, values: Sequence[Any]) -> Iterator[str]:
     for index, part in enumerate(outline.split(GAP)):
-        yield as_text(values[int(part)]) if index % 2 else Own(part)
+        yield as_text(values[int(part)]) if index % 2 else TemplateText(part)
 
 
-class Draft:
-    """What a template writes to."""
+class OutlineBuffer:
+    """What a template writes to: its own text goes into `outline`, and everything else into `values`."""
 
     def __init__(self) -> None:
         self.outline: list[str] = []
@@ -42,7 +42,7 @@ class Draft:
         self.size += len(text) or 1
         if self.size > MAX_CHARACTERS:
             raise ScriptRuntimeError(f"the prompt is longer than {MAX_CHARACTERS:,} characters")
-        if isinstance(text, Own):
+        if isinstance(text, TemplateText):
             self.outline.append(text)
         else:
             self.outline.append(f"{GAP}{len(self.values)}{GAP}")

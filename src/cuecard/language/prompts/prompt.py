@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.language.prompts.outlines import GAP, Draft, as_text, pieces
-from cuecard.language.shapes import ValidationError, shaped
+from cuecard.language.prompts.outlines import GAP, OutlineBuffer, as_text, pieces
+from cuecard.language.validation import ValidationError, validate
 from cuecard.messages import Message
 from cuecard.understanding.locales import localized
 
@@ -36,7 +36,7 @@ class Marker(Struct, frozen=True):
     name: str
 
 
-class Prompt(Struct, frozen=True):
+class PromptSpec(Struct, frozen=True):
     text: Any
     """A template; or a list of template and values in turn; or a `$i18n` map of either."""
     id: str = ""
@@ -73,7 +73,7 @@ class Prompt(Struct, frozen=True):
         return sorted(names)
 
 
-def read_prompt(fields: Mapping[str, Any]) -> Prompt:
+def read_prompt(fields: Mapping[str, Any]) -> PromptSpec:
     """The prompt with these fields, or a `ScriptRuntimeError`."""
     if fields.get("knowledge"):
         raise ValidationError("knowledge bases are unsupported; give the prompt a tool that searches", "knowledge")
@@ -81,7 +81,7 @@ def read_prompt(fields: Mapping[str, Any]) -> Prompt:
     tools = given.pop("tools", None) or []
     if not isinstance(tools, list | tuple):
         raise ValidationError("`tools` is a list of maps, each with a `type`", "tools")
-    prompt = shaped(given, Prompt)
+    prompt = validate(given, PromptSpec)
     if not (versions := prompt.versions()):
         raise ValidationError("`text` has no version in any locale", "text")
     for text in versions:
@@ -120,26 +120,26 @@ def _split(text: Any) -> tuple[str, Sequence[Any]]:
 
 
 def render(
-    prompt: Prompt, bindings: Mapping[str, Any], *, locale: str | None = None, default_locale: str | None = None
+    prompt: PromptSpec, bindings: Mapping[str, Any], *, locale: str | None = None, default_locale: str | None = None
 ) -> list[Message | Marker]:
     """The prompt's messages, without the empty ones. Raises `ScriptRuntimeError`."""
     source, values = _split(localized(prompt.text, locale, default_locale))
-    draft = Draft()
+    buffer = OutlineBuffer()
     if _LIQUID.search(source):
         from cuecard.language.prompts import templates
 
-        templates.render(source, values, bindings, draft)
+        templates.render(source, values, bindings, buffer)
     else:
         for piece in pieces(source, values):
-            draft.write(piece)
-    parts = [None, None, *_BOUNDARY.split(_LINK.sub(r"\1", "".join(draft.outline)))]
+            buffer.write(piece)
+    parts = [None, None, *_BOUNDARY.split(_LINK.sub(r"\1", "".join(buffer.outline)))]
     role = "user"
     messages: list[Message | Marker] = []
     for opened, marker, outline in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         role = opened or role
         if marker:
             messages += [Marker(marker)] if marker in TRANSCRIPTS else _turns(marker, bindings.get(marker))
-        if (content := "".join(pieces((outline or "").strip(), draft.values))).strip():
+        if (content := "".join(pieces((outline or "").strip(), buffer.values))).strip():
             messages.append(Message(role, content))
     return messages
 

@@ -15,7 +15,7 @@ from liquid.exceptions import LiquidError
 from liquid.token import TOKEN_EXPRESSION
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
-from cuecard.language.prompts.outlines import GAP, MAX_CHARACTERS, Draft, as_text, pieces
+from cuecard.language.prompts.outlines import GAP, MAX_CHARACTERS, OutlineBuffer, as_text, pieces
 
 MAX_ITERATIONS = 100_000
 MAX_SECONDS = 5
@@ -126,11 +126,11 @@ def variables(source: str) -> frozenset[str]:
         return _parse(source)[1]
 
 
-def render(source: str, values: Sequence[Any], bindings: Mapping[str, Any], draft: Draft) -> None:
+def render(source: str, values: Sequence[Any], bindings: Mapping[str, Any], buffer: OutlineBuffer) -> None:
     names = _Globals({GAP: values})
     names.bindings = bindings
     with _as_fault():
         template = _parse(source)[0]
         context = _Context(template, globals=names)
         context.deadline = thread_time() + MAX_SECONDS
-        template.render_with_context(context, cast(TextIO, draft))
+        template.render_with_context(context, cast(TextIO, buffer))

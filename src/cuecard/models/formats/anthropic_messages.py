@@ -11,9 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.messages import Message, ToolSpec, Usage
-from cuecard.models.failures import refusal
 from cuecard.models.formats.base import Codec, Listener, PartialCall, dump
 from cuecard.models.formats.normalize import arrange, image_url, json_instruction, parts, without_calls
+from cuecard.models.http.errors import parse_error
 from cuecard.models.protocol import Request
 from cuecard.models.providers import Provider
 
@@ -114,7 +114,7 @@ class AnthropicMessages(Codec):
 
     def read_body(self, body: bytes) -> None:
         if (message := msgspec.json.decode(body, type=_Body)).content is None:
-            raise refusal(body)
+            raise parse_error(body)
         self._read_message(message)
         self.ended = True
 
@@ -123,7 +123,7 @@ class AnthropicMessages(Codec):
             return
         event = _decode(data)
         if event.error:
-            raise refusal(event.error)
+            raise parse_error(event.error)
         if event.type == "content_block_delta" and (delta := event.delta):
             self._deltas[event.index].append(delta)
             self.add_text(delta.text)

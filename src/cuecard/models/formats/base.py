@@ -1,4 +1,4 @@
-"""What the wire formats share: one request's encoding, and the gathering of its reply."""
+"""What the wire formats share: one request's encoding, and the accumulation of its reply."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from cuecard.errors import ContextOverflowError
 from cuecard.messages import Message, Reasoning, Sendable, ToolCall, Usage, with_unique_ids
-from cuecard.models.failures import Failure, refusal
+from cuecard.models.http.errors import Failure, parse_error
 from cuecard.models.protocol import Finish, Reply, Request
 from cuecard.models.providers import Provider
 from cuecard.records import recorded
@@ -102,7 +102,7 @@ class Codec:
         return f"{self.provider.origin}/{self.path}"
 
     def reasoning(self, message: Message) -> Any:
-        """What `carried` gave for this message, if it came from here and is still welcome."""
+        """What `reasoning_state` gave for this message, if this provider sent it and has not refused it since."""
         mine = message.reasoning and message.reasoning.origin == self.origin and self.provider.echo
         return message.reasoning.data if message.reasoning and mine and "stale" not in message.encoded else None
 
@@ -182,7 +182,7 @@ class Codec:
         return Reply(message, finish, self.usage, "".join(self.thoughts), self.head.get("model") or "")
 
 
-class Lookup(Codec):
+class ListCodec(Codec):
     """A request for a list, such as that of the models, which ends up in `head`. It posts `extra_body`, if any."""
 
     def __init__(self, path: str, provider: Provider, listener: Listener) -> None:
@@ -195,7 +195,7 @@ class Lookup(Codec):
     def read_body(self, body: bytes) -> None:
         self.head = recorded(msgspec.json.decode(body, type=dict[str, Any]))
         if "data" not in self.head:
-            raise refusal(body)
+            raise parse_error(body)
 
 
 def _fingerprint(text: str, calls: int) -> int:

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.messages import Message, ToolSpec, Usage
-from cuecard.models.failures import refusal
 from cuecard.models.formats.base import Codec, Listener, PartialCall, dump
 from cuecard.models.formats.normalize import alternate, arrange, json_instruction, lift_images, parts
+from cuecard.models.http.errors import parse_error
 from cuecard.models.protocol import Request
 from cuecard.models.providers import Provider
 
@@ -128,7 +128,7 @@ class ChatCompletions(Codec):
 
     def read_body(self, body: bytes) -> None:
         if body.lstrip().startswith(b"[") or (chunk := _decode(body)).choices is None:
-            raise refusal(body)
+            raise parse_error(body)
         self.read(chunk)
         self.ended = True
 
@@ -140,7 +140,7 @@ class ChatCompletions(Codec):
 
     def read(self, chunk: Chunk) -> None:
         if chunk.error or (chunk.message and not chunk.choices):
-            raise refusal(chunk.error or chunk.message)
+            raise parse_error(chunk.error or chunk.message)
         if not self.head and (chunk.id or chunk.model):
             self.head = {name: getattr(chunk, name) for name in ("id", "created", "model", "system_fingerprint")}
         if (usage := chunk.usage) and (usage.prompt_tokens or usage.completion_tokens):
@@ -149,7 +149,7 @@ class ChatCompletions(Codec):
         if not chunk.choices or (choice := chunk.choices[0]).index:
             return
         if choice.error:
-            raise refusal(choice.error)
+            raise parse_error(choice.error)
         if choice.finish_reason:
             self.reason = choice.finish_reason
         if (delta := choice.delta or choice.message) is None:

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.messages import Message, ToolSpec, Usage
-from cuecard.models.failures import refusal
 from cuecard.models.formats.base import Codec, Listener, PartialCall, dump
 from cuecard.models.formats.normalize import arrange, image_url, json_instruction
+from cuecard.models.http.errors import parse_error
 from cuecard.models.protocol import Request
 from cuecard.models.providers import Provider
 
@@ -109,7 +109,7 @@ class OpenAIResponses(Codec):
 
     def read_body(self, body: bytes) -> None:
         if (response := msgspec.json.decode(body, type=_Body)).output is None:
-            raise refusal(body)
+            raise parse_error(body)
         self._read_response(response)
 
     def read_event(self, data: bytes) -> None:
@@ -134,11 +134,11 @@ class OpenAIResponses(Codec):
             case "completed" | "incomplete" | "failed" if event.response:
                 self._read_response(event.response)
             case kind if kind == "error" or event.error:
-                raise refusal(data)
+                raise parse_error(data)
 
     def _read_response(self, response: _Body) -> None:
         if response.error or response.status == "failed":
-            raise refusal(response.error or "the response failed")
+            raise parse_error(response.error or "the response failed")
         self.head, self.ended = {"id": response.id, "model": response.model}, True
         if response.status == "incomplete":
             self.reason = (response.incomplete_details and response.incomplete_details.reason) or "length"

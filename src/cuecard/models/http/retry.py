@@ -18,11 +18,11 @@ from cuecard.errors import (
     RateLimitError,
     inert,
 )
-from cuecard.models.failures import Failure
 from cuecard.models.formats.anthropic_messages import AnthropicMessages
 from cuecard.models.formats.base import Codec, Listener
 from cuecard.models.formats.chat_completions import ChatCompletions
 from cuecard.models.formats.openai_responses import OpenAIResponses
+from cuecard.models.http.errors import Failure
 from cuecard.models.protocol import Request
 from cuecard.models.providers import Provider, adapted
 from cuecard.redaction import redact
@@ -42,7 +42,7 @@ _STALE_REASONING = re.compile("signature|bound to a different|encrypted.content|
 
 
 @dataclass(repr=False)
-class Sender:
+class RetryingTransport:
     provider: Provider
     headers: Mapping[str, str]
     secrets: list[str]
@@ -83,7 +83,7 @@ class Sender:
                         if len(tried) > 1:
                             self._learned[request.model] = tried[-1]
                         return result
-                    if not kind and self._mend(failure, codec, request, tried):
+                    if not kind and self._adapt(failure, codec, request, tried):
                         continue
                     left = (deadline.when() or 0) - asyncio.get_running_loop().time()
                     if (wait := self._wait(failure, retries)) is None or wait >= left or not listener.retract():
@@ -105,7 +105,7 @@ class Sender:
             self._endpoints[path] = Endpoint(self.provider.url, path, self.headers)
         return self._endpoints[path]
 
-    def _mend(self, failure: Failure, codec: Codec, request: Request, tried: list[Provider]) -> bool:
+    def _adapt(self, failure: Failure, codec: Codec, request: Request, tried: list[Provider]) -> bool:
         """Change the next attempt as a refusal asks, if it does. A chat template's refusal comes as a 500."""
         if failure.kind is not ProviderError or failure.status not in (400, 422, 500) or not codec.listener.retract():
             return False

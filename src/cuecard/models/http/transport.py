@@ -20,8 +20,8 @@ from yarl import URL
 
 from cuecard import forks
 from cuecard.errors import ProviderTimeoutError, UsageError
-from cuecard.models.failures import Failure, refusal
 from cuecard.models.formats.base import Codec
+from cuecard.models.http.errors import Failure, parse_error
 
 MAX_REPLY_BYTES = 128 << 20
 CONNECT_SECONDS = 20
@@ -89,7 +89,7 @@ class Endpoint:
             self._options["ssl"] = _trusting(bundle)
 
     async def send(self, body: bytes | None, codec: Codec, stall: float | None) -> None:
-        """Make a request and hand its reply to `exchange`, or raise `Failure`."""
+        """Make a request and hand its reply to `codec`, or raise `Failure`."""
         try:
             async with await self._open(body) as response:
                 if 300 <= response.status < 400:
@@ -98,7 +98,7 @@ class Endpoint:
                         f"redirects to {target}; if you trust that, make it the base URL", status=response.status
                     )
                 if response.status >= 400:
-                    raise refusal(await _read(response), response.status, response.headers)
+                    raise parse_error(await _read(response), response.status, response.headers)
                 kind = response.headers.get("content-type", "")
                 if "event-stream" in kind or (codec.streaming and not re.search("json|html", kind)):
                     await _read_events(response, codec, stall)

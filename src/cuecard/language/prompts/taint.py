@@ -1,4 +1,4 @@
-"""Strings that a script builds for `LLM.prompt`, in which a value must never be read as a role or a tag."""
+"""Taint tracking for the strings that a script builds for `LLM.prompt`, so that no value is read as a role or a tag."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ def prompt_texts(body: Sequence[Expression]) -> tuple[Expression | None, ...]:
     return tuple(options_of(call).get("text") for call in calls)
 
 
-def traced(node: Expression) -> Expression:
+def with_origins(node: Expression) -> Expression:
     """A string that is built for a prompt, made to remember which parts its author wrote and which were put in."""
     parts = _parts(node)
     if not any(map(_is_string, parts)):

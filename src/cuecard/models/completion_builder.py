@@ -12,13 +12,13 @@ from typing import Any
 from cuecard import blocking
 from cuecard.errors import ProviderError, RateLimitError
 from cuecard.messages import Message, Usage, new_call_id
-from cuecard.models.failures import Failure
 from cuecard.models.formats.base import KNOWN_REASONS, Codec, Listener, PartialCall
+from cuecard.models.http.errors import Failure
 from cuecard.models.protocol import Reply, Request
 from cuecard.records import Record
 
 
-class Recorder(Listener):
+class CompletionBuilder(Listener):
     """Makes the record of a reply. With `put`, it also hands out chunks, which cannot be taken back."""
 
     def __init__(self, put: Callable[[Record], None] | None = None) -> None:
@@ -89,10 +89,10 @@ class Recorder(Listener):
 class Stream:
     """A reply in chunks. Dropping or closing it cancels the request."""
 
-    def __init__(self, complete: Callable[[Recorder], Coroutine[Any, Any, Record]]) -> None:
+    def __init__(self, complete: Callable[[CompletionBuilder], Coroutine[Any, Any, Record]]) -> None:
         self._chunks = chunks = SimpleQueue[Record | None]()
-        self._recorder, self._over = Recorder(chunks.put), False
-        self._future = asyncio.run_coroutine_threadsafe(complete(self._recorder), blocking.background_loop())
+        self._builder, self._over = CompletionBuilder(chunks.put), False
+        self._future = asyncio.run_coroutine_threadsafe(complete(self._builder), blocking.background_loop())
         self._future.add_done_callback(lambda _: chunks.put(None))
         weakref.finalize(self, self._future.cancel)
 
@@ -123,7 +123,7 @@ class Stream:
         return str(self.error) if self.error else None
 
     def retry(self) -> Record | None:
-        return self._recorder.retry
+        return self._builder.retry
 
     def close(self) -> None:
         self._over = True

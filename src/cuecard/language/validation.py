@@ -1,4 +1,4 @@
-"""Data held to the shape of a struct, with errors in the words of whoever wrote the data."""
+"""Validating data against a struct, with errors in the words of whoever wrote the data."""
 
 import re
 from collections.abc import Mapping
@@ -23,13 +23,13 @@ class ValidationError(ScriptRuntimeError):
         self.keys = keys
 
 
-def shaped(value: Any, kind: type[T], *keys: str | int) -> T:
+def validate(value: Any, kind: type[T], *keys: str | int) -> T:
     """Data as a `kind`, or a `ValidationError` that shows no value. An empty field of a struct takes its default."""
     origin, inner = get_origin(kind), get_args(kind)
     if origin is dict and isinstance(value, Mapping):
-        return cast(T, {key: shaped(item, inner[1], *keys, key) for key, item in value.items()})
+        return cast(T, {key: validate(item, inner[1], *keys, key) for key, item in value.items()})
     if origin is tuple and isinstance(value, list | tuple):
-        return cast(T, tuple(shaped(item, inner[0], *keys, index) for index, item in enumerate(value)))
+        return cast(T, tuple(validate(item, inner[0], *keys, index) for index, item in enumerate(value)))
     if isinstance(kind, type) and issubclass(kind, Struct) and isinstance(value, Mapping):
         fields = _fields(kind)
         for key in value:
@@ -39,7 +39,7 @@ def shaped(value: Any, kind: type[T], *keys: str | int) -> T:
         given = {key: item for key, item in value.items() if item is not None}
         if missing := [name for name, field in fields.items() if field.required and name not in given]:
             raise ValidationError(f"`{dotted(*keys, missing[0])}` is missing", *keys)
-        return cast(T, kind(**{key: shaped(item, fields[key].type, *keys, key) for key, item in given.items()}))
+        return cast(T, kind(**{key: validate(item, fields[key].type, *keys, key) for key, item in given.items()}))
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as reason:

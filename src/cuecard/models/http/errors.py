@@ -35,7 +35,7 @@ class Failure(Exception):
         self.text, self.kind, self.status, self.transient, self.wait = text, kind, status, transient, wait
 
 
-def refusal(body: Any, status: int | None = None, headers: Mapping[str, str] | None = None) -> Failure:
+def parse_error(body: Any, status: int | None = None, headers: Mapping[str, str] | None = None) -> Failure:
     """Classify an error: the body of a response with this status, or without one, an error sent inside a 200."""
     if isinstance(body, bytes):
         try:
