@@ -10,24 +10,23 @@ from collections.abc import Callable
 from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
-from unittest.mock import patch
 
-from cuecard.memory import Memory, ranking
+from cuecard.memory import Memory
 from cuecard.storage.database import open_database
 
 SMALL, LARGE, ROUNDS = 1_000, 100_000, 300
 rng = random.Random(1)
 SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aiou"]
-BUILTINS = list(dict.fromkeys("".join(rng.choices(SYLLABLES, k=rng.randint(2, 4))) for _ in range(90_000)))[:50_000]
-ZIPF = list(accumulate(1 / rank for rank in range(1, len(BUILTINS) + 1)))
+VOCABULARY = list(dict.fromkeys("".join(rng.choices(SYLLABLES, k=rng.randint(2, 4))) for _ in range(90_000)))[:50_000]
+ZIPF = list(accumulate(1 / rank for rank in range(1, len(VOCABULARY) + 1)))
 
 
 def text(shortest: int = 6, longest: int = 24) -> str:
-    return " ".join(rng.choices(BUILTINS, cum_weights=ZIPF, k=rng.randint(shortest, longest)))
+    return " ".join(rng.choices(VOCABULARY, cum_weights=ZIPF, k=rng.randint(shortest, longest)))
 
 
 def ranked(count: int, first: int, last: int) -> Callable[[], str]:
-    return lambda: " ".join(rng.sample(BUILTINS[first:last], count))
+    return lambda: " ".join(rng.sample(VOCABULARY[first:last], count))
 
 
 QUERIES = {
@@ -46,7 +45,7 @@ class NeverMerges:
 
 
 def fill(path: Path, scopes: int, each: int) -> list[Memory]:
-    """The first scope of a store, without a model and with one. Scopes grow side by side, as users' do."""
+    """The first scope of a store, plain, with a model, and with no limit on depth. Scopes grow side by side."""
     database = open_database(":memory:")  # filled in memory, to save a disk flush for each
     memories = [Memory(database, scope=f"user {number}") for number in range(scopes)]
     for _ in range(each):
@@ -56,7 +55,8 @@ def fill(path: Path, scopes: int, each: int) -> list[Memory]:
         memories[0].remember(text(), "preference")
     with database.transaction(write=False) as connection, closing(sqlite3.connect(path)) as file:
         connection.backup(file)
-    return [Memory(open_database(path), client, scope="user 0") for client in (None, NeverMerges())]
+    options = [{}, {"ai_client": NeverMerges()}, {"depth": sys.maxsize}]
+    return [Memory(open_database(path), scope="user 0", **given) for given in options]
 
 
 def compare(name: str, calls: list[Callable[[str], object]], argument: Callable[[], str]) -> None:
@@ -72,21 +72,20 @@ def compare(name: str, calls: list[Callable[[str], object]], argument: Callable[
     print(f"| {name} | {small:.2f} |", *(f"{other:.2f} ({other / small:.1f}x) |" for other in others), flush=True)
 
 
-def agreement(memory: Memory, query: str) -> float:
+def agreement(memory: Memory, unlimited: Memory, query: str) -> float:
     """The share of the top ten that a search with no limit on its depth returns too."""
-    with patch.object(ranking, "DEPTH", sys.maxsize):
-        full = {found.id for found in memory.recall(query)}
+    full = {found.id for found in unlimited.recall(query)}
     return len(full & {found.id for found in memory.recall(query)}) / len(full) if full else 1
 
 
 def measure(stores: list[list[Memory]]) -> None:
     print(f"| Mean CPU ms | {SMALL:,} | {LARGE:,} | {SMALL:,} among {LARGE:,} |\n|---|---|---|---|")
     for name, query in QUERIES.items():
-        compare(f"`recall`, {name}", [plain.recall for plain, _ in stores], query)
-    compare("`remember`", [plain.remember for plain, _ in stores], text)
-    compare("`remember` with an instant model", [judged.remember for _, judged in stores], text)
+        compare(f"`recall`, {name}", [plain.recall for plain, _, _ in stores], query)
+    compare("`remember`", [plain.remember for plain, _, _ in stores], text)
+    compare("`remember` with an instant model", [judged.remember for _, judged, _ in stores], text)
     for name, query in list(QUERIES.items())[1:]:
-        share = statistics.mean(agreement(stores[1][0], query()) for _ in range(30))
+        share = statistics.mean(agreement(stores[1][0], stores[1][2], query()) for _ in range(30))
         print(f"{name}: {share:.0%} of the top ten agree with a full search", flush=True)
 
 

@@ -3,7 +3,7 @@ from math import log
 
 import pytest
 
-from cuecard.memory import ranking
+from cuecard.memory import Memory
 
 
 def texts(found):
@@ -94,16 +94,16 @@ def test_recall_ranks_as_plain_bm25_does(mem, seed):
         assert [score(text.split(), query) for text in texts(mem.recall(" ".join(query), 5))] == pytest.approx(best)
 
 
-def test_a_common_word_does_not_hide_the_memory_that_repeats_it(mem, monkeypatch):
-    monkeypatch.setattr(ranking, "DEPTH", 5)
+def test_a_common_word_does_not_hide_the_memory_that_repeats_it(store):
+    mem = Memory(store, depth=5)
     wanted = mem.remember("tea, tea, more tea").content
     for number in range(20):
         mem.remember(f"tea {number}")
     assert texts(mem.recall("tea", 1)) == [wanted]
 
 
-def test_common_words_do_not_hide_the_memory_that_has_them_all(mem, monkeypatch):
-    monkeypatch.setattr(ranking, "DEPTH", 5)
+def test_common_words_do_not_hide_the_memory_that_has_them_all(store):
+    mem = Memory(store, depth=5)
     wanted = mem.remember("Lena birthday cake order").content
     for number in range(20):
         for word in ("Lena", "birthday", "other"):

@@ -4,7 +4,7 @@ from uuid import UUID
 import pytest
 
 from cuecard.errors import UsageError
-from cuecard.memory import Memory, ranking
+from cuecard.memory import Memory
 from cuecard.storage.database import open_database
 from scriptling.ai import memory
 
@@ -95,9 +95,8 @@ def test_recall_keeps_a_memory_from_fading(mem, wait):
     assert mem.compact().removed == 0
 
 
-def test_no_call_reads_a_whole_scope(monkeypatch):
-    monkeypatch.setattr(ranking, "DEPTH", 10)
-    mem, steps = Memory(database := open_database(":memory:")), []
+def test_no_call_reads_a_whole_scope():
+    mem, steps = Memory(database := open_database(":memory:"), depth=10), []
     with database.transaction() as connection:
         connection.set_progress_handler(lambda: steps.append(1), 1)
 

@@ -1,4 +1,4 @@
-"""When two memories say the same: by a rule that drops no word that matters, or in a model's judgement.
+"""Finding memories that say the same: by a rule that drops no word that matters, or in a model's judgement.
 
 Overlap alone cannot tell, since one changed name or added "not" in a long sentence leaves it above any threshold.
 So the rule lists the differences that are safe, and a fingerprint that ignores just those finds the duplicate.
@@ -26,7 +26,7 @@ from cuecard.words import words
 BY_RULE, BY_MODEL = 0.85, 0.5
 ADDED_WORDS = 3
 DEPTH = 200
-"""How many memories one word can put forward as look-alikes."""
+"""How many memories one word can find as candidates for a merge."""
 
 _PUNCTUATION = regex.compile(r"""[.,;:!]{1,3}(?=["”]?(?:\s|$))|["“”。，、！]|(?<=\p{L})-(?=\p{L})""")
 _TOKEN = regex.compile(r"\w+|\S")  # unlike `words`, this keeps case and symbols: "5 mW" is not "-5 MW"
@@ -58,19 +58,19 @@ class Merge(msgspec.Struct):
 
 def fingerprint(text: str) -> bytes:
     """The same for texts that differ only in case, punctuation, articles and emphasis."""
-    return _digest(_essence(text))
+    return _digest(_key_tokens(text))
 
 
-def restated(index: MemoryIndex, new: MemoryRow) -> MemoryRow | None:
+def find_duplicate(index: MemoryIndex, new: MemoryRow) -> MemoryRow | None:
     """An older memory that the new one repeats, perhaps with a few plain, lower-case words after it."""
-    essence = _essence(new.content)
+    tokens = _key_tokens(new.content)
     typed = set(_TOKEN.findall(new.content)) if new.content.isascii() else set()  # the word lists know no other script
-    added = list(takewhile(lambda word: word in typed and _is_plain(word), essence[::-1][:ADDED_WORDS]))
-    fingerprints = [_digest(essence[: len(essence) - count]) for count in range(len(added) + 1)]
+    added = list(takewhile(lambda word: word in typed and _is_plain(word), tokens[::-1][:ADDED_WORDS]))
+    fingerprints = [_digest(tokens[: len(tokens) - count]) for count in range(len(added) + 1)]
     return _closest(index.find("fingerprint", *fingerprints), new, BY_RULE)
 
 
-def resembled(index: MemoryIndex, new: MemoryRow) -> MemoryRow | None:
+def find_similar(index: MemoryIndex, new: MemoryRow) -> MemoryRow | None:
     """The older memory that overlaps most with the new one, if that is enough to ask a model."""
     stems = [stem(word) for word in set(words(new.content))]
     frequencies = index.frequencies(set(stems))
@@ -113,7 +113,7 @@ def _is_plain(word: str) -> bool:
     return len(word) > 1 and word.isalpha() and not (_NEGATION.fullmatch(word) or _QUALIFIER.fullmatch(word))
 
 
-def _essence(text: str) -> list[str]:
+def _key_tokens(text: str) -> list[str]:
     """The words and symbols that carry the fact, in order. Case counts only within a word, as in a code or a unit."""
     tokens = _TOKEN.findall(_PUNCTUATION.sub(" ", unicodedata.normalize("NFC", text).replace("’", "'")))
     negated = any(_NEGATION.fullmatch(token.lower()) for token in tokens)  # "not always" is far from "not"
@@ -125,5 +125,5 @@ def _essence(text: str) -> list[str]:
     ]
 
 
-def _digest(essence: Sequence[str]) -> bytes:
-    return blake2b(" ".join(essence).encode(), digest_size=16).digest()
+def _digest(tokens: Sequence[str]) -> bytes:
+    return blake2b(" ".join(tokens).encode(), digest_size=16).digest()

@@ -12,21 +12,24 @@ from uuid import UUID
 from cuecard.errors import UsageError
 from cuecard.memory import duplicates
 from cuecard.memory.kv import Store
-from cuecard.memory.ranking import DAY, best_matches, most_prominent
+from cuecard.memory.ranking import best_matches, most_prominent
 from cuecard.records import Record
 from cuecard.search.terms import terms
 from cuecard.storage.database import Database
-from cuecard.storage.memories import MemoryIndex, MemoryRow
+from cuecard.storage.memories import DAY, MemoryIndex, MemoryRow
 
 MAX_CHARACTERS = 100_000
 HALF_LIFE_DAYS = {"preference": None, "fact": 90, "event": 30, "note": 7}
 
 
 class Memory:
-    """The memories of one scope, such as a user. Safe to share between threads and processes."""
+    """The memories of one scope, such as a user. Threads and processes can share it. `depth` bounds each search."""
 
-    def __init__(self, database: Database | Store, ai_client: Any = None, model: str = "", scope: str = "") -> None:
+    def __init__(
+        self, database: Database | Store, ai_client: Any = None, model: str = "", scope: str = "", depth: int = 500
+    ) -> None:
         self._database, self._client, self._model, self.scope = database, ai_client, model, _text("scope", scope)
+        self._depth = depth
 
     def remember(self, content: str, type: str = "note", importance: float = 0.5) -> Record:
         """Store a memory, and return it or the one that it was merged into."""
@@ -38,7 +41,7 @@ class Memory:
         row = MemoryRow(_uuid7(now), content, _type(type) or "note", _clamped(importance), now, now)
         with self._index() as index:
             row = _add(index, row, index.next_serial())
-            if old := duplicates.restated(index, row):
+            if old := duplicates.find_duplicate(index, row):
                 return _record(_merge(index, old, row, content))
         return _record(self._merge_by_model(row) or row)
 
@@ -53,7 +56,7 @@ class Memory:
         type, now = _type(type), time.time()
         with self._index() as index:
             if _text("query", query or "").strip():
-                rows = best_matches(index, query, type, limit, now)
+                rows = best_matches(index, query, type, limit, now, self._depth)
             else:
                 rows = [] if type else most_prominent(index, "preference", sys.maxsize, now)
                 rows += most_prominent(index, type or "!preference", limit, now)
@@ -62,7 +65,8 @@ class Memory:
     def forget(self, id: str) -> bool:
         """Remove a memory, and tell whether this scope had it."""
         with self._index() as index:
-            for row in (rows := index.find("id", _text("id", id))):
+            rows = index.find("id", _text("id", id))
+            for row in rows:
                 index.remove(row)
         return bool(rows)
 
@@ -89,7 +93,7 @@ class Memory:
             if _faded(row := rows[0]):
                 index.remove(row)
                 return True
-            if old := duplicates.restated(index, row):
+            if old := duplicates.find_duplicate(index, row):
                 _merge(index, old, row, row.content)
                 return True
         return bool(self._merge_by_model(row))
@@ -99,7 +103,7 @@ class Memory:
         if self._client is None:
             return None
         with self._index(write=False) as index:
-            old = duplicates.resembled(index, new)
+            old = duplicates.find_similar(index, new)
         merge = old and duplicates.ask_model(self._client, self._model, old, new)
         if not (old and merge and 0 < len(merge.new_content.strip()) <= MAX_CHARACTERS):
             return None

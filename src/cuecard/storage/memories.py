@@ -1,4 +1,9 @@
-"""The memories of one scope, and the indexes that find them by term, by fingerprint and by standing."""
+"""The memories of one scope, with an inverted index of their terms.
+
+A memory's key is its slot, `length * SERIALS - serial`, where the length is its number of terms and the serial counts
+the texts of its scope. A term's postings are in slot order, so a search reads the short and the new memories first, and
+knows each one's length without fetching it.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -7,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from cuecard.storage.database import Connection
 
 SERIALS = 1 << 40
-"""A slot is `length * SERIALS - serial`: in slot order, short memories come first, and of those the new ones."""
+DAY = 86400
 _COLUMNS = "id, content, type, importance, created_at, accessed_at, slot"
 _BATCH = 1000
 
@@ -27,9 +32,9 @@ class MemoryRow(NamedTuple):
         return -self.slot % SERIALS
 
     @property
-    def standing(self) -> float:
-        """Orders the memories of the last month as recall does, on any day: full importance is worth 20 days."""
-        return self.accessed_at + self.importance * 20 * 86400
+    def sort_key(self) -> float:
+        """The `standing` column. It orders the last month's memories as recall does: importance 1 is worth 20 days."""
+        return self.accessed_at + self.importance * 20 * DAY
 
 
 def length_of(slot: int) -> int:
@@ -55,24 +60,23 @@ class MemoryIndex:
         return int(serial)
 
     def add(self, row: MemoryRow, serial: int, terms: Sequence[str], fingerprint: bytes) -> MemoryRow:
-        row, repeats = row._replace(slot=len(terms) * SERIALS - serial), Counter(terms)
-        self._execute(
-            f"INSERT INTO memories (scope, {_COLUMNS}, standing, fingerprint, terms) VALUES ({_marks(11)})",
-            *(*row, row.standing, fingerprint, " ".join(repeats)),
-        )
+        row = row._replace(slot=len(terms) * SERIALS - serial)
+        repeats = Counter(terms)
+        query = f"INSERT INTO memories (scope, {_COLUMNS}, standing, fingerprint, terms) VALUES ({_marks(11)})"
+        self._execute(query, *row, row.sort_key, fingerprint, " ".join(repeats))
         self._connection.executemany(
             "INSERT INTO memory_postings VALUES (?, ?, ?, ?, ?)",
             [(self._scope, term, row.slot, count, row.type) for term, count in repeats.items()],
         )
-        self._tally(row, repeats, 1)
+        self._update_counts(row, repeats, 1)
         return row
 
     def remove(self, row: MemoryRow) -> None:
         [(text,)] = self._execute("DELETE FROM memories WHERE scope = ? AND slot = ? RETURNING terms", row.slot)
         terms = text.split()  # as they were indexed, which a newer stemmer might not repeat
-        self._among("DELETE FROM memory_postings WHERE scope = ? AND slot = ? AND term", terms, row.slot)
-        self._tally(row, terms, -1)
-        self._among("DELETE FROM memory_terms WHERE scope = ? AND memories = 0 AND term", terms)
+        self._execute_in("DELETE FROM memory_postings WHERE scope = ? AND slot = ? AND term", terms, row.slot)
+        self._update_counts(row, terms, -1)
+        self._execute_in("DELETE FROM memory_terms WHERE scope = ? AND memories = 0 AND term", terms)
         self._execute("DELETE FROM memory_types WHERE scope = ? AND memories = 0")
 
     def erase(self) -> None:
@@ -85,7 +89,7 @@ class MemoryIndex:
         rows = [row._replace(accessed_at=now) for row in rows]
         self._connection.executemany(
             "UPDATE memories SET accessed_at = ?, standing = ? WHERE scope = ? AND slot = ?",
-            [(now, row.standing, self._scope, row.slot) for row in rows],
+            [(now, row.sort_key, self._scope, row.slot) for row in rows],
         )
         return rows
 
@@ -95,21 +99,21 @@ class MemoryIndex:
         return self.at([slot for value in values for (slot,) in self._execute(query, value)])
 
     def at(self, slots: Collection[int]) -> list[MemoryRow]:
-        return list(
-            map(MemoryRow._make, self._among(f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND slot", slots))
-        )
+        rows = self._execute_in(f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND slot", slots)
+        return list(map(MemoryRow._make, rows))
 
     def ids(self) -> list[str]:
         """Every id, that of the oldest text first."""
         rows = self._execute("SELECT id, slot FROM memories WHERE scope = ?")
         return [id for id, _ in sorted(rows, key=lambda row: -row[1] % SERIALS)]
 
-    def leaders(self, type: str, limit: int) -> Iterator[MemoryRow]:
-        """The first few of each type by importance, and again by standing."""
-        for (name,) in self._execute(f"SELECT type FROM memory_types WHERE scope = ? AND {_of(type)}", _name(type)):
+    def recent_or_important(self, type: str, limit: int) -> Iterator[MemoryRow]:
+        """The first of each type by `sort_key`, and by importance alone for those whose recency has run out."""
+        condition, name = _type_filter(type)
+        for (found,) in self._execute(f"SELECT type FROM memory_types WHERE scope = ? AND {condition}", name):
             for order in ("importance", "standing"):
                 query = f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND type = ? ORDER BY {order} DESC LIMIT ?"
-                yield from map(MemoryRow._make, self._execute(query, name, limit))
+                yield from map(MemoryRow._make, self._execute(query, found, limit))
 
     def totals(self) -> tuple[int, int]:
         """The number of memories, and of the terms in them."""
@@ -118,24 +122,27 @@ class MemoryIndex:
 
     def frequencies(self, terms: Collection[str]) -> dict[str, int]:
         """How many memories have each term. Terms that none has are left out."""
-        return dict(self._among("SELECT term, memories FROM memory_terms WHERE scope = ? AND term", terms))
+        return dict(self._execute_in("SELECT term, memories FROM memory_terms WHERE scope = ? AND term", terms))
 
     def postings(self, term: str, type: str, limit: int, also: Sequence[str] = ()) -> dict[int, int]:
         """The first slots that have a term, and `also` some others, each with the term's count."""
-        has = " AND EXISTS (SELECT 1 FROM memory_postings WHERE scope = p.scope AND term = ? AND slot = p.slot)"
-        query = f"SELECT slot, repeats FROM memory_postings p WHERE scope = ? AND term = ? AND {_of(type)}"
-        return dict(self._execute(f"{query}{has * len(also)} ORDER BY slot LIMIT ?", term, _name(type), *also, limit))
+        condition, name = _type_filter(type)
+        query = f"SELECT slot, repeats FROM memory_postings p WHERE scope = ? AND term = ? AND {condition}"
+        for _ in also:
+            query += " AND EXISTS (SELECT 1 FROM memory_postings WHERE scope = p.scope AND term = ? AND slot = p.slot)"
+        return dict(self._execute(f"{query} ORDER BY slot LIMIT ?", term, name, *also, limit))
 
-    def densest(self, term: str, type: str, limit: int) -> list[int]:
+    def most_repeating(self, term: str, type: str, limit: int) -> list[int]:
         """The slots that repeat a term most, for their length."""
-        query = f"SELECT slot FROM memory_postings WHERE scope = ? AND term = ? AND {_of(type)} AND repeats > 1"
-        return [slot for (slot,) in self._execute(f"{query} ORDER BY slot / repeats LIMIT ?", term, _name(type), limit)]
+        condition, name = _type_filter(type)
+        query = f"SELECT slot FROM memory_postings WHERE scope = ? AND term = ? AND {condition} AND repeats > 1"
+        return [slot for (slot,) in self._execute(f"{query} ORDER BY slot / repeats LIMIT ?", term, name, limit)]
 
     def postings_at(self, term: str, slots: Collection[int]) -> dict[int, int]:
         query = "SELECT slot, repeats FROM memory_postings WHERE scope = ? AND term = ? AND slot"
-        return dict(self._among(query, slots, term))
+        return dict(self._execute_in(query, slots, term))
 
-    def _tally(self, row: MemoryRow, terms: Collection[str], change: int) -> None:
+    def _update_counts(self, row: MemoryRow, terms: Collection[str], change: int) -> None:
         self._execute(
             "INSERT INTO memory_types AS t VALUES (?, ?, ?, ?) ON CONFLICT (scope, type)"
             " DO UPDATE SET memories = t.memories + excluded.memories, length = t.length + excluded.length",
@@ -152,22 +159,20 @@ class MemoryIndex:
         cursor = self._connection.execute(query, (self._scope, *parameters))
         return cursor.fetchall() if cursor.description else []
 
-    def _among(self, query: str, values: Collection[object], *parameters: object) -> list[Any]:
+    def _execute_in(self, query: str, values: Collection[object], *parameters: object) -> list[Any]:
         """Run a query that ends with a column, for the rows where that is among the values."""
-        listed = list(values)
-        batches = (listed[start : start + _BATCH] for start in range(0, len(listed), _BATCH))
-        return [
-            row for batch in batches for row in self._execute(f"{query} IN ({_marks(len(batch))})", *parameters, *batch)
-        ]
+        listed, rows = list(values), []
+        for start in range(0, len(listed), _BATCH):
+            batch = listed[start : start + _BATCH]
+            rows += self._execute(f"{query} IN ({_marks(len(batch))})", *parameters, *batch)
+        return rows
 
 
 def _marks(count: int) -> str:
     return ", ".join("?" * count)
 
 
-def _of(type: str) -> str:
-    return "type = ?" if type and not type.startswith("!") else "type <> ?"
-
-
-def _name(type: str) -> str:
-    return type.removeprefix("!")
+def _type_filter(type: str) -> tuple[str, str]:
+    """A condition on the `type` column, and its parameter."""
+    operator = "=" if type and not type.startswith("!") else "<>"
+    return f"type {operator} ?", type.removeprefix("!")
