@@ -117,7 +117,9 @@ class ScriptError(CuecardError):
 class ScriptRuntimeError(CuecardError):
     """A runtime error in a script, which its `__error__` dialog can handle. The interpreter adds the place."""
 
-    place: Location | None = None
+    def __init__(self, message: str, place: Location | None = None) -> None:
+        super().__init__(message)
+        self.place = place
 
 
 def inert(text: str, mark: str = "\ufffd") -> str:

@@ -9,7 +9,7 @@ import pytest
 from cuecard.bots import http_client
 from cuecard.bots.bot import check_bot
 from cuecard.errors import ScriptError
-from cuecard.interpreter import machine
+from cuecard.interpreter.limits import Limits
 from cuecard.interpreter.registry import BUILTINS
 from tests.support.bots import Chat, Forgetful
 from tests.support.scripts import FILES, SHARED, Writer, improvise
@@ -23,7 +23,6 @@ def contained(monkeypatch):
         return {"status_code": 200, "headers": {}, "body": request.body}
 
     monkeypatch.setattr(http_client, "perform", reply)
-    monkeypatch.setattr(machine, "MAX_STEPS", 60_000)
 
 
 @pytest.fixture
@@ -31,7 +30,7 @@ def load(tmp_path):
     def load(source, **options):
         for name, text in (FILES | {"main.bubble": source}).items():
             (tmp_path / name).write_text(text, "utf-8")
-        return Chat(tmp_path, *[improvise] * 5000, **options)
+        return Chat(tmp_path, *[improvise] * 5000, limits=Limits(steps=60_000), **options)
 
     return load
 

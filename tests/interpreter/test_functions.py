@@ -10,13 +10,16 @@ from hypothesis import strategies as st
 
 from cuecard.bots.http_client import prepare
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter.library import BUILTINS
 from cuecard.interpreter.matching import expected, labels, match, utterance
-from cuecard.interpreter.stdlib.dates import duration, moment
-from cuecard.interpreter.values.types import MAX_SIZE, Atom, Capture, pack
+from cuecard.interpreter.registry import BUILTINS
+from cuecard.interpreter.stdlib.dates import moment
+from cuecard.interpreter.values.coerce import duration
+from cuecard.interpreter.values.serialize import pack
+from cuecard.interpreter.values.types import MAX_SIZE, Atom, Capture
 from tests.support.builtins import Context, call
 
-NAMES = [name for name, word in BUILTINS.items() if re.search(r"builtins|matching", word.function.__module__)]
+PURE_MODULES = r"\.(arithmetic|conversions|dates|intents|lists|matching|strings)$"
+NAMES = [name for name, builtin in BUILTINS.items() if re.search(PURE_MODULES, builtin.function.__module__)]
 DAY = "2032-01-31T09:05:07Z"
 
 

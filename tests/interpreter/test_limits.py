@@ -1,16 +1,16 @@
 import asyncio
+from functools import partial
 
 import pytest
 
 from cuecard import Bot
 from cuecard.errors import ProviderError, UsageError
-from cuecard.interpreter import machine
-from cuecard.interpreter.values import queries
+from cuecard.interpreter.limits import Limits
 
 
-@pytest.fixture(autouse=True)
-def few_steps(monkeypatch):
-    monkeypatch.setattr(machine, "MAX_STEPS", 30_000)
+@pytest.fixture
+def play(play):
+    return partial(play, limits=Limits(steps=30_000))
 
 
 @pytest.mark.parametrize(
@@ -35,13 +35,13 @@ def test_a_limit_ends_in_an_error_with_its_place(play, statement, cause):
     play(f"\ndialog main do {statement} end").start().fails(2, cause)
 
 
-def test_a_script_that_computes_lets_other_conversations_go_on(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "SLICE_SECONDS", 0)
+def test_a_script_that_computes_lets_other_conversations_go_on(tmp_path):
     script = tmp_path / "count.bubble"
     script.write_text(
         'dialog main do\n if message == "long" do repeat 2000 do n = n + 1 end end\n say "#{n || 0}"\nend'
     )
     bot = Bot.load(script)
+    bot.versions.current.limits = Limits(slice_seconds=0)
 
     async def replies():
         turns = [asyncio.create_task(bot.conversation().send_async(text)) for text in ("long", "short")]
@@ -57,9 +57,9 @@ def test_scheduled_events_are_limited(play):
     chat.fails(2, "at most 1000 scheduled events")
 
 
-def test_time_is_limited_where_steps_are_few_but_heavy(play, monkeypatch):
-    monkeypatch.setattr(machine, "MAX_SECONDS", 0.05)
-    play("dialog main do\n repeat 20_000 do x = 1..500_000 end\nend").start().fails(2, "computed for more than")
+def test_time_is_limited_where_steps_are_few_but_heavy(play):
+    source = "dialog main do\n repeat 20_000 do x = 1..500_000 end\nend"
+    play(source, limits=Limits(seconds=0.05)).start().fails(2, "computed for more than")
 
 
 @pytest.mark.parametrize("statement", ["repeat 1_000_000_000 do x = 1 end", "invoke main"])
@@ -88,23 +88,22 @@ def test_a_message_too_long_to_match_is_refused_and_harms_nothing(play):
     chat.user("a").bot("a")
 
 
-def test_time_that_passes_while_waiting_does_not_count(play, monkeypatch):
+def test_time_that_passes_while_waiting_does_not_count(play):
     seconds = [0]
 
     def slow_failure(request):
         seconds[0] += 1000
         return ProviderError("down")
 
-    monkeypatch.setattr(machine, "thread_time", lambda: seconds[0])
     source = 'dialog main, do: LLM.complete(LLM.prompt(text: "Go"))\ndialog __error__ when false, do: stop'
     with pytest.raises(ProviderError):
-        play(source, slow_failure).start()
+        play(source, slow_failure, limits=Limits(processor_time=lambda: seconds[0])).start()
 
 
 @pytest.mark.parametrize("statement", ["y = x[a: 1]", "y = filter(x, a: 1)", "x[a: 1].b = 2", "unset x[a: 1]"])
-def test_time_is_limited_within_a_query(play, monkeypatch, statement):
-    monkeypatch.setattr(queries, "MAX_SECONDS", -1)
-    play(f"dialog main do x = [%{{a: 1}}]\n {statement} end").start().fails(2, "this query computed for more than")
+def test_time_is_limited_within_a_query(play, statement):
+    source = f"dialog main do x = [%{{a: 1}}]\n {statement} end"
+    play(source, limits=Limits(query_seconds=-1)).start().fails(2, "this query computed for more than")
 
 
 def test_a_value_may_be_exactly_as_deep_as_the_limit(play):

@@ -4,6 +4,7 @@ import pytest
 
 from cuecard import Bot
 from cuecard.bots.bot import check_bot
+from cuecard.interpreter.limits import Limits
 from cuecard.testing import ScriptedModel
 
 EPOCH = 1_900_000_000.0
@@ -24,10 +25,10 @@ class Forgetful(Bot):
 class Chat:
     """One conversation with the bot in a folder, on a scripted model and a clock that moves only in `wait`."""
 
-    def __init__(self, folder, *replies, tools=None, store=None, kind=Bot, **identity):
+    def __init__(self, folder, *replies, tools=None, store=None, kind=Bot, limits=None, **identity):
         self.folder, self.model, self.now = folder, ScriptedModel(*replies), EPOCH
         self.tools, self.store, self.kind, self.identity = tools, store, kind, {"id": "c1", "user_id": "u1"} | identity
-        self.actions, self.loaded = [], None
+        self.actions, self.loaded, self.limits = [], None, limits or Limits()
         self.restart()
 
     def restart(self):
@@ -36,6 +37,7 @@ class Chat:
             self.loaded.close()
         self.loaded = self.kind.load(self.folder, client=self.model, tools=self.tools, store=self.store)
         self.loaded.clock, self.loaded.seed, self.store = lambda: self.now, "seed", self.loaded.database
+        self.loaded.versions.current.limits = self.limits
         return self.switch()
 
     def switch(self, **identity):

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from random import Random
 
-from cuecard.interpreter.library import BUILTINS
+import cuecard.interpreter.stdlib  # noqa: F401 - registers the builtins
+from cuecard.interpreter.limits import Limits
+from cuecard.interpreter.registry import BUILTINS
 
 
 @dataclass
@@ -13,6 +15,7 @@ class Context:
     constants: dict = field(default_factory=dict)
     now: datetime = datetime(2031, 5, 14, 10, 0, tzinfo=UTC)  # a Wednesday
     seed: int = 0
+    limits = Limits()
 
     def random(self):
         return Random(self.seed)

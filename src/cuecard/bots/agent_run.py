@@ -18,7 +18,7 @@ from cuecard.bots.bindings import Bindings
 from cuecard.conversations import transcript
 from cuecard.errors import CuecardError, ScriptRuntimeError, did_you_mean
 from cuecard.interpreter import handoff
-from cuecard.interpreter.machine import ACTION_STEPS
+from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.schemas import Schema
 from cuecard.interpreter.state import AgentWait
 from cuecard.interpreter.stdlib.llm import read_prompt

@@ -9,11 +9,13 @@ from functools import partial
 
 import msgspec
 
+import cuecard.interpreter.stdlib
+import cuecard.testing.builtins  # noqa: F401 - these two register the builtins
 from cuecard.agent.tools import Tool
 from cuecard.errors import Diagnostic, ScriptRuntimeError
-from cuecard.interpreter.library import BUILTINS, TEST_BUILTINS
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.program import Version
+from cuecard.interpreter.registry import BUILTINS, TEST_BUILTINS
 from cuecard.interpreter.state import State
 from cuecard.language.checks import check
 from cuecard.language.compiler import compile_program

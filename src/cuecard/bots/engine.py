@@ -20,7 +20,8 @@ from cuecard.interpreter.effects import Effect, Forward, Log, Put
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import AgentWait, Handoff, Requesting, State, TaskTool, ToolRun, with_values
 from cuecard.interpreter.stdlib.remember import REMEMBERED, catch_up
-from cuecard.interpreter.values.types import measure, pack, unpack
+from cuecard.interpreter.values.serialize import pack, unpack
+from cuecard.interpreter.values.types import measure
 from cuecard.storage import inbox, kv, programs, scopes
 from cuecard.storage.conversations import UnitOfWork
 from cuecard.storage.database import Connection

@@ -16,8 +16,7 @@ from msgspec.structs import replace
 from cuecard.agent.tools import UNKNOWN_OUTCOME
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.stdlib.conversions import json_decode, json_encode
-from cuecard.interpreter.stdlib.dates import duration
-from cuecard.interpreter.values.coerce import as_map
+from cuecard.interpreter.values.coerce import as_map, duration
 from cuecard.interpreter.values.types import MAX_SIZE, Special, Value, listed, plain, text, truthy
 
 if TYPE_CHECKING:

@@ -124,7 +124,7 @@ def delete(ids: tuple[str, ...], db: str | None) -> None:
 @db_option
 def prune(older_than: str, dry_run: bool, db: str | None) -> None:
     """Delete old conversations, except those with a timer or a turn still to come."""
-    from cuecard.interpreter.stdlib.dates import duration
+    from cuecard.interpreter.values.coerce import duration
 
     try:
         if not older_than.endswith(tuple("smhdw")) or (age := duration(older_than)) is None:

@@ -1,48 +1,113 @@
-"""Evaluating what is left of an expression once its calls have become steps. None of it can wait."""
+"""Evaluating expressions and assignments. The compiler has made each call a step, so nothing here can wait."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from cuecard.interpreter import matching
-from cuecard.interpreter.registry import Context
+from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.values import operators, queries
-from cuecard.interpreter.values.types import Atom, Entity, Intent, Utterance, Value, bounded, text, truthy
+from cuecard.interpreter.values.types import SCALARS, Atom, Entity, Intent, Utterance, Value, bounded, text, truthy
 from cuecard.language import nodes
-from cuecard.language.ir import Temporary
+from cuecard.language.ir import Store, Temporary
+
+_GROWS_BY: dict[type, set[str]] = {str: {"+", "<>"}, list: {"+", "++"}, dict: {"+"}}
 
 
-class Scope(Context, Protocol):
-    temporaries: dict[str, Value]
+def evaluate(node: Any, scope: Environment) -> Value:
+    """The expression's value, which the caller may keep."""
+    if type(node) is nodes.Scalar:
+        return node.value
+    value = borrow(node, scope)
+    return value if type(value) in SCALARS else scope.ownership.disown(value)
 
-    def variable(self, name: str) -> Value: ...
 
-    def localized(self, value: Value) -> Value: ...
-
-
-def evaluate(node: Any, scope: Scope) -> Value:
+def borrow(node: Any, scope: Environment) -> Value:
+    """The expression's value, only to be looked at: the next assignment may change it in place."""
     kind = type(node)
     if kind is nodes.Scalar:
         return node.value
     return scope.variable(node.name) if kind is nodes.Name else _RULES[kind](node, scope)
 
 
-def pairs(node: nodes.MapOf, scope: Scope) -> dict[str, Value]:
-    return {text(evaluate(k, scope)): evaluate(v, scope) for k, v in zip(node.keys, node.values, strict=True)}
+def pairs(node: nodes.MapOf, scope: Environment) -> dict[str, Value]:
+    return {text(borrow(k, scope)): evaluate(v, scope) for k, v in zip(node.keys, node.values, strict=True)}
 
 
-def _binary(node: nodes.Binary, scope: Scope) -> Value:
-    left = evaluate(node.left, scope)
-    match node.operator:
-        case "&&" | "||":
-            return evaluate(node.right, scope) if truthy(left) == (node.operator == "&&") else left
-        case "==" | "!=":
-            return _same(left, evaluate(node.right, scope), scope) == (node.operator == "==")
-    return operators.BINARY[node.operator](left, evaluate(node.right, scope))
+def store(step: Store, scope: Environment) -> None:
+    keys = [evaluate(key, scope) for key in step.keys] if step.keys else ()
+    may_grow = _is_concatenation(step.value) and not isinstance(scope.variable(step.name), (int, float))
+    if may_grow and not (keys and any(map(operators.is_query, keys))):
+        scope.assign(step.name, keys, _grown(step, keys, scope))
+    else:
+        scope.assign(step.name, keys, evaluate(step.value, scope))
 
 
-def _same(left: Value, right: Value, scope: Scope) -> bool:
+def _is_concatenation(node: Any) -> bool:
+    if type(node) is nodes.Binary:
+        return node.operator in ("+", "++", "<>")
+    return type(node) is nodes.Interpolation and len(node.parts) > 1 and not isinstance(node.parts[0], str)
+
+
+def _grown(step: Store, keys: Sequence[Value], scope: Environment) -> Value:
+    """The value for `x = x + y` or `x = "#{x}y"`. Once `x` is cleared, its old value can usually grow in place."""
+    whole, terms, symbols = _terms(step.value, scope)
+    kind = type(terms[0] if whole is None else whole)
+    fits = kind in _GROWS_BY and _GROWS_BY[kind].issuperset(symbols)
+    if fits and kind is str:
+        whole, endings = text(whole), list(map(text, terms))
+        bounded(len(whole) + sum(map(len, endings)))
+        scope.assign(step.name, keys, None)
+        whole += "".join(endings)  # CPython extends a string in place if only this local refers to it
+    elif fits and set(map(type, terms)) == {kind}:
+        whole = whole or kind()
+        bounded(len(whole) + sum(map(len, terms)))
+        if keys or whole is not scope.variable(step.name):  # `x = x + y` needs no clearing
+            scope.ownership.lend(whole)
+            scope.assign(step.name, keys, None)
+        whole = scope.ownership.extended(whole, terms)
+    else:
+        scope.ownership.disown(whole)
+        for at, symbol in enumerate(symbols):
+            whole = operators.BINARY[symbol](whole, terms[at])
+    return whole
+
+
+def _terms(node: Any, scope: Environment) -> tuple[Value, list[Value], list[str]]:
+    """A concatenation's first value, which is borrowed, its other values, and the operator before each of those."""
+    if type(node) is nodes.Interpolation:
+        first = borrow(node.parts[0], scope)
+        terms = [part if isinstance(part, str) else evaluate(part, scope) for part in node.parts[1:]]
+        return first, terms, ["<>"] * len(terms)
+    if type(node.left) is nodes.Binary and _is_concatenation(node.left):
+        first, terms, symbols = _terms(node.left, scope)
+    else:
+        first, terms, symbols = borrow(node.left, scope), [], []
+    terms.append(evaluate(node.right, scope))
+    symbols.append(node.operator)
+    return first, terms, symbols
+
+
+def _temporary(node: Temporary, scope: Environment) -> Value:
+    if node.kept:
+        return scope.temporaries[node.slot]
+    value = scope.temporaries.pop(node.slot)
+    return value if type(value) in SCALARS else scope.ownership.release(value)
+
+
+def _binary(node: nodes.Binary, scope: Environment) -> Value:
+    symbol, left = node.operator, borrow(node.left, scope)
+    if symbol in ("&&", "||"):
+        return borrow(node.right, scope) if truthy(left) == (symbol == "&&") else left
+    right = borrow(node.right, scope)
+    if symbol in ("==", "!="):
+        return _same(left, right, scope) == (symbol == "==")
+    if symbol in ("+", "++", "--") and (type(left) not in SCALARS or type(right) not in SCALARS):
+        scope.ownership.disown(left)  # the result may hold parts of either
+        scope.ownership.disown(right)
+    return operators.BINARY[symbol](left, right)
+
+
+def _same(left: Value, right: Value, scope: Environment) -> bool:
     """A message that no intent has claimed is tried against the one that it is compared with."""
     if isinstance(left, Utterance) and isinstance(right, Intent | Entity) and left.get("intent") is None:
         return matching.match(scope, right, left) is not None
@@ -51,35 +116,35 @@ def _same(left: Value, right: Value, scope: Scope) -> bool:
     return operators.equal(left, right)
 
 
-def _unary(node: nodes.Unary, scope: Scope) -> Value:
-    value = evaluate(node.operand, scope)
-    return (
-        not truthy(value) if node.operator == "!" else operators.BINARY["*"](value, -1 if node.operator == "-" else 1)
-    )
+def _unary(node: nodes.Unary, scope: Environment) -> Value:
+    value = borrow(node.operand, scope)
+    if node.operator == "!":
+        return not truthy(value)
+    return operators.BINARY["*"](value, -1 if node.operator == "-" else 1)
 
 
-def _index(node: nodes.Index, scope: Scope) -> Value:
-    container, key = evaluate(node.target, scope), evaluate(node.key, scope)
+def _index(node: nodes.Index, scope: Environment) -> Value:
+    container, key = borrow(node.target, scope), borrow(node.key, scope)
     if isinstance(container, list) and operators.is_query(key):
-        return queries.select(container, key)
+        return queries.select(scope.ownership.disown(container), key, scope.limits)
     return operators.read(container, key)
 
 
-def _interpolation(node: nodes.Interpolation, scope: Scope) -> str:
-    parts = [part if isinstance(part, str) else text(evaluate(part, scope)) for part in node.parts]
+def _interpolation(node: nodes.Interpolation, scope: Environment) -> str:
+    parts = [part if isinstance(part, str) else text(borrow(part, scope)) for part in node.parts]
     bounded(sum(map(len, parts)))
     return "".join(parts)
 
 
-def _map(node: nodes.MapOf, scope: Scope) -> Value:
+def _map(node: nodes.MapOf, scope: Environment) -> Value:
     fields = pairs(node, scope)
     return scope.localized(fields) if "$i18n" in fields else fields
 
 
-_RULES: dict[type, Callable[[Any, Scope], Value]] = {
+_RULES: dict[type, Callable[[Any, Environment], Value]] = {
     nodes.Symbol: lambda node, scope: Atom(node.name),
     nodes.Constant: lambda node, scope: scope.constant(node.name),
-    Temporary: lambda node, scope: scope.temporaries[node.slot] if node.kept else scope.temporaries.pop(node.slot),
+    Temporary: _temporary,
     nodes.ListOf: lambda node, scope: [evaluate(item, scope) for item in node.items],
     nodes.MapOf: _map,
     nodes.Interpolation: _interpolation,

@@ -1,7 +1,5 @@
 """The interpreter's side of an agent: running the tasks and dialogs that a model calls, and giving it their results."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -36,8 +34,8 @@ def _task_ended(machine: Machine, entry: TaskTool) -> None:
         if isinstance(machine.result, ScriptRuntimeError):
             raise machine.result
         result = Message("tool", "null" if machine.result is None else text(machine.result), call_id=entry.call_id)
-    except ScriptRuntimeError as fault:
-        result = failure(ToolCall(entry.call_id, entry.name), fault)
+    except ScriptRuntimeError as error:
+        result = failure(ToolCall(entry.call_id, entry.name), error)
     _deliver(machine, entry, result)
 
 

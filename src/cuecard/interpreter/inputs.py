@@ -1,7 +1,5 @@
 """Starting a conversation, and taking in its messages, events and uploads."""
 
-from __future__ import annotations
-
 from cuecard.interpreter import matching
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.routing import notify, offer_upload

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import logging
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
-from random import Random
-from time import monotonic, thread_time
+from time import monotonic
 from typing import Any, TypeVar
 
-from cuecard.actions import action
-from cuecard.conversations.transcript import line
 from cuecard.errors import Location, ScriptRuntimeError
-from cuecard.events import Acted
 from cuecard.interpreter.constants import constant_value
-from cuecard.interpreter.effects import Effect, Log
-from cuecard.interpreter.execution import execute
+from cuecard.interpreter.environment import GRACE_STEPS, Environment
+from cuecard.interpreter.evaluate import borrow, evaluate, pairs, store
+from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.registry import BUILTINS
 from cuecard.interpreter.schemas import Contract
@@ -26,7 +21,6 @@ from cuecard.interpreter.state import (
     Closing,
     Frame,
     Handled,
-    Handoff,
     Stage,
     State,
     TaskTool,
@@ -34,24 +28,12 @@ from cuecard.interpreter.state import (
     Wait,
     values_in,
 )
-from cuecard.interpreter.values.operators import read
-from cuecard.interpreter.values.paths import sole, written
-from cuecard.interpreter.values.types import Value, measure, plain, text, truthy
-from cuecard.language.ir import Routine
-from cuecard.understanding.locales import localized
+from cuecard.interpreter.values.types import Value, measure, truthy
+from cuecard.language.ir import Apply, Hold, Jump, Next, Release, Return, Routine, Store
 
-MAX_STEPS = 2_000_000
-"""A step is a pass of a loop, or the start of a routine or a return to one."""
-GRACE_STEPS = 20_000
-"""What is left, past that, for `__error__`."""
-MAX_SECONDS = 20
-"""Of processor time between two waits, since one step can do much work."""
-SLICE_SECONDS = 0.001
-"""How long a script runs before the other conversations on its event loop get their turn."""
 MAX_STACK = 1000
 GRACE_STACK = 20
-ACTION_STEPS = 1000
-"""What an action or a request counts for, so that a runaway script neither floods the user nor a back end."""
+"""How many entries `__error__` may add past the limit."""
 
 F = TypeVar("F", bound=Callable[..., None])
 STAGES: dict[type[Stage], Callable[[Machine, Any], None]] = {}
@@ -67,20 +49,17 @@ def stage(kind: type[Stage]) -> Callable[[F], F]:
     return register
 
 
-class Machine:
+class Machine(Environment):
     builtins = BUILTINS
 
     def __init__(self, version: Version, state: State, time: float) -> None:
-        self.version, self.state, self.time = version, state, time
+        super().__init__(version, state, time)
         self.program, self.stack = version.program, state.stack
-        self.effects: list[Effect] = []
         self.result: Value = None
         """What the entry that ended last gives to the one below: a value, or for a task tool a `ScriptRuntimeError`."""
-        self.assigned: dict[str, Location] = {}
+        self._assigned: dict[str, Location] = {}
         """Where each variable was last set."""
         self._measured: Variables = {}
-        self._deadline = math.inf
-        self.enter(Frame(""), None)
 
     # Running
 
@@ -98,10 +77,10 @@ class Machine:
         with self._timed():
             resumed = monotonic()
             for _ in self._run():
-                if monotonic() - resumed > SLICE_SECONDS:
-                    left = self._deadline - thread_time()
+                if monotonic() - resumed > self.limits.slice_seconds:
+                    left = self._deadline - self.limits.processor_time()
                     yield
-                    resumed, self._deadline = monotonic(), thread_time() + left
+                    resumed, self._deadline = monotonic(), self.limits.processor_time() + left
 
     def _run(self) -> Iterator[None]:
         """Yields at each step."""
@@ -109,37 +88,25 @@ class Machine:
             try:
                 while self.stack and not isinstance(self.stack[-1], Wait):
                     yield from self._move()
+                self.ownership.clear()
                 return self._measure_variables()
-            except ScriptRuntimeError as fault:
-                self._unwind(fault)
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        """The clock runs only inside this, since the thread also works for other conversations."""
-        if outermost := self._deadline == math.inf:
-            self._deadline = thread_time() + MAX_SECONDS
-        try:
-            yield
-        finally:
-            self._deadline = math.inf if outermost else self._deadline
+            except ScriptRuntimeError as error:
+                self._unwind(error)
 
     def _measure_variables(self) -> None:
         """What is too large to store is dropped. Measuring at each assignment instead would make loops quadratic."""
         frames = [entry for entry in self.stack if isinstance(entry, Frame)]
-        for scope in (
-            self.state.variables,
-            *(frame.locals for frame in frames),
-            *(frame.temporaries for frame in frames),
-        ):
+        scopes = [frame.locals for frame in frames] + [frame.temporaries for frame in frames]
+        for scope in (self.state.variables, *scopes):
             for name, value in scope.items():
                 if isinstance(value, dict | list) and self._measured.get(name) is not value:
                     try:
                         measure(value)
-                    except ScriptRuntimeError as fault:
+                    except ScriptRuntimeError as error:
                         scope[name] = None
-                        refusal = ScriptRuntimeError(f"`{name}` cannot be kept: {fault}")
-                        refusal.place = self.assigned.get(name)
-                        raise refusal from None
+                        raise ScriptRuntimeError(
+                            f"`{name}` cannot be kept: {error}", self._assigned.get(name)
+                        ) from None
                     self._measured[name] = value
 
     def evaluate(self, routine: Routine, locals: Variables | None = None) -> Value:
@@ -156,8 +123,8 @@ class Machine:
                     for _ in self._move():
                         pass
             return self.result
-        except ScriptRuntimeError as fault:
-            fault.place = fault.place or self.place
+        except ScriptRuntimeError as error:
+            error.place = error.place or self.place
             raise
         finally:
             del self.stack[floor:]
@@ -167,26 +134,101 @@ class Machine:
     def _move(self) -> Iterator[None]:
         try:
             if isinstance(top := self.stack[-1], Frame):
-                yield from execute(self, top)
+                yield from self._execute(top)
             else:
                 assert isinstance(top, Stage)
+                self.ownership.clear()
                 STAGES[type(top)](self, self.stack.pop())
         except RecursionError:
             raise ScriptRuntimeError("values, guards or options are nested too deeply here") from None
 
-    def spend(self, steps: int) -> None:
-        state, before = self.state, self.state.steps
-        state.steps += steps
-        if before <= MAX_STEPS < state.steps or state.steps > MAX_STEPS + GRACE_STEPS:
-            raise ScriptRuntimeError(
-                f"the script took more than {MAX_STEPS:,} steps for one input; does it loop forever?"
-            )
-        if thread_time() > self._deadline:
-            self._deadline += MAX_SECONDS
-            state.steps = max(state.steps, MAX_STEPS) + GRACE_STEPS // 2 + 1  # so that there is one reprieve
-            raise ScriptRuntimeError(
-                f"the script computed for more than {MAX_SECONDS} s without a break; does it loop forever?"
-            )
+    def _execute(self, frame: Frame) -> Iterator[None]:
+        """Take the frame's steps until it ends, or a call puts something else on top. Yields where it can pause."""
+        routine = self.program.routines[frame.routine]
+        self.enter(frame, routine)
+        steps, temporaries, index = routine.steps, frame.temporaries, 0
+        if frame.at:  # the call at which it stopped has ended
+            index = routine.calls[frame.at] + 1
+            if isinstance(call := steps[index - 1], Apply) and call.wanted:
+                temporaries[frame.at] = self.result
+        step = steps[index]
+        try:
+            self.spend(1)
+            yield
+            while True:  # Every step passes here, and `if` is much faster than `match`.
+                step, index = steps[index], index + 1
+                if type(step) is Store:
+                    self._assigned[step.name] = step.place
+                    store(step, self)
+                elif type(step) is Jump:
+                    if step.test is None or truthy(borrow(step.test, self)) is step.when:
+                        index = step.to
+                elif type(step) is Apply:
+                    frame.at = step.slot
+                    value = self._apply(step)
+                    if not self.stack or self.stack[-1] is not frame:
+                        return None
+                    if step.wanted:
+                        temporaries[step.slot] = value
+                elif type(step) is Next:
+                    items: Value
+                    items, done = temporaries[step.slot] or ([], 0)  # `None` if it was too large to store
+                    if done >= (items if type(items) is int else len(items)):
+                        index = step.to
+                        continue
+                    self.spend(1)
+                    yield
+                    temporaries[step.slot] = [items, done + 1]
+                    if step.name:
+                        self.assign(step.name, (), items[done])
+                elif type(step) is Hold:
+                    value = self.ownership.lend(borrow(step.value, self))
+                    if step.slot in temporaries:
+                        self.ownership.release(temporaries[step.slot])
+                    temporaries[step.slot] = value
+                elif type(step) is Release:
+                    self.ownership.release(temporaries.pop(step.slot, None))
+                elif type(step) is Return:
+                    return self.leave(evaluate(step.value, self))
+        except ScriptRuntimeError as error:
+            error.place = error.place or step.place
+            raise
+
+    def _apply(self, step: Apply) -> Value:
+        if functions := self.program.named.get(("function", step.name)):
+            return self._call_function(step, functions)
+        builtin, options = self.builtins[step.name], {}
+        read = borrow if builtin.borrows else evaluate
+        arguments = [read(argument, self) for argument in step.arguments]
+        if step.options and (builtin.options or builtin.signature.any_options):
+            options = {builtin.options.get(name, name): value for name, value in pairs(step.options, self).items()}
+        elif step.options:
+            arguments.append(evaluate(step.options, self))
+        if builtin.contextual:
+            arguments.insert(0, self)
+        result = builtin.function(*arguments, **options)
+        return self.ownership.disown(result) if builtin.borrows else result
+
+    def _call_function(self, step: Apply, functions: list[Routine]) -> None:
+        """The arguments are lent until the function returns, unless a guard, which could change them, runs first."""
+        read = evaluate if any(function.guard for function in functions) else borrow
+        arguments = [self.ownership.lend(read(argument, self)) for argument in step.arguments]
+        if step.options:
+            arguments.append(evaluate(step.options, self))
+        for function in functions:
+            locals = dict(zip(function.parameters, arguments, strict=False))
+            if len(function.parameters) == len(arguments) and self.applies(function, locals):
+                self.contract("function", function.key).enforce("in", locals)
+                return self.push(Frame(function.key, locals=locals))
+        raise ScriptRuntimeError(f"no definition of function `{step.name}` applies to these arguments")
+
+    def constant(self, name: str) -> Value:
+        key = self.locale, name
+        if key not in self.version.constants:
+            # On a state of its own, since every conversation in this locale shares the result.
+            machine = Machine(self.version, State(f"{self.version.digest} {name}", "", "", "", self.locale), self.time)
+            self.version.constants[key] = constant_value(machine, name, machine.evaluate)
+        return self.version.constants[key]
 
     # The stack
 
@@ -228,6 +270,8 @@ class Machine:
         routine = self.program.routines[frame.routine]
         if routine.kind in ("task", "function"):
             self.contract(routine.kind, routine.name if routine.kind == "task" else routine.key).enforce("out", result)
+        for value in (*frame.locals.values(), *frame.temporaries.values()):
+            self.ownership.release(value)
         self.finish(result)
         if routine.kind == "dialog":
             if then:
@@ -269,7 +313,7 @@ class Machine:
 
     def catcher(self) -> tuple[int, Routine | None] | None:
         """How much of the stack survives an error, and the `__error__` that takes it; for a task tool, none."""
-        if self.state.steps > MAX_STEPS + GRACE_STEPS:
+        if self.state.steps > self.limits.steps + GRACE_STEPS:
             return None
         for height in range(len(self.stack), 0, -1):
             match self.stack[height - 1]:
@@ -282,18 +326,19 @@ class Machine:
         handler = self.first(self.program.named.get(("dialog", "__error__"), ()), "__error__")
         return (0, handler) if handler else None
 
-    def _unwind(self, fault: ScriptRuntimeError) -> None:
-        place = fault.place or self.place or (self.routine.place if self.routine else None)
-        report = f"{place}: {fault}" if place else str(fault)
-        self.describe_error(str(fault), place)
+    def _unwind(self, error: ScriptRuntimeError) -> None:
+        self.ownership.clear()
+        place = error.place or self.place or (self.routine.place if self.routine else None)
+        report = f"{place}: {error}" if place else str(error)
+        self.describe_error(str(error), place)
         try:
             if not (catcher := self.catcher()):
-                raise fault
+                raise error
             height, handler = catcher
             in_root = [routine.name for routine in self.active(1)] == ["__root__"]
             del self.stack[height:]
             self.log(logging.WARNING, report)
-            self.result = fault
+            self.result = error
             if handler:
                 self.push(Handled(owned=height > 0, in_root=in_root))
                 self.start(handler)
@@ -316,68 +361,3 @@ class Machine:
                 routine = self.program.routines[entry.routine]
                 return routine.steps[routine.calls[entry.at]].place if entry.at else routine.place
         return None
-
-    # What steps and words see
-
-    def enter(self, frame: Frame, routine: Routine | None) -> None:
-        self.frame, self.routine, self.temporaries = frame, routine, frame.temporaries
-        self._globals = frame.locals if routine and routine.kind == "function" else self.state.variables
-
-    def scope(self, name: str) -> Variables:
-        return self.frame.locals if name[0] == "_" or name in self.frame.locals else self._globals
-
-    def variable(self, name: str) -> Value:
-        scope = self.scope(name)
-        if name == "bot" and name not in scope:  # not a stored variable, so that it follows `app.yaml`
-            return self.version.source.bot | {"tokens": self.version.settings.tokens}
-        return scope.get(name)
-
-    def assign(self, name: str, keys: Sequence[Value], value: Value) -> None:
-        scope = self.scope(name)
-        if keys:
-            owned = sole(scope, name)
-            value = written(self.variable(name), keys, value, owned=owned)
-        scope[name] = value
-
-    def constant(self, name: str) -> Value:
-        key = self.locale, name
-        if key not in self.version.constants:
-            apart = State(f"{self.version.digest} {name}", "", "", "", self.locale)
-            self.version.constants[key] = constant_value(Machine(self.version, apart, self.time), name)
-        return self.version.constants[key]
-
-    @property
-    def now(self) -> datetime:
-        return datetime.fromtimestamp(self.time, UTC)
-
-    @property
-    def locale(self) -> str:
-        variables = self.state.variables
-        chosen = read(variables.get("conversation"), "locale") or read(variables.get("user"), "locale")
-        return text(chosen or self.state.locale or self.version.source.bot["locale"])
-
-    def localized(self, value: Value) -> Value:
-        return localized(value, self.locale, self.version.source.bot["locale"])
-
-    def random(self) -> Random:
-        self.state.draws += 1
-        return Random(f"{self.state.seed} {self.state.draws}")
-
-    def act(self, type: str, payload: Value, *, streamed: bool = False, **fields: Value) -> None:
-        """Add an action to the conversation."""
-        payload, fields = self.version.masked(plain([payload, fields]))
-        self.state.actions += 1
-        record = action(self.state.actions, type, payload, self.time, **fields)
-        self.effects.append(Acted(record, streamed))
-        if record["sender"] == "bot":
-            self.overhear(record)
-            self.spend(ACTION_STEPS)
-
-    def overhear(self, record: dict[str, Any]) -> None:
-        """Note what was said, for the agent that has handed the conversation off."""
-        for entry in self.stack:
-            if isinstance(entry, Handoff) and (said := line(record)):
-                entry.lines.append(said)
-
-    def log(self, level: int, message: str) -> None:
-        self.effects.append(Log(level, self.version.masked(message)))

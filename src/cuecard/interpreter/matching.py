@@ -1,14 +1,12 @@
 """Intents and entities, and whether a message is what a trigger or a question is after."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter.registry import Context, builtin
+from cuecard.interpreter.registry import Context
 from cuecard.interpreter.values.types import Capture, Entity, Intent, Utterance, Value, text
 from cuecard.understanding.patterns import Found, Match, Pattern, compile_pattern, search, tokenise
 from cuecard.understanding.tokens import Sentence, fold
@@ -21,18 +19,6 @@ def utterance(text: str, **fields: Value) -> Utterance:
     return Utterance({"text": text, "type": "text", "data": None, "intent": None, "captures": {}} | fields)
 
 
-@builtin()
-def intent(*, match: Value = None, label: Value = None, id: Value = None) -> Intent:
-    return Intent(id=id, match=_checked(match, label), label=label)
-
-
-@builtin()
-def entity(*, match: Value = None, label: Value = None, return_: Value = None, duckling: Value = None) -> Entity:
-    match = _checked(match if duckling is None else f"[{text(duckling)}]", label)
-    return Entity({"match": match, "label": label, "return": return_})
-
-
-@builtin()
 def extract_entity(context: Context, source: Value, matcher: Value) -> Capture | None:
     sentence = tokenise(text(source), context.locale)
     for one in _each(matcher):
@@ -90,10 +76,10 @@ def _each(matcher: Value) -> Iterator[Value]:
         yield matcher
 
 
-def _patterns(matcher: Value) -> Iterator[Pattern]:
+def patterns(matcher: Value) -> Iterator[Pattern]:
     for one in _each(matcher):
         if isinstance(one, Intent | Entity):
-            yield from _patterns(one.get("match"))
+            yield from patterns(one.get("match"))
         elif isinstance(one, str):
             yield compile_pattern(one)
         else:
@@ -102,19 +88,13 @@ def _patterns(matcher: Value) -> Iterator[Pattern]:
             )
 
 
-def _checked(matcher: Value, label: Value) -> Value:
-    if not list(_patterns(matcher)) and label is None:
-        raise ScriptRuntimeError("an intent or entity needs a pattern in `match:`, or a `label:`")
-    return matcher
-
-
 def _find(context: Context, matcher: Value, sentence: Sentence) -> Match | None:
     def concept(name: str) -> Iterator[Pattern]:
         if (constant := context.constant(name)) is None:
             raise ScriptRuntimeError(f"a pattern names `@{name}`, but there is no such constant")
-        return _patterns(constant)
+        return patterns(constant)
 
-    for pattern in _patterns(matcher):
+    for pattern in patterns(matcher):
         if found := search(pattern, sentence, context.now, concept):
             return found
     return Match(0, len(sentence.text), {}) if _is_label(matcher, sentence) else None
@@ -127,7 +107,7 @@ def _is_label(matcher: Value, sentence: Sentence) -> bool:
 
 
 def _enriched(context: Context, message: Utterance, matcher: Value, found: Match) -> Utterance:
-    concepts = {name for pattern in _patterns(matcher) for name in pattern.concepts}
+    concepts = {name for pattern in patterns(matcher) for name in pattern.concepts}
     captures = {}
     for name, captured in found.captures.items():
         source = context.constant(name) if name in concepts else None

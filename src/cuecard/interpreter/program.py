@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cuecard.agent.tools import Tool
+from cuecard.interpreter.limits import Limits
 from cuecard.interpreter.schemas import Contract
 from cuecard.interpreter.values.types import Value
 from cuecard.language.ir import Program, Routine
@@ -23,6 +24,7 @@ class Version:
     settings: Settings
     tools: Mapping[str, Tool]
     """The Python functions that scripts can use as tasks."""
+    limits: Limits = field(default_factory=Limits)
     constants: dict[tuple[str, str], Value] = field(default_factory=dict)
     """By locale and name."""
     contracts: dict[tuple[str, str], Contract] = field(default_factory=dict)

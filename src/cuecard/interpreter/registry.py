@@ -1,6 +1,4 @@
-"""The words that a script can call. Each is a Python function, whose signature says how it may be called."""
-
-from __future__ import annotations
+"""The builtins that a script can call. Each is a Python function, whose signature says how it may be called."""
 
 import inspect
 from collections.abc import Callable
@@ -10,6 +8,7 @@ from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
+from cuecard.interpreter.limits import Limits
 from cuecard.interpreter.values.types import Value
 from cuecard.language.signatures import Signature
 
@@ -18,6 +17,8 @@ F = TypeVar("F", bound=Callable[..., Value])
 
 class Context(Protocol):
     """All that a built-in function may know beyond its arguments."""
+
+    limits: Limits
 
     @property
     def now(self) -> datetime: ...
@@ -40,6 +41,8 @@ class Builtin(Struct, frozen=True):
     contextual: bool
     options: dict[str, str]
     """The Python parameter for each option: `class:` is `class_`."""
+    borrows: bool
+    """It keeps no part of its arguments, other than by returning that part. See `values.ownership`."""
 
 
 BUILTINS: dict[str, Builtin] = {}
@@ -48,7 +51,12 @@ TEST_BUILTINS: dict[str, Builtin] = {}
 
 
 def builtin(
-    name: str = "", *, converses: bool = False, statement: bool = False, table: dict[str, Builtin] = BUILTINS
+    name: str = "",
+    *,
+    converses: bool = False,
+    statement: bool = False,
+    borrows: bool = False,
+    table: dict[str, Builtin] = BUILTINS,
 ) -> Callable[[F], F]:
     """Let scripts call a function, by default under its own name less any trailing underscore.
 
@@ -63,7 +71,7 @@ def builtin(
         signature = Signature(
             most - len(code.defaults or ()), most, frozenset(options), code.varkw is not None, converses, statement
         )
-        table[name or function.__name__.rstrip("_")] = Builtin(function, signature, contextual, options)
+        table[name or function.__name__.rstrip("_")] = Builtin(function, signature, contextual, options, borrows)
         return function
 
     return register

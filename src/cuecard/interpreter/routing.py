@@ -1,7 +1,5 @@
 """Who takes an input: the agent, the open question, or a dialog that it triggers."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable, Iterator
@@ -64,8 +62,8 @@ def _trigger(machine: Machine, message: Utterance, dialogs: Iterator[Routine]) -
             matchers.append(Intent(id=None, match=None, label=machine.evaluate(dialog.heads["label"])))
         try:
             found = matching.match(machine, matchers, message)
-        except ScriptRuntimeError as fault:
-            fault.place = dialog.place
+        except ScriptRuntimeError as error:
+            error.place = dialog.place
             raise
         if found is not None:
             machine.state.variables["message"] = found  # before the guard, which may read its captures

@@ -23,11 +23,11 @@ class Schema:
         """The value, or a `ValueError` that says what does not fit."""
         try:
             data = plain(value)
-        except ScriptRuntimeError as fault:
-            raise ValueError(fault) from None
-        for error in self._validator.iter_errors(data):
-            where = ".".join(map(str, error.instance_path))
-            raise ValueError(f"{error.message:.300}" + (f" (at `{where}`)" if where else ""))
+        except ScriptRuntimeError as error:
+            raise ValueError(error) from None
+        for problem in self._validator.iter_errors(data):
+            where = ".".join(map(str, problem.instance_path))
+            raise ValueError(f"{problem.message:.300}" + (f" (at `{where}`)" if where else ""))
         return value
 
 

@@ -5,8 +5,6 @@ interpreter's own next move, and a `Wait` stops everything until the driver or t
 it takes to cancel a question, its timer, a handoff or an agent.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, TypeAlias, TypeVar

@@ -1,16 +1,11 @@
 """What time does to a conversation: its expiry, a question's timeout and scheduled events."""
 
-from __future__ import annotations
-
-import logging
-
-from cuecard.interpreter.effects import Forward
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.routing import notify
-from cuecard.interpreter.state import Asking, Awaiting, Scheduled
-from cuecard.interpreter.stdlib.dates import duration
+from cuecard.interpreter.state import Asking, Awaiting
 from cuecard.interpreter.stdlib.flow import end, give_up
-from cuecard.interpreter.values.types import Atom, text
+from cuecard.interpreter.stdlib.outside import is_self, send_event
+from cuecard.interpreter.values.coerce import duration
 
 BRIEF_SECONDS = 1
 """A shorter timer goes on with the steps of the input that set it, so that a loop of them ends."""
@@ -42,21 +37,14 @@ def fire_timer(machine: Machine) -> None:
     if not is_brief(machine):
         state.steps = 0
     if state.scheduled and state.scheduled[0].at == due:
-        send_event(machine, state.scheduled.pop(0))
+        scheduled = state.scheduled.pop(0)
+        if is_self(scheduled.to):
+            notify(machine, scheduled.event)
+        else:
+            send_event(machine, scheduled)
     elif state.expires_at == due:
         state.expires_at = None
         end(machine, "__timeout__")
     else:
         question = machine.stack[-1]
         give_up(machine, question.default if isinstance(question, Asking) else None)
-
-
-def send_event(machine: Machine, due: Scheduled) -> None:
-    if not isinstance(due.to, Atom):
-        machine.effects.append(Forward(text(due.to), machine.version.masked(due.event)))
-    elif due.to == "self":
-        notify(machine, due.event)
-    elif due.to == "client":
-        machine.act("event", {"name": due.event["name"], "payload": due.event["payload"]})
-    else:
-        machine.log(logging.INFO, f"there is no :{due.to} here, so the event `{due.event['name']}` went nowhere")

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from cuecard.errors import ProviderError, ScriptRuntimeError, did_you_mean
 from cuecard.interpreter import matching
 from cuecard.interpreter.registry import TEST_BUILTINS, builtin
-from cuecard.interpreter.stdlib.dates import duration
-from cuecard.interpreter.values.coerce import as_integer, as_list, as_map, shown
+from cuecard.interpreter.stdlib.intents import intent
+from cuecard.interpreter.values.coerce import as_integer, as_list, as_map, duration, shown
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Atom, Content, Value, plain, text, truthy
 from cuecard.messages import ToolCall
@@ -141,7 +141,7 @@ def _holds(data: Value, wanted: Value) -> bool:
 
 def _quoted(pattern: Value) -> str:
     """This also compiles it, so that a bad pattern fails even if there is nothing to match."""
-    matching.intent(match=pattern)
+    intent(match=pattern)
     return f'"{text(pattern)}"'
 
 

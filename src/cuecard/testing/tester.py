@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from cuecard import blocking
 from cuecard.errors import CuecardError, Location, ScriptRuntimeError
-from cuecard.interpreter.machine import ACTION_STEPS, Machine
+from cuecard.interpreter.limits import ACTION_STEPS
+from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import BUILTINS, TEST_BUILTINS
 from cuecard.interpreter.state import AnyEntry, State
 from cuecard.interpreter.values.types import Value, plain

@@ -1,1 +1,19 @@
-"""The built-in functions and statements, by subject."""
+"""The built-in functions and statements, by subject. Importing a module registers its builtins."""
+
+from cuecard.interpreter.stdlib import (  # noqa: F401
+    arithmetic,
+    ask,
+    conversions,
+    dates,
+    flow,
+    intents,
+    kv,
+    lists,
+    llm,
+    output,
+    outside,
+    remember,
+    strings,
+    tags,
+    widgets,
+)

@@ -1,7 +1,5 @@
 """Functions of numbers. Text that spells a number counts as one, and `nil` as 0."""
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 from functools import cmp_to_key

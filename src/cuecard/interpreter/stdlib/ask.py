@@ -5,10 +5,10 @@ from cuecard.interpreter import matching
 from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.state import AnyEntry, Asking, Awaiting, Closing, Prompting, Repeat
-from cuecard.interpreter.stdlib.dates import duration
 from cuecard.interpreter.stdlib.flow import invoke
 from cuecard.interpreter.stdlib.output import send, speech
 from cuecard.interpreter.stdlib.widgets import offers
+from cuecard.interpreter.values.coerce import duration
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Value, listed, text
 

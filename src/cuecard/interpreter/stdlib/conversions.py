@@ -1,7 +1,5 @@
 """Encodings, identifiers and tests of type."""
 
-from __future__ import annotations
-
 import base64
 from urllib.parse import quote
 from uuid import UUID
@@ -20,7 +18,7 @@ def string(value: Value) -> str:
     return sized(text(value))
 
 
-@builtin()
+@builtin(borrows=True)
 def inspect(value: Value) -> str:
     return "nil" if value is None else f":{text(value)}" if isinstance(value, Atom) else json_encode(value)
 
@@ -81,16 +79,16 @@ def is_number(value: Value) -> bool:
     return type(plain(value)) in (int, float)
 
 
-@builtin()
+@builtin(borrows=True)
 def is_list(value: Value) -> bool:
     return isinstance(value, list)
 
 
-@builtin()
+@builtin(borrows=True)
 def is_map(value: Value) -> bool:
     return isinstance(value, dict)
 
 
-@builtin()
+@builtin(borrows=True)
 def is_nil(value: Value) -> bool:
     return value is None

@@ -1,38 +1,17 @@
 """Dates, which are ISO 8601 strings, and durations."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.registry import Context, builtin
-from cuecard.interpreter.values.coerce import as_integer, as_number, shown, to_number
+from cuecard.interpreter.values.coerce import UNIT_SECONDS, as_integer, as_number, shown
 from cuecard.interpreter.values.types import Value, sized, text
 from cuecard.understanding.locales import conventions
 from cuecard.understanding.times import read_time
 
-MAX_DURATION_DAYS = 36_500
-
-_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 _MONTHS = {"months": 1, "years": 12}
-_LETTERS = {unit[0]: seconds for unit, seconds in _SECONDS.items()}
-_SPAN = r"(\d{1,12}(?:\.\d+)?) ?([smhdw]) ?"
-
-
-def duration(value: Value) -> float | None:
-    """Seconds, or `None` for no limit."""
-    if value is None or value == "infinity":
-        return None
-    seconds, spelled = to_number(value), text(value).strip().lower()
-    if re.fullmatch(f"(?:{_SPAN}){{1,5}}", spelled):
-        seconds = sum(float(count) * _LETTERS[letter] for count, letter in re.findall(_SPAN, spelled))
-    if seconds is None or not 0 <= seconds <= MAX_DURATION_DAYS * 86_400:
-        raise ScriptRuntimeError(
-            f'a duration is seconds, text such as "15m", or :infinity, from 0 to 100 years; not {shown(value)}'
-        )
-    return float(seconds)
 
 
 def moment(value: Value) -> datetime:
@@ -68,7 +47,7 @@ def date_add(date: Value, count: Value, unit: Value) -> str:
     try:
         if name in _MONTHS:
             return (start + relativedelta(months=as_integer("date_add", count) * _MONTHS[name])).isoformat()
-        return (start + timedelta(seconds=as_number("date_add", count) * _SECONDS[name])).isoformat()
+        return (start + timedelta(seconds=as_number("date_add", count) * UNIT_SECONDS[name])).isoformat()
     except (OverflowError, ValueError) as error:
         raise ScriptRuntimeError("`date_add` would go outside the years 1 to 9999") from error
 
@@ -78,8 +57,8 @@ def date_diff(later: Value, earlier: Value, unit: Value = "seconds") -> int:
     from dateutil.relativedelta import relativedelta
 
     end, start, name = moment(later), moment(earlier), _unit(unit)
-    if name in _SECONDS:
-        return int((end - start) / timedelta(seconds=_SECONDS[name]))
+    if name in UNIT_SECONDS:
+        return int((end - start) / timedelta(seconds=UNIT_SECONDS[name]))
     try:
         between = relativedelta(end, start)
     except (OverflowError, ValueError) as error:
@@ -89,7 +68,7 @@ def date_diff(later: Value, earlier: Value, unit: Value = "seconds") -> int:
 
 def _unit(unit: Value) -> str:
     name = text(unit).removesuffix("s") + "s"
-    if name not in (units := _SECONDS | _MONTHS):
+    if name not in (units := UNIT_SECONDS | _MONTHS):
         raise ScriptRuntimeError(f"a unit of time is one of :{', :'.join(units)}; not {shown(unit)}")
     return name
 

@@ -3,7 +3,8 @@
 import logging
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
-from cuecard.interpreter.machine import ACTION_STEPS, Machine, stage
+from cuecard.interpreter.limits import ACTION_STEPS
+from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.state import Asking, Closing, Frame, Handled, Raise, Requesting, Wait
 from cuecard.interpreter.values.coerce import as_integer
@@ -26,6 +27,7 @@ def goto(machine: Machine, name: str, arguments: Value = None) -> None:
 def reset(machine: Machine, name: str = "", arguments: Value = None) -> None:
     dialog = machine.find("dialog", name, arguments) if name else None
     machine.stack.clear()
+    machine.ownership.clear()
     if dialog:
         machine.start(dialog, arguments)
     machine.start_root()

@@ -5,8 +5,8 @@ from cuecard.interpreter.effects import Put
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.state import Requesting
-from cuecard.interpreter.stdlib.dates import duration
 from cuecard.interpreter.stdlib.remember import encoded
+from cuecard.interpreter.values.coerce import duration
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Value, text
 

@@ -1,7 +1,5 @@
 """Functions of lists and maps. `nil` counts as an empty one."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from functools import cmp_to_key
 
@@ -21,22 +19,22 @@ def _is_map(value: Value) -> bool:
     return isinstance(value, dict) and not isinstance(value, Utterance | Capture)
 
 
-@builtin()
+@builtin(borrows=True)
 def length(value: Value) -> int:
     return len(value if _is_map(value) else _sequence(value))
 
 
-@builtin()
+@builtin(borrows=True)
 def first(items: Value) -> Value:
     return read(as_list("first", items), 0)
 
 
-@builtin()
+@builtin(borrows=True)
 def last(items: Value) -> Value:
     return read(as_list("last", items), -1)
 
 
-@builtin()
+@builtin(borrows=True)
 def item(items: Value, index: Value) -> Value:
     return read(as_list("item", items), as_integer("item", index))
 
@@ -52,7 +50,7 @@ def reverse(value: Value) -> Value:
     return _sequence(value)[::-1]
 
 
-@builtin()
+@builtin(borrows=True)
 def contains(whole: Value, part: Value) -> bool:
     if isinstance(whole, list | None):
         return any(equal(one, part) for one in whole or ())
@@ -97,14 +95,14 @@ def shuffle(context: Context, items: Value) -> list[Value]:
     return context.random().sample(pool, len(pool))
 
 
-@builtin()
+@builtin(borrows=True)
 def random(context: Context, items: Value) -> Value:
     return context.random().choice(as_list("random", items) or [None])
 
 
 @builtin()
-def filter_(items: Value, query: Value) -> list[Value]:
-    return select(as_list("filter", items), query)
+def filter_(context: Context, items: Value, query: Value) -> list[Value]:
+    return select(as_list("filter", items), query, context.limits)
 
 
 @builtin()

@@ -6,8 +6,7 @@ from functools import partial
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
-from cuecard.interpreter.stdlib.dates import duration
-from cuecard.interpreter.values.coerce import as_list, as_map, as_number, shown
+from cuecard.interpreter.values.coerce import as_list, as_map, as_number, duration, shown
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Content, Value, bounded, text
 from cuecard.understanding.locales import canonical, fallbacks
@@ -189,5 +188,4 @@ def _interpolated_translation(machine: Machine, original: str, values: list[Valu
 def switch_language(machine: Machine, locale: Value) -> None:
     if not (chosen := canonical(text(locale))):
         raise ScriptRuntimeError(f'a locale looks like "nl" or "en_US", not {shown(locale)}')
-    variables = machine.state.variables
-    variables["conversation"] = as_map("conversation", variables.get("conversation")) | {"locale": chosen}
+    machine.update_conversation(locale=chosen)

@@ -1,15 +1,18 @@
 """Statements that reach beyond the conversation: events and HTTP."""
 
+import logging
 from bisect import insort
 from functools import partial
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter.machine import ACTION_STEPS, Machine
+from cuecard.interpreter.effects import Forward
+from cuecard.interpreter.limits import ACTION_STEPS
+from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.state import Requesting, Scheduled
 from cuecard.interpreter.stdlib.conversions import uuid
-from cuecard.interpreter.stdlib.dates import duration, moment
-from cuecard.interpreter.timers import send_event
+from cuecard.interpreter.stdlib.dates import moment
+from cuecard.interpreter.values.coerce import duration
 from cuecard.interpreter.values.types import Atom, Value, plain, text
 
 MAX_SCHEDULED = 1000
@@ -27,7 +30,7 @@ def emit(
     event = {"name": text(name), "payload": plain(payload), "sender": state.user_id}
     due = Scheduled(when, target, event, when - machine.time)
     machine.spend(ACTION_STEPS)
-    if not later and not (isinstance(target, Atom) and target == "self"):
+    if not later and not is_self(target):
         send_event(machine, due)
         return
     if len(state.scheduled) >= MAX_SCHEDULED:
@@ -35,6 +38,20 @@ def emit(
     insort(state.scheduled, due, key=lambda scheduled: scheduled.at)
     if later:
         state.variables["schedule_id"] = due.id = uuid(machine)
+
+
+def is_self(target: Value) -> bool:
+    return isinstance(target, Atom) and target == "self"
+
+
+def send_event(machine: Machine, due: Scheduled) -> None:
+    """Send an event to anyone but this conversation."""
+    if not isinstance(due.to, Atom):
+        machine.effects.append(Forward(text(due.to), machine.version.masked(due.event)))
+    elif due.to == "client":
+        machine.act("event", {"name": due.event["name"], "payload": due.event["payload"]})
+    else:
+        machine.log(logging.INFO, f"there is no :{due.to} here, so the event `{due.event['name']}` went nowhere")
 
 
 @builtin()

@@ -5,11 +5,14 @@ from collections.abc import Mapping
 import msgspec
 
 from cuecard.interpreter.effects import Put
-from cuecard.interpreter.machine import ACTION_STEPS, Machine
+from cuecard.interpreter.limits import ACTION_STEPS
+from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.values.ownership import Ownership
 from cuecard.interpreter.values.paths import removed, written
-from cuecard.interpreter.values.types import Value, measure, pack, text, unpack
+from cuecard.interpreter.values.serialize import pack, unpack
+from cuecard.interpreter.values.types import Value, measure, text
 
 REMEMBERED = "remembered/"
 
@@ -46,7 +49,8 @@ def forget(machine: Machine, path: list[Value]) -> None:
         if other[: len(wanted)] == wanted:
             _record(machine, key, None)
         elif wanted[: len(other)] == other:
-            _record(machine, key, encoded(machine, removed(decoded(machine, stored), path[len(other) :])))
+            rest = removed(decoded(machine, stored), path[len(other) :], machine.limits)
+            _record(machine, key, encoded(machine, rest))
 
 
 def _record(machine: Machine, key: str, stored: bytes | None) -> None:
@@ -59,7 +63,8 @@ def _record(machine: Machine, key: str, stored: bytes | None) -> None:
 
 @builtin()
 def unset(machine: Machine, path: list[Value]) -> None:
-    machine.assign(path[0], (), removed(machine.variable(path[0]), path[1:]))
+    old = machine.ownership.disown(machine.variable(path[0]))
+    machine.assign(path[0], (), removed(old, path[1:], machine.limits))
 
 
 def restore(machine: Machine, record: Mapping[str, str | None]) -> None:
@@ -68,9 +73,9 @@ def restore(machine: Machine, record: Mapping[str, str | None]) -> None:
     for key in sorted(record, key=len):
         (name, *keys), stored = msgspec.json.decode(key), record[key]
         if stored is None:
-            variables[name] = removed(variables.get(name), keys)
+            variables[name] = removed(variables.get(name), keys, machine.limits)
         else:
-            variables[name] = written(variables.get(name), keys, decoded(machine, stored))
+            variables[name] = written(variables.get(name), keys, decoded(machine, stored), Ownership(), machine.limits)
 
 
 def catch_up(machine: Machine, record: dict[str, str]) -> None:

@@ -1,7 +1,5 @@
 """Functions of text. Any value counts as the text that `say` would show for it."""
 
-from __future__ import annotations
-
 import regex
 
 from cuecard.errors import ScriptRuntimeError

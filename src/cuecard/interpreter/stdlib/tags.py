@@ -7,12 +7,11 @@ from cuecard.interpreter.values.types import Value, text
 
 
 def _retag(machine: Machine, change: str, name: str) -> None:
-    variables = machine.state.variables
-    conversation = as_map("conversation", variables.get("conversation"))
+    conversation = as_map("conversation", machine.state.variables.get("conversation"))
     group = name.rpartition("::")[0] + "::" if change == "tag" and "::" in name else None
     tags = [text(one) for one in as_list("conversation.tags", conversation.get("tags"))]
     tags = [one for one in tags if one != name and not (group and one.startswith(group))]
-    variables["conversation"] = conversation | {"tags": [*tags, name] if change == "tag" else tags}
+    machine.update_conversation(tags=[*tags, name] if change == "tag" else tags)
     machine.act("side_effect", {"type": change, "data": name}, visibility="internal")
 
 

@@ -1,7 +1,5 @@
 """Reading an argument as the type that a function needs, as loosely as the operators do."""
 
-from __future__ import annotations
-
 import re
 import sys
 
@@ -9,6 +7,11 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.values.types import Value, plain, text
 from cuecard.understanding.entities import read_number
 
+MAX_DURATION_DAYS = 36_500
+UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
+
+_SECONDS_BY_LETTER = {unit[0]: seconds for unit, seconds in UNIT_SECONDS.items()}
+_SPAN = r"(\d{1,12}(?:\.\d+)?) ?([smhdw]) ?"
 _DECIMAL = re.compile(r"[-+]?(?:\d{1,400}(?:\.\d{0,400})?|\.\d{1,400})(?:[eE][-+]?\d{1,4})?")
 
 
@@ -37,7 +40,7 @@ def to_number(value: Value) -> float | None:
 
 def as_number(function: str, value: Value) -> float:
     if (type(value) is int or type(value) is float) and abs(value) <= sys.float_info.max:
-        return value  # at once, as every operator comes here
+        return value  # the fast path, since every operator calls this
     if (number := 0 if value is None else to_number(value)) is None:
         raise ScriptRuntimeError(f"`{function}` needs a number, not {shown(value)}")
     return number
@@ -59,3 +62,17 @@ def as_map(function: str, value: Value) -> dict[str, Value]:
     if not isinstance(value, dict | None) and value != []:  # `[]` is also the empty keyword list
         raise ScriptRuntimeError(f"`{function}` needs a map, not {shown(value)}")
     return value or {}
+
+
+def duration(value: Value) -> float | None:
+    """Seconds, or `None` for no limit."""
+    if value is None or value == "infinity":
+        return None
+    seconds, spelled = to_number(value), text(value).strip().lower()
+    if re.fullmatch(f"(?:{_SPAN}){{1,5}}", spelled):
+        seconds = sum(float(count) * _SECONDS_BY_LETTER[letter] for count, letter in re.findall(_SPAN, spelled))
+    if seconds is None or not 0 <= seconds <= MAX_DURATION_DAYS * 86_400:
+        raise ScriptRuntimeError(
+            f'a duration is seconds, text such as "15m", or :infinity, from 0 to 100 years; not {shown(value)}'
+        )
+    return float(seconds)

@@ -1,7 +1,5 @@
 """What operators do to values. They are loose about types on purpose."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections import Counter
@@ -148,8 +146,8 @@ BINARY: dict[str, Callable[[Value, Value], Value]] = {
 def read(container: Value, key: Value) -> Value:
     """`container[key]`, or `None` if there is nothing there."""
     if isinstance(container, dict):
-        name = text(key)
-        if isinstance(container, Utterance) and name not in container:
+        name = key if type(key) is str else text(key)
+        if name not in container and isinstance(container, Utterance):
             return read(container.get("captures"), name)
         return container.get(name)
     if isinstance(container, list) and type(key := simple(key)) is int and -len(container) <= key < len(container):

@@ -1,13 +1,11 @@
 """Queries: maps that say which items of a list are wanted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from itertools import compress
-from time import thread_time
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
+from cuecard.interpreter.limits import Limits
 from cuecard.interpreter.values.operators import compare, equal, read
 from cuecard.interpreter.values.types import Special, Value, listed, plain, text
 from cuecard.understanding.patterns.regexes import compile_regex, find
@@ -15,23 +13,21 @@ from cuecard.understanding.tokens import fold, token_keys
 
 SIMILAR = 0.75
 MAX_COMPARED = 500
-MAX_SECONDS = 10
-"""Of processor time. A query is a single step, which the interpreter's own limit cannot cut short."""
 
 
-def verdicts(items: list[Value], query: Value) -> Iterator[bool]:
+def verdicts(items: list[Value], query: Value, limits: Limits) -> Iterator[bool]:
     """Whether each item meets the query."""
-    deadline = thread_time() + MAX_SECONDS
+    deadline = limits.processor_time() + limits.query_seconds
     for item in items:
-        if thread_time() > deadline:
+        if limits.processor_time() > deadline:
             raise ScriptRuntimeError(
-                f"this query computed for more than {MAX_SECONDS} s; look items up in a map instead"
+                f"this query computed for more than {limits.query_seconds} s; look items up in a map instead"
             )
         yield _matches(item, query)
 
 
-def select(items: list[Value], query: Value) -> list[Value]:
-    return list(compress(items, verdicts(items, query)))
+def select(items: list[Value], query: Value, limits: Limits) -> list[Value]:
+    return list(compress(items, verdicts(items, query, limits)))
 
 
 def _matches(item: Value, query: Value) -> bool:

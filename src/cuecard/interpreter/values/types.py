@@ -1,12 +1,7 @@
-"""A script's values: JSON data, atoms, and maps that are more than data.
-
-A list or a map is changed in place only while nothing else refers to it, which is how two variables never share a
-change. A keyword list is a map.
-"""
+"""A script's values: JSON data, atoms, and maps that are more than data. A keyword list is a map."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from itertools import chain
 from typing import Any, ClassVar, TypeAlias
 
@@ -81,8 +76,7 @@ class Content(Special):
 
 
 _NESTED = (dict, list)
-_SCALARS = frozenset([str, int, float, bool, type(None)])
-_KINDS = {special.kind: special for special in Special.__subclasses__()}
+SCALARS = frozenset([str, int, float, bool, type(None)])
 
 
 def bounded(size: int) -> None:
@@ -128,7 +122,7 @@ def measure(value: Value, depth: int = MAX_DEPTH) -> None:
 
 def plain(value: Value) -> Value:
     """The value as JSON data, for whatever is outside the script."""
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return value
     measure(value)
     return _plain(value)
@@ -153,49 +147,9 @@ def text(value: Value) -> str:
     """The value as `say` and interpolation show it."""
     if type(value) is str:
         return value
+    if type(value) is int:
+        return str(value)
     value = plain(value)
     if value is None:
         return ""
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
-def pack(value: Value, secrets: Mapping[str, str]) -> Value:
-    """The stored form: JSON in which `{"$": [kind, data]}` marks what JSON lacks, or a map with a `$` of its own.
-
-    Each of the `secrets` is stored as its name.
-    """
-    if type(value) in _SCALARS and not secrets:
-        return value
-    if isinstance(value, dict):
-        fields = {key: pack(item, secrets) for key, item in value.items()}
-        if isinstance(value, Special):
-            return {"$": [value.kind, fields]}
-        return {"$": ["map", fields]} if "$" in fields else fields
-    if isinstance(value, list):
-        return [pack(item, secrets) for item in value]
-    if isinstance(value, Template):
-        return {"$": ["template", pack(value.pieces, secrets)]}
-    if isinstance(value, Atom):
-        return {"$": ["atom", plain(value)]}
-    if isinstance(value, str):
-        for name, secret in secrets.items():
-            if secret and secret in value:
-                return {"$": ["secret", [name, *pack(value.split(secret), secrets)]]}
-    return value
-
-
-def unpack(stored: Value, secrets: Mapping[str, str]) -> Value:
-    if type(stored) in _SCALARS:
-        return stored
-    if isinstance(stored, list):
-        return [unpack(item, secrets) for item in stored]
-    match stored.get("$", ("map", stored)):
-        case "atom", name:
-            return Atom(name)
-        case "template", pieces:
-            return Template(unpack(pieces, secrets))
-        case "secret", [name, *around]:
-            return secrets.get(name, "").join(unpack(around, secrets))
-        case kind, data:
-            fields = {key: unpack(item, secrets) for key, item in data.items()}
-            return fields if kind == "map" else _KINDS[kind](fields)

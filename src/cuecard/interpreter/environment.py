@@ -1,0 +1,137 @@
+"""What a running script's expressions and builtins see: variables, locale, chance, actions and its budget."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from random import Random
+from typing import Any
+
+from cuecard.actions import action
+from cuecard.conversations.transcript import line
+from cuecard.errors import ScriptRuntimeError
+from cuecard.events import Acted
+from cuecard.interpreter.effects import Effect, Log
+from cuecard.interpreter.limits import ACTION_STEPS
+from cuecard.interpreter.program import Version
+from cuecard.interpreter.state import (
+    Frame,
+    Handoff,
+    State,
+    Variables,
+)
+from cuecard.interpreter.values.coerce import as_map
+from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.values.ownership import Ownership
+from cuecard.interpreter.values.paths import written
+from cuecard.interpreter.values.types import SCALARS, Value, plain, text
+from cuecard.language.ir import Routine
+from cuecard.understanding.locales import localized
+
+GRACE_STEPS = 20_000
+"""How many steps `__error__` may take past the limit."""
+
+
+class Environment(ABC):
+    def __init__(self, version: Version, state: State, time: float) -> None:
+        self.version, self.state, self.time = version, state, time
+        self.limits = version.limits
+        self.effects: list[Effect] = []
+        self.ownership = Ownership()
+        self._deadline = math.inf
+        self.enter(Frame(""), None)
+
+    def enter(self, frame: Frame, routine: Routine | None) -> None:
+        self.frame, self.routine, self.temporaries = frame, routine, frame.temporaries
+        self._globals = frame.locals if routine and routine.kind == "function" else self.state.variables
+
+    def scope(self, name: str) -> Variables:
+        return self.frame.locals if name[0] == "_" or name in self.frame.locals else self._globals
+
+    def variable(self, name: str) -> Value:
+        """The value is borrowed: `disown` it before keeping it, or any part of it."""
+        if name in self.frame.locals:
+            return self.frame.locals[name]
+        if name == "bot" and name not in self._globals:  # not a stored variable, so that it follows `app.yaml`
+            return self.version.source.bot | {"tokens": self.version.settings.tokens}
+        return self.scope(name).get(name)
+
+    def assign(self, name: str, keys: Sequence[Value], value: Value) -> None:
+        scope = self.scope(name)
+        if keys:
+            value = written(self.variable(name), keys, value, self.ownership, self.limits)
+        old = scope.get(name)
+        if type(old) not in SCALARS and old is not value:
+            self.ownership.release(old)
+        scope[name] = value
+
+    def update_conversation(self, **fields: Value) -> None:
+        """Set fields of the `conversation` variable, even from inside a function."""
+        old = self.ownership.disown(self.state.variables.get("conversation"))
+        self.state.variables["conversation"] = as_map("conversation", old) | fields
+
+    @abstractmethod
+    def constant(self, name: str) -> Value: ...
+
+    @property
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self.time, UTC)
+
+    @property
+    def locale(self) -> str:
+        variables = self.state.variables
+        chosen = read(variables.get("conversation"), "locale") or read(variables.get("user"), "locale")
+        return text(chosen or self.state.locale or self.version.source.bot["locale"])
+
+    def localized(self, value: Value) -> Value:
+        return localized(value, self.locale, self.version.source.bot["locale"])
+
+    def random(self) -> Random:
+        self.state.draws += 1
+        return Random(f"{self.state.seed} {self.state.draws}")
+
+    def act(self, type: str, payload: Value, *, streamed: bool = False, **fields: Value) -> None:
+        """Add an action to the conversation."""
+        payload, fields = self.version.masked(plain([payload, fields]))
+        self.state.actions += 1
+        record = action(self.state.actions, type, payload, self.time, **fields)
+        self.effects.append(Acted(record, streamed))
+        if record["sender"] == "bot":
+            self.overhear(record)
+            self.spend(ACTION_STEPS)
+
+    def overhear(self, record: dict[str, Any]) -> None:
+        """Note what was said, for the agent that has handed the conversation off."""
+        for entry in self.state.stack:
+            if isinstance(entry, Handoff) and (said := line(record)):
+                entry.lines.append(said)
+
+    def log(self, level: int, message: str) -> None:
+        self.effects.append(Log(level, self.version.masked(message)))
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        """The clock runs only inside this, since the thread also works for other conversations."""
+        if outermost := self._deadline == math.inf:
+            self._deadline = self.limits.processor_time() + self.limits.seconds
+        try:
+            yield
+        finally:
+            if outermost:
+                self._deadline = math.inf
+
+    def spend(self, steps: int) -> None:
+        state, limits, before = self.state, self.limits, self.state.steps
+        state.steps += steps
+        if before <= limits.steps < state.steps or state.steps > limits.steps + GRACE_STEPS:
+            raise ScriptRuntimeError(
+                f"the script took more than {limits.steps:,} steps for one input; does it loop forever?"
+            )
+        if limits.processor_time() > self._deadline:
+            self._deadline += limits.seconds
+            # Use up over half of the grace steps, so that `__error__` can run after one timeout but not after two.
+            state.steps = max(state.steps, limits.steps) + GRACE_STEPS // 2 + 1
+            raise ScriptRuntimeError(
+                f"the script computed for more than {limits.seconds} s without a break; does it loop forever?"
+            )

@@ -1,0 +1,21 @@
+"""How much work a script may do before it is stopped with an error."""
+
+from collections.abc import Callable
+from time import thread_time
+
+from msgspec import Struct
+
+ACTION_STEPS = 1000
+"""What an action or a request counts for, so that a runaway script neither floods the user nor a back end."""
+
+
+class Limits(Struct, frozen=True):
+    steps: int = 2_000_000
+    """For one input. A step is a pass of a loop, or the start of a routine or a return to one."""
+    seconds: float = 20
+    """Between two waits, since one step can do much work."""
+    query_seconds: float = 10
+    """A query runs within a single step, which `seconds` cannot cut short."""
+    slice_seconds: float = 0.001
+    """How long a script runs before the other conversations on its event loop get their turn."""
+    processor_time: Callable[[], float] = thread_time
