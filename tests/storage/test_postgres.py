@@ -164,6 +164,20 @@ def test_a_burst_of_jobs_does_not_make_a_fetch_compare_each_with_each(url):
         assert fetch(connection) - before < 5 * 500
 
 
+def test_the_job_of_a_dead_worker_gives_way_to_one_that_can_be_fetched(url):
+    fetch = "SELECT args->>'id' FROM procrastinate_fetch_job_v2('{bot}', NULL)"
+    jobs.create(database := open_database(url))
+    with database.transaction() as connection:
+        jobs.enqueue(connection, "bot", ["a\0b"])
+        assert connection.execute(fetch).fetchone() == ("a%00b",)
+        jobs.enqueue(connection, "bot", ["a\0b"])
+        suspects = jobs.sweep(connection, "bot", 0, [])
+        assert connection.execute(fetch).fetchone() == (None,)
+        jobs.sweep(connection, "bot", 0, suspects)
+        assert connection.execute(fetch).fetchone() == ("a%00b",)
+        assert connection.execute("SELECT count(*) FROM procrastinate_jobs").fetchone() == (1,)
+
+
 def test_a_copied_store_goes_on_where_it_was(server_url, tmp_path):
     (script := tmp_path / "bot.bubble").write_text('dialog main do\n  ask "Name?"\n  say "Hi #{answer.text}"\nend')
     source, target = open_database(tmp_path / "old.db"), open_database(new_database(server_url))

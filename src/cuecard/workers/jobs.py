@@ -1,68 +1,116 @@
-"""The cluster's queue, in Procrastinate's tables. A job only says "look at this conversation".
+"""The cluster's queue, on Procrastinate. A job only says "look at this conversation".
 
 What is owed stands in each conversation's `wake_at`, and the sweep makes jobs of it. So a job can be lost or doubled
 without harm, and timers stay out of the queue, where each fetch would have to read past them all.
 """
 
-from __future__ import annotations
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+from typing import Any
+from urllib.parse import quote, unquote
 
-from collections.abc import Collection
-
+from procrastinate import SyncPsycopgConnector
+from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
+from procrastinate.jobs import Job
+from procrastinate.manager import JobManager
 from procrastinate.schema import SchemaManager
 
-from cuecard.storage.database import Connection
 from cuecard.storage.locks import lock_number
-from cuecard.storage.postgres import Postgres, held_locks
+from cuecard.storage.postgres import Postgres, PostgresConnection, held_locks
 
 TASK = "advance"
 SWEPT_AT_ONCE = 1000
 
-# Below, `status::text` and `OFFSET 0` leave the planner no way to a conversation's jobs but our index.
-_JOBS_OF = "procrastinate_jobs WHERE args->>'id' ="
-_ENQUEUE = f"""
-WITH hastened AS (DELETE FROM {_JOBS_OF} ANY($2::text[]) AND status::text = 'todo' AND lock IS NULL)
-SELECT set_config('synchronous_commit', 'off', true), procrastinate_defer_jobs_v1(ARRAY(
-    SELECT (
-        $1::text, '{TASK}', 0, CASE WHEN $4::float8 = 0 THEN name END, NULL,
-        jsonb_build_object('id', name, 'failures', $3::int), CASE WHEN $4 > 0 THEN now() + $4 * interval '1s' END
-    )::procrastinate_job_to_defer_v1
-    FROM unnest($2) name
-    WHERE NOT EXISTS (SELECT FROM {_JOBS_OF} name AND status::text = 'todo' AND lock IS NOT NULL OFFSET 0)
-))"""
-
 
 def create(database: Postgres) -> None:
-    with database.transaction() as connection:
+    with database.transaction() as connection, _manager(connection) as manager:
         connection.lock("schema")
-        if connection.execute("SELECT to_regclass('procrastinate_jobs')").fetchone() == (None,):
-            connection.raw.execute(SchemaManager.get_schema())
-            connection.execute("CREATE INDEX jobs_by_conversation ON procrastinate_jobs ((args->>'id'))")
+        if not manager.check_connection():  # it looks for its tables
+            SchemaManager(manager.connector).apply_schema()
 
 
-def enqueue(connection: Connection, kind: str, ids: Collection[str], failures: int = 0, delay: float = 0) -> None:
-    """Give each conversation a job, unless one is waiting. A delayed job has no lock, so that it holds up no other."""
-    connection.execute(_ENQUEUE, (kind, list(ids), failures, delay))
+def enqueue(
+    connection: PostgresConnection, kind: str, ids: Collection[str], failures: int = 0, delay: float = 0
+) -> None:
+    """Give each conversation a job, unless one is waiting. A delayed job gives way to the new one."""
+    connection.execute("SET LOCAL synchronous_commit = off")
+    with _manager(connection) as manager:
+        for id in ids:
+            job = _job(kind, id, failures, delay).evolve(queueing_lock=_queueing_lock(id))
+            if not _defer(connection, manager, job):
+                for waiting in manager.list_jobs(status="todo", queueing_lock=job.queueing_lock):
+                    if waiting.id and waiting.lock is None:
+                        manager.cancel_job_by_id(waiting.id, delete_job=True)
+                        _defer(connection, manager, job)
 
 
-def sweep(connection: Connection, kind: str, now: float, suspects: Collection[int]) -> list[int]:
-    """Enqueue what is due and in nobody's hands, and replace the jobs of dead or frozen workers.
+def sweep(connection: PostgresConnection, kind: str, now: float, suspects: Collection[int]) -> list[int]:
+    """Enqueue what is due and in nobody's hands, and retry the jobs of dead or frozen workers.
 
-    Those are the running jobs whose conversations nobody has claimed. A job that is just starting or ending looks the
+    Those are the running jobs whose conversations nobody has locked. A job that is just starting or ending looks the
     same, so this gives them back as `suspects` for the next sweep to confirm.
     """
     if connection.execute("SELECT pg_try_advisory_xact_lock(?)", (-lock_number(kind),)).fetchone() == (False,):
         return list(suspects)
-    query = "SELECT id, args->>'id' FROM procrastinate_jobs WHERE status = 'doing' AND queue_name = ?"
-    running, held = connection.execute(query, (kind,)).fetchall(), held_locks(connection)
-    unclaimed = {job: id for job, id in running if lock_number(id) not in held}
-    stalled = {job: id for job, id in unclaimed.items() if job in suspects}
-    if stalled:
-        connection.execute("DELETE FROM procrastinate_jobs WHERE id = ANY(?)", (list(stalled),))
-    query = (
-        "SELECT id FROM conversations c WHERE wake_at <= ? AND kind = ?"
-        f' AND NOT EXISTS (SELECT FROM {_JOBS_OF} c.id COLLATE "default" OFFSET 0) ORDER BY wake_at LIMIT ?'
+    connection.execute("SET LOCAL synchronous_commit = off")
+    with _manager(connection) as manager:
+        jobs, held = manager.list_jobs(queue=kind), held_locks(connection)
+        unlocked = [job for job in jobs if job.status == "doing" and lock_number(_conversation(job)) not in held]
+        for job in unlocked:
+            if job.id in suspects:
+                _retry(connection, manager, job)
+        taken = held | {lock_number(_conversation(job)) for job in jobs}
+        delayed = sum(job.lock is None for job in jobs)
+        query = "SELECT id FROM conversations WHERE wake_at <= ? AND kind = ? ORDER BY wake_at LIMIT ?"
+        due = connection.execute(query, (now, kind, SWEPT_AT_ONCE + len(held) + delayed))
+        if new := [_job(kind, id) for (id,) in due if lock_number(id) not in taken]:
+            manager.batch_defer_jobs(new)  # without queueing locks, one of which would refuse the whole batch
+    return [job.id for job in unlocked if job.id]
+
+
+def _job(kind: str, id: str, failures: int = 0, delay: float = 0) -> Job:
+    """A delayed job has no lock, so that it holds up no other. The id is quoted, since `jsonb` cannot hold NUL."""
+    job = Job(
+        queue=kind, task_name=TASK, lock=id, queueing_lock=None, task_kwargs={"id": quote(id), "failures": failures}
     )
-    due = connection.execute(query, (now, kind, SWEPT_AT_ONCE + len(held)))
-    if ids := [*stalled.values(), *(id for (id,) in due if lock_number(id) not in held)]:
-        enqueue(connection, kind, dict.fromkeys(ids))
-    return list(unclaimed)
+    return job.evolve(lock=None, scheduled_at=datetime.now(UTC) + timedelta(seconds=delay)) if delay else job
+
+
+def _queueing_lock(id: str) -> str:
+    """PostgreSQL logs it with each refused job, so it is not the id, which grants access."""
+    return str(lock_number(id))
+
+
+def _conversation(job: Job) -> str:
+    return unquote(str(job.task_kwargs["id"]))
+
+
+def _defer(connection: PostgresConnection, manager: JobManager, job: Job) -> bool:
+    with suppress(AlreadyEnqueued), connection.raw.transaction():
+        manager.defer_job(job)
+        return True
+    return False
+
+
+def _retry(connection: PostgresConnection, manager: JobManager, job: Job) -> None:
+    """This fails if the job has just ended, or another has just taken its queueing lock. The next sweep sees which."""
+    assert job.id
+    with suppress(ConnectorException), connection.raw.transaction():
+        for waiting in manager.list_jobs(status="todo", queueing_lock=_queueing_lock(_conversation(job))):
+            assert waiting.id
+            manager.cancel_job_by_id(waiting.id, delete_job=True)
+        manager.retry_job_by_id(job.id, retry_at=datetime.fromtimestamp(0, UTC))  # due at once, by any clock
+
+
+@contextmanager
+def _manager(connection: PostgresConnection) -> Iterator[JobManager]:
+    """Procrastinate's calls, made within one of the store's transactions."""
+    pool: Any = SimpleNamespace(connection=lambda: nullcontext(connection.raw))
+    connector = SyncPsycopgConnector()
+    connector.open(pool)
+    try:
+        yield JobManager(connector)
+    except ConnectorException as error:
+        raise error.__cause__ or error from None  # the store explains psycopg's errors, and retries after deadlocks

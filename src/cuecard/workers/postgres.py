@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
+from urllib.parse import unquote
 
 import procrastinate
 import psycopg
@@ -83,7 +84,7 @@ class ClusterDispatcher(LocalDispatcher):
 
     async def _job(self, id: str, failures: int) -> None:
         """The turn outlives the job, which Procrastinate cancels when it loses the database."""
-        turn = asyncio.create_task(self._turn(id, failures), context=Context())
+        turn = asyncio.create_task(self._turn(unquote(id), failures), context=Context())
         self._running.add(turn)
         turn.add_done_callback(self._running.discard)
         await asyncio.shield(turn)
