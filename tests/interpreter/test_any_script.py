@@ -139,16 +139,24 @@ def test_no_values_raise_anything_but_a_script_error(load, form):
     def filled(shape):
         return re.sub(r"\b[XP]\b", lambda found: filled(random.choice(ODD if found[0] == "X" else PATHS)), shape)
 
+    def statement():
+        if not (builtin := BUILTINS.get(form)):
+            return form
+        count = random.randint(builtin.signature.least, builtin.signature.most)
+        options = [f"{option}: X" for option in builtin.options if random.random() < 0.3]
+        return f"a = {form}({', '.join(['X'] * count + options)})"
+
+    def loaded():
+        """The checks refuse some odd values before anything runs, so draw until they accept the script."""
+        for _ in range(50):
+            try:
+                return load(SHARED + filled(SETTING.replace("STATEMENT", statement())))
+            except ScriptError as error:
+                refusal = error
+        pytest.fail(f"no script with this statement loads: {refusal}")
+
     for _ in range(ROUNDS):
-        statement = form
-        if word := BUILTINS.get(form):
-            count = random.randint(word.signature.least, word.signature.most)
-            options = [f"{option}: X" for option in word.options if random.random() < 0.3]
-            statement = f"a = {form}({', '.join(['X'] * count + options)})"
-        try:
-            chat = load(SHARED + filled(SETTING.replace("STATEMENT", statement)))
-        except ScriptError:
-            continue
+        chat = loaded()
         chat.user("hi").event("go", 10**400).user("7", data=[10**400]).deliver("user_location", lat=0, lon=0)
         chat.deliver("user_attachment", type="image", url="u").switch(id="c2")
         transcript(chat, [("event", "go"), ("wait", 9999)])
