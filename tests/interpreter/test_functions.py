@@ -206,7 +206,7 @@ VALUES = st.recursive(
 
 @settings(max_examples=250)
 @given(st.lists(VALUES, min_size=5, max_size=5), st.booleans())
-def test_any_values_give_a_storable_value_or_a_fault(values, with_options):
+def test_any_values_give_a_storable_value_or_an_error(values, with_options):
     before, context, (one, two, *_) = copy.deepcopy(values), Context(), values
 
     def attempt(function, *arguments, **options):

@@ -113,11 +113,19 @@ def test_variables_end_as_if_every_assignment_copied(play, seed):
         ("a[0] = 1; a[1] = a; a[0] = 2; say string(a)", "[2,[1]]"),
         ("a[0] = 1; repeat x in a do a = a + [x] end; say string(a)", "[1,1]"),
         ("a[0].n = 1; b = last(a); c = a[n: 1]; a[0].n = 2; say string([b, c])", '[{"n":1},[{"n":1}]]'),
+        ("a[0].n = 1; b = first([a ++ 2]); a[0].n = 2; say string(b)", '[{"n":1},2]'),
+        ("a[0].n = 1; b = a ++ 2; a[0].n = 2; say string(b)", '[{"n":1},2]'),
+        ("a.k.n = 1; a.m = 1; b = [a, perform change]; say string(b[0])", '{"k":{"n":1},"m":1}'),
+        ("a[0] = 1; b = changed(a); say string([a, b])", "[[1],[2]]"),
         ('a = "x"; b = a; a = "#{a}#{1}#{a}"; say a + b', "x1xx"),
     ],
 )
 def test_a_copy_made_in_any_way_is_left_alone(play, statements, said):
-    play(f"dialog main do {statements} end").user("hi").bot(said)
+    source = f"""dialog main do {statements} end
+    task change do unset a.m; a.k.n = 2 end
+    function changed(_list) when (_list = 0) == 1, do: return nil
+    function changed(_list) do _list[0] = 2; return _list end"""
+    play(source).user("hi").bot(said)
 
 
 @pytest.mark.parametrize(

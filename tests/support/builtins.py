@@ -26,7 +26,9 @@ class Context:
     def call(self, name, *arguments, **options):
         builtin = BUILTINS[name]
         named = {builtin.options[option]: value for option, value in options.items()}
-        return builtin.function(*[self] * builtin.contextual, *arguments, **named)
+        if builtin.contextual:
+            arguments = (self, *arguments)
+        return builtin.function(*arguments, **named)
 
 
 call = Context().call

@@ -1,4 +1,4 @@
-"""What the interpreter asks of the driver, beside the events that it reports. Each is committed with the state."""
+"""What the interpreter asks of the engine, beside the events that it reports. Each is committed with the state."""
 
 from typing import Any, TypeAlias
 

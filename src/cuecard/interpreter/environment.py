@@ -1,4 +1,4 @@
-"""What a running script's expressions and builtins see: variables, locale, chance, actions and its budget."""
+"""What a running script's expressions and builtins see: variables, locale, randomness, actions and limits."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,12 +15,7 @@ from cuecard.events import Acted
 from cuecard.interpreter.effects import Effect, Log
 from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.program import Version
-from cuecard.interpreter.state import (
-    Frame,
-    Handoff,
-    State,
-    Variables,
-)
+from cuecard.interpreter.state import Frame, Handoff, State, Variables
 from cuecard.interpreter.values.coerce import as_map
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.ownership import Ownership
@@ -72,11 +67,15 @@ class Environment(ABC):
         self.state.variables["conversation"] = as_map("conversation", old) | fields
 
     @abstractmethod
-    def constant(self, name: str) -> Value: ...
+    def constant(self, name: str) -> Value:
+        """The value of `@name`, or `None` if there is none."""
 
     @property
     def now(self) -> datetime:
         return datetime.fromtimestamp(self.time, UTC)
+
+    def time_after(self, seconds: float | None) -> float | None:
+        return None if seconds is None else self.time + seconds
 
     @property
     def locale(self) -> str:
@@ -88,6 +87,7 @@ class Environment(ABC):
         return localized(value, self.locale, self.version.source.bot["locale"])
 
     def random(self) -> Random:
+        """A generator whose draws follow from the conversation's state."""
         self.state.draws += 1
         return Random(f"{self.state.seed} {self.state.draws}")
 

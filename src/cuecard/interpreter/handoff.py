@@ -23,9 +23,13 @@ def call_tool(machine: Machine, kind: str, prepared: Prepared) -> None:
     """Start a task or a dialog for the agent on top of the stack, which is paused until it ends."""
     id, name = prepared.call.id, prepared.tool.spec.name
     machine.effects.append(Called(id, name, prepared.arguments, handoff=kind == "dialog"))
-    machine.push((Handoff if kind == "dialog" else TaskTool)(id, name, machine.time))
     machine.result = None
-    (invoke if kind == "dialog" else perform)(machine, name, plain(prepared.arguments))
+    if kind == "dialog":
+        machine.push(Handoff(id, name, machine.time))
+        invoke(machine, name, plain(prepared.arguments))
+    else:
+        machine.push(TaskTool(id, name, machine.time))
+        perform(machine, name, plain(prepared.arguments))
 
 
 @stage(TaskTool)

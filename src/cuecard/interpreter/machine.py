@@ -1,4 +1,4 @@
-"""The interpreter. It does no I/O: it changes a state, and lists effects for the driver."""
+"""The interpreter. It does no I/O: it changes a state, and lists effects for the engine."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class Machine(Environment):
             resumed = monotonic()
             for _ in self._run():
                 if monotonic() - resumed > self.limits.slice_seconds:
-                    left = self._deadline - self.limits.processor_time()
+                    left = self._deadline - self.limits.processor_time()  # the caller's work does not count
                     yield
                     resumed, self._deadline = monotonic(), self.limits.processor_time() + left
 
@@ -87,8 +87,8 @@ class Machine(Environment):
         while True:
             try:
                 while self.stack and not isinstance(self.stack[-1], Wait):
-                    yield from self._move()
-                self.ownership.clear()
+                    yield from self._run_top()
+                self.ownership.clear()  # the engine is about to read the variables
                 return self._measure_variables()
             except ScriptRuntimeError as error:
                 self._unwind(error)
@@ -104,9 +104,8 @@ class Machine(Environment):
                         measure(value)
                     except ScriptRuntimeError as error:
                         scope[name] = None
-                        raise ScriptRuntimeError(
-                            f"`{name}` cannot be kept: {error}", self._assigned.get(name)
-                        ) from None
+                        place = self._assigned.get(name)
+                        raise ScriptRuntimeError(f"`{name}` cannot be kept: {error}", place) from None
                     self._measured[name] = value
 
     def evaluate(self, routine: Routine, locals: Variables | None = None) -> Value:
@@ -120,7 +119,7 @@ class Machine(Environment):
                         raise ScriptRuntimeError(
                             "a guard, an option or a constant cannot wait; do this in a dialog or a task"
                         )
-                    for _ in self._move():
+                    for _ in self._run_top():
                         pass
             return self.result
         except ScriptRuntimeError as error:
@@ -131,7 +130,7 @@ class Machine(Environment):
             self.enter(*caller)
             self.result = result
 
-    def _move(self) -> Iterator[None]:
+    def _run_top(self) -> Iterator[None]:
         try:
             if isinstance(top := self.stack[-1], Frame):
                 yield from self._execute(top)
@@ -241,7 +240,7 @@ class Machine(Environment):
         self.stack += entries
 
     def wait(self, wait: AnyEntry) -> None:
-        """Stop until the driver or the user ends this wait."""
+        """Stop until the engine or the user ends this wait."""
         self.spend(ACTION_STEPS)
         measure(values_in(wait))
         self.push(wait)

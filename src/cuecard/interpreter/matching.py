@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter.registry import Context
+from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.values.types import Capture, Entity, Intent, Utterance, Value, text
 from cuecard.understanding.patterns import Found, Match, Pattern, compile_pattern, search, tokenise
 from cuecard.understanding.tokens import Sentence, fold
@@ -19,7 +19,7 @@ def utterance(text: str, **fields: Value) -> Utterance:
     return Utterance({"text": text, "type": "text", "data": None, "intent": None, "captures": {}} | fields)
 
 
-def extract_entity(context: Context, source: Value, matcher: Value) -> Capture | None:
+def extract_entity(context: Environment, source: Value, matcher: Value) -> Capture | None:
     sentence = tokenise(text(source), context.locale)
     for one in _each(matcher):
         if found := _find(context, one, sentence):
@@ -28,7 +28,7 @@ def extract_entity(context: Context, source: Value, matcher: Value) -> Capture |
     return None
 
 
-def match(context: Context, matcher: Value, message: Utterance) -> Utterance | None:
+def match(context: Environment, matcher: Value, message: Utterance) -> Utterance | None:
     """The message with what the first fitting matcher found in it, or `None` if none fits."""
     sentence = tokenise(text(message.get("text")), context.locale)
     for one in _each(matcher):
@@ -37,7 +37,7 @@ def match(context: Context, matcher: Value, message: Utterance) -> Utterance | N
     return None
 
 
-def expected(context: Context, expecting: Value, message: Utterance) -> Utterance | None:
+def expected(context: Environment, expecting: Value, message: Utterance) -> Utterance | None:
     """Like `match`, but a list's plain strings are choices: the answer's `text` is the one meant, as it is listed."""
     if not isinstance(expecting, list):
         return match(context, expecting, message)
@@ -88,7 +88,7 @@ def patterns(matcher: Value) -> Iterator[Pattern]:
             )
 
 
-def _find(context: Context, matcher: Value, sentence: Sentence) -> Match | None:
+def _find(context: Environment, matcher: Value, sentence: Sentence) -> Match | None:
     def concept(name: str) -> Iterator[Pattern]:
         if (constant := context.constant(name)) is None:
             raise ScriptRuntimeError(f"a pattern names `@{name}`, but there is no such constant")
@@ -106,7 +106,7 @@ def _is_label(matcher: Value, sentence: Sentence) -> bool:
     return bool(label) and len(sentence.keys) <= len(label) and fold(label) == fold(sentence.text.strip())
 
 
-def _enriched(context: Context, message: Utterance, matcher: Value, found: Match) -> Utterance:
+def _enriched(context: Environment, message: Utterance, matcher: Value, found: Match) -> Utterance:
     concepts = {name for pattern in patterns(matcher) for name in pattern.concepts}
     captures = {}
     for name, captured in found.captures.items():
@@ -140,7 +140,7 @@ def _words(choice: str) -> list[str]:
     return Sentence(choice, "").words
 
 
-def _mentioned(context: Context, choices: list[str], sentence: Sentence) -> list[str]:
+def _mentioned(context: Environment, choices: list[str], sentence: Sentence) -> list[str]:
     """The one choice that the sentence names, if it names no other outside it, and does not deny it."""
     found = [(choice, hit) for choice in choices if (hit := _mention(context, choice, sentence))]
     found.sort(key=lambda pair: pair[1].start - pair[1].end)
@@ -157,7 +157,7 @@ def _mentioned(context: Context, choices: list[str], sentence: Sentence) -> list
     return [longest]
 
 
-def _mention(context: Context, choice: str, sentence: Sentence) -> Match | None:
+def _mention(context: Environment, choice: str, sentence: Sentence) -> Match | None:
     for source in dict.fromkeys([choice.rstrip("?"), " ".join(_words(choice))]):
         with suppress(ScriptRuntimeError):  # a choice need not be a valid pattern
             if (hit := _find(context, source, sentence)) and hit.end:

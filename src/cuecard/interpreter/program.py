@@ -1,7 +1,5 @@
 """One version of a bot's program, with what is worked out once for all its conversations."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -2,37 +2,14 @@
 
 import inspect
 from collections.abc import Callable
-from datetime import datetime
-from random import Random
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 
-from cuecard.interpreter.limits import Limits
 from cuecard.interpreter.values.types import Value
 from cuecard.language.signatures import Signature
 
 F = TypeVar("F", bound=Callable[..., Value])
-
-
-class Context(Protocol):
-    """All that a built-in function may know beyond its arguments."""
-
-    limits: Limits
-
-    @property
-    def now(self) -> datetime: ...
-
-    @property
-    def locale(self) -> str: ...
-
-    def random(self) -> Random:
-        """A generator whose draws follow from the conversation's state."""
-        ...
-
-    def constant(self, name: str) -> Value:
-        """The value of `@name`, or `None` if there is none."""
-        ...
 
 
 class Builtin(Struct, frozen=True):
@@ -66,7 +43,7 @@ def builtin(
     def register(function: F) -> F:
         code = inspect.getfullargspec(function)
         contextual = code.args[:1] in (["context"], ["machine"])
-        most = len(code.args) - contextual
+        most = len(code.args) - 1 if contextual else len(code.args)
         options = {parameter.rstrip("_"): parameter for parameter in code.kwonlyargs}
         signature = Signature(
             most - len(code.defaults or ()), most, frozenset(options), code.varkw is not None, converses, statement

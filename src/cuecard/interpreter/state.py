@@ -1,7 +1,7 @@
 """All that a bot's conversation is, as data.
 
 The stack holds three kinds of entry, and the one on top says what happens next: a `Frame` runs, a `Stage` is the
-interpreter's own next move, and a `Wait` stops everything until the driver or the user ends it. Dropping entries is all
+interpreter's own next move, and a `Wait` stops everything until the engine or the user ends it. Dropping entries is all
 it takes to cancel a question, its timer, a handoff or an agent.
 """
 
@@ -118,7 +118,7 @@ class Awaiting(Wait, tag="awaiting"):
     timeout: float | None = None
     deadline: float | None = None
     arrived: Value = None
-    """The event, if it came while another dialog had the floor."""
+    """The event, if it came while another dialog was running."""
 
 
 class AgentWait(Wait, tag="consulting"):
@@ -129,7 +129,7 @@ class AgentWait(Wait, tag="consulting"):
     bindings: Value = None
     progress: Progress | None = None
     inbound: list[Message] = []
-    """For the driver to add to the history."""
+    """For the engine to add to the history."""
     filed: bool = False
     """The prompt is one from a file, and follows that file's changes."""
     lead: int = 0
@@ -140,7 +140,7 @@ class AgentWait(Wait, tag="consulting"):
 
 
 class Requesting(Wait, tag="requesting"):
-    """Something for the driver to do. Once `sent`, only what is safe to repeat is tried again."""
+    """Something for the engine to do. Once `sent`, only what is safe to repeat is tried again."""
 
     service: Literal["http", "python", "kv", "compact"]
     request: Value

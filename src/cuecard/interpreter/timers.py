@@ -8,12 +8,11 @@ from cuecard.interpreter.stdlib.outside import is_self, send_event
 from cuecard.interpreter.values.coerce import duration
 
 BRIEF_SECONDS = 1
-"""A shorter timer goes on with the steps of the input that set it, so that a loop of them ends."""
+"""A shorter timer does not reset the count of steps, so that a loop of such timers reaches the limit."""
 
 
 def postpone_expiry(machine: Machine) -> None:
-    seconds = duration(machine.constant("timeout"))
-    machine.state.expires_at = None if seconds is None else machine.time + seconds
+    machine.state.expires_at = machine.time_after(duration(machine.constant("timeout")))
 
 
 def next_timer(machine: Machine) -> float | None:

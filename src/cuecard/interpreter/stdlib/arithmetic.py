@@ -5,7 +5,8 @@ from fractions import Fraction
 from functools import cmp_to_key
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter.registry import Context, builtin
+from cuecard.interpreter.environment import Environment
+from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import as_integer, as_list, as_number, finite, to_number
 from cuecard.interpreter.values.operators import compare
 from cuecard.interpreter.values.types import Utterance, Value, text
@@ -13,7 +14,7 @@ from cuecard.understanding.entities import read_number
 
 
 @builtin()
-def number(context: Context, value: Value) -> float | None:
+def number(context: Environment, value: Value) -> float | None:
     """What a user typed follows their locale. Data does not, so that `"1.250"` from a file is the same for all."""
     typed = read_number(text(value).strip(), context.locale) if isinstance(value, Utterance) else None
     return to_number(value) if typed is None else typed

@@ -20,10 +20,6 @@ def wait_for_user(machine: Machine, wait: AnyEntry) -> None:
     machine.push(Repeat())
 
 
-def _deadline(machine: Machine, seconds: float | None) -> float | None:
-    return None if seconds is None else machine.time + seconds
-
-
 @builtin(converses=True)
 def ask(
     machine: Machine,
@@ -60,7 +56,7 @@ def await_(machine: Machine, event: Value, *, timeout: Value = None) -> None:
     if not name:
         raise ScriptRuntimeError('`await` needs an event, as in `await event("paid")`')
     seconds = duration(timeout)
-    wait_for_user(machine, Awaiting(text(name), seconds, _deadline(machine, seconds)))
+    wait_for_user(machine, Awaiting(text(name), seconds, machine.time_after(seconds)))
 
 
 @stage(Repeat)
@@ -68,7 +64,7 @@ def _put_question(machine: Machine, _: Repeat) -> None:
     match machine.stack[-1:]:
         case [Asking() as question]:
             question.asked = question.asked or machine.state.actions + 1
-            question.deadline = _deadline(machine, question.timeout)
+            question.deadline = machine.time_after(question.timeout)
             for action in question.actions:
                 send(machine, *action)
         case [Awaiting(arrived=event)] if event:

@@ -7,7 +7,8 @@ from uuid import UUID
 import msgspec
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter.registry import Context, builtin
+from cuecard.interpreter.environment import Environment
+from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import finite
 from cuecard.interpreter.values.types import MAX_DEPTH, Atom, Value, plain, sized, text
 from cuecard.text import strip_bom
@@ -65,7 +66,7 @@ def url_encode(value: Value) -> str:
 
 
 @builtin()
-def uuid(context: Context) -> str:
+def uuid(context: Environment) -> str:
     return str(UUID(int=context.random().getrandbits(128), version=4))
 
 

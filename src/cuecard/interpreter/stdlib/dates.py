@@ -5,7 +5,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
-from cuecard.interpreter.registry import Context, builtin
+from cuecard.interpreter.environment import Environment
+from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import UNIT_SECONDS, as_integer, as_number, shown
 from cuecard.interpreter.values.types import Value, sized, text
 from cuecard.understanding.locales import conventions
@@ -27,12 +28,12 @@ def moment(value: Value) -> datetime:
 
 
 @builtin()
-def date_now(context: Context) -> str:
+def date_now(context: Environment) -> str:
     return context.now.isoformat(timespec="seconds")
 
 
 @builtin()
-def date_parse(context: Context, value: Value) -> str | None:
+def date_parse(context: Environment, value: Value) -> str | None:
     with suppress(ScriptRuntimeError):
         return moment(value).isoformat()
     time = read_time(" ".join(text(value).split()), context.locale, context.now)
@@ -74,7 +75,7 @@ def _unit(unit: Value) -> str:
 
 
 @builtin()
-def date_format(context: Context, date: Value, layout: Value) -> str:
+def date_format(context: Environment, date: Value, layout: Value) -> str:
     time, names = moment(date), conventions(context.locale)
     months, days, half = names.months["format"], names.days["format"], "AM" if time.hour < 12 else "PM"
     short = {"M": time.month, "D": time.day, "h12": time.hour % 12 or 12}

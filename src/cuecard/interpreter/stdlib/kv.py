@@ -26,9 +26,7 @@ def _namespace(store: Value) -> tuple[bool, str]:
 def _put(machine: Machine, store: Value, key: Value, value: Value, *, ttl: Value = KV_SECONDS) -> Value:
     (personal, prefix), seconds = _namespace(store), duration(ttl)
     stored = None if value is None else encoded(machine, value)
-    machine.effects.append(
-        Put(personal, prefix + text(key), stored, None if seconds is None else machine.time + seconds)
-    )
+    machine.effects.append(Put(personal, prefix + text(key), stored, machine.time_after(seconds)))
     return value
 
 

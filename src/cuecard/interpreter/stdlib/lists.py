@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from functools import cmp_to_key
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter.registry import Context, builtin
+from cuecard.interpreter.environment import Environment
+from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import as_integer, as_list, as_map, shown
 from cuecard.interpreter.values.operators import compare, equal, identity, read
 from cuecard.interpreter.values.queries import select
@@ -90,18 +91,18 @@ def sort(items: Value, *, field: Value = None, direction: Value = "asc") -> list
 
 
 @builtin()
-def shuffle(context: Context, items: Value) -> list[Value]:
+def shuffle(context: Environment, items: Value) -> list[Value]:
     pool = as_list("shuffle", items)
     return context.random().sample(pool, len(pool))
 
 
 @builtin(borrows=True)
-def random(context: Context, items: Value) -> Value:
+def random(context: Environment, items: Value) -> Value:
     return context.random().choice(as_list("random", items) or [None])
 
 
 @builtin()
-def filter_(context: Context, items: Value, query: Value) -> list[Value]:
+def filter_(context: Environment, items: Value, query: Value) -> list[Value]:
     return select(as_list("filter", items), query, context.limits)
 
 

@@ -38,7 +38,7 @@ def _prompt(
     scopes: Value = None,
 ) -> Prompt:
     prompt = Prompt({name: value for name, value in locals().items() if value is not None})
-    if not isinstance(text, str | None):  # such as a message, whose words are no template
+    if not isinstance(text, str | None):  # such as a user's message, which must not be read as a template
         prompt["text"] = _template("v", [text])
     read_prompt(prompt)
     return prompt

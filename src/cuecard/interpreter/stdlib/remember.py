@@ -29,9 +29,9 @@ def decoded(machine: Machine, stored: bytes | str) -> Value:
 
 @builtin()
 def remember(machine: Machine, path: list[Value]) -> None:
-    """A path into a list stands for the whole list, whose items have no lasting names."""
+    """A path into a list remembers the whole list, since an item's position can change."""
     value, names = machine.variable(path[0]), path[:1]
-    measure(value)  # the whole, which every later conversation must be able to hold
+    measure(value)  # the whole variable, since later conversations must be able to store it
     for key in path[1:]:
         if isinstance(value, list):
             break

@@ -10,7 +10,8 @@ from contextlib import suppress
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter import matching
-from cuecard.interpreter.registry import Context, builtin
+from cuecard.interpreter.environment import Environment
+from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.schemas import Schema
 from cuecard.interpreter.stdlib.dates import date_parse, moment
 from cuecard.interpreter.values.coerce import as_integer, as_list, as_map
@@ -44,7 +45,7 @@ def offers(expecting: Value) -> tuple[list[Value], list[Value]]:
     return replies, [{"template_type": "input_method", "input_method": dict(widget)} for widget in widgets]
 
 
-def answer_to(context: Context, expecting: Value, message: Utterance) -> Utterance | None:
+def answer_to(context: Environment, expecting: Value, message: Utterance) -> Utterance | None:
     widgets, _, rest = _divided(expecting)
     for widget in widgets:
         with suppress(ValueError):
@@ -58,7 +59,7 @@ def _require(condition: object) -> None:
         raise ValueError
 
 
-def _item_picker(context: Context, config: dict[str, Value], message: Utterance) -> Value:
+def _item_picker(context: Environment, config: dict[str, Value], message: Utterance) -> Value:
     items = [item if isinstance(item, dict) else {"title": item} for item in as_list("items:", config.get("items"))]
     offered = [item.get("value", item.get("title")) for item in items]
     by_title = {text(item.get("title")): value for item, value in zip(items, offered, strict=True)}
@@ -79,12 +80,12 @@ def _item_picker(context: Context, config: dict[str, Value], message: Utterance)
     return chosen
 
 
-def _form(_: Context, config: dict[str, Value], message: Utterance) -> Value:
+def _form(_: Environment, config: dict[str, Value], message: Utterance) -> Value:
     _require(message.get("data") is not None)
     return Schema(config.get("schema") or {}).check(message["data"])
 
 
-def _date_picker(context: Context, config: dict[str, Value], message: Utterance) -> Value:
+def _date_picker(context: Environment, config: dict[str, Value], message: Utterance) -> Value:
     _require(time := date_parse(context, message.get("data") or message))
     day, limits = moment(time).date(), as_map("constraints:", config.get("constraints"))
     _require(not limits.get("min") or moment(limits["min"]).date() <= day)
@@ -92,20 +93,20 @@ def _date_picker(context: Context, config: dict[str, Value], message: Utterance)
     return day.isoformat()
 
 
-def _numeric(_: Context, config: dict[str, Value], message: Utterance) -> Value:
+def _numeric(_: Environment, config: dict[str, Value], message: Utterance) -> Value:
     digits = text(message.get("data") or message).replace(" ", "").removesuffix(text(config.get("finish_on_key")))
     _require(re.fullmatch("[0-9]+", digits) and config.get("num_digits") in (None, len(digits)))
     return digits
 
 
-def _location(_: Context, __: dict[str, Value], message: Utterance) -> Value:
+def _location(_: Environment, __: dict[str, Value], message: Utterance) -> Value:
     match message.get("data"):
         case {"lat": int(lat) | float(lat), "lon": int(lon) | float(lon)} if abs(lat) <= 90 and abs(lon) <= 180:
             return {"lat": lat, "lon": lon}
     raise ValueError
 
 
-_READERS: dict[str, Callable[[Context, dict[str, Value], Utterance], Value]] = {
+_READERS: dict[str, Callable[[Environment, dict[str, Value], Utterance], Value]] = {
     "item_picker": _item_picker,
     "form": _form,
     "date_picker": _date_picker,

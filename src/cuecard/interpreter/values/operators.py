@@ -24,14 +24,14 @@ def equal(left: Value, right: Value) -> bool:
     if isinstance(left, Utterance) and isinstance(right, Intent):
         left = left.get("intent")
     left, right = simple(left), simple(right)
-    return _outline(left) == _outline(right) and bool(plain(left) == plain(right))
+    if (type(left) is bool) != (type(right) is bool):  # to Python, `true` equals 1
+        return False
+    # Lengths come first, so that comparing a long list with `nil` or `[]` does not walk it.
+    return _length(left) == _length(right) and bool(plain(left) == plain(right))
 
 
-def _outline(value: Value) -> int:
-    """Tells `true` from 1, and spares walking a long list to compare it with `nil` or `[]`."""
-    if isinstance(value, (list, dict)):
-        return len(value)
-    return -2 if type(value) is bool else -1
+def _length(value: Value) -> int | None:
+    return len(value) if isinstance(value, (list, dict)) else None
 
 
 def identity(data: Value) -> Hashable:
@@ -42,7 +42,7 @@ def identity(data: Value) -> Hashable:
 
 
 def compare(left: Value, right: Value) -> int:
-    """Negative, zero or positive. Text is compared as a number when the other side is one."""
+    """-1, 0 or 1. Text is compared as a number when the other side is one."""
     left, right = simple(left), simple(right)
     if (left is None or isinstance(left, str)) and (right is None or isinstance(right, str)):
         left, right = left or "", right or ""

@@ -86,8 +86,7 @@ def _ordered(*outcomes: int) -> Callable[[Value, Value], bool]:
     def holds(value: Value, wanted: Value) -> bool:
         if plain(value) in (None, ""):  # a missing field or an empty cell is not less than everything
             return False
-        order = compare(value, wanted)
-        return (order > 0) - (order < 0) in outcomes
+        return compare(value, wanted) in outcomes
 
     return holds
 

@@ -1,9 +1,7 @@
 """A script's values: JSON data, atoms, and maps that are more than data. A keyword list is a map."""
 
-from __future__ import annotations
-
 from itertools import chain
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import msgspec
 
@@ -26,7 +24,7 @@ class Template(str):
 
     pieces: list[str]
 
-    def __new__(cls, pieces: list[str]) -> Template:
+    def __new__(cls, pieces: list[str]) -> Self:
         template = super().__new__(cls, "".join(pieces))
         template.pieces = pieces
         return template
