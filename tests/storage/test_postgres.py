@@ -74,6 +74,15 @@ def test_connections_that_the_server_has_ended_are_replaced(url):
     assert asyncio.run(claim()) == 2
 
 
+def test_more_threads_than_connections_wait_their_turn(url):
+    def hold(_):
+        with open_database(url).transaction() as connection:
+            return connection.execute("SELECT pg_backend_pid(), pg_sleep(0.1)").fetchone()[0]
+
+    with ThreadPoolExecutor(24) as threads:
+        assert 1 < len(set(threads.map(hold, range(24)))) <= 8
+
+
 def test_work_that_deadlocks_is_done_again(url):
     database, both, tries = open_database(url), Barrier(2), []
 

@@ -162,30 +162,37 @@ class Postgres(Database):
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[PostgresConnection]:
-        pool = self._pool
+        """After a restart of the server, each pooled connection fails once, and the pool then replaces it."""
         with self._explaining():
-            raw = self._begin(pool, begin)
-            try:
-                with raw:  # commits or rolls back
+            for retries_left in range(CONNECTIONS, -1, -1):
+                with self._connection() as raw:
+                    try:
+                        raw.execute(begin.encode())
+                    except psycopg.OperationalError:
+                        if retries_left:
+                            continue
+                        raise
                     yield PostgresConnection(raw)
-            finally:
-                pool.putconn(raw)
+                    return
 
-    def _begin(self, pool: ConnectionPool[Any], begin: str) -> psycopg.Connection:
+    @contextmanager
+    def _connection(self) -> Iterator[psycopg.Connection]:
         """Wait for a connection while all are busy, but only until an attempt to open one fails."""
+        pool, raw = self._pool, None
         pool.open()
-        earlier = _PooledConnection.last_failure.get(self.url)
-        while (failure := _PooledConnection.last_failure.get(self.url)) is earlier or not failure:
+        earlier_failure = _PooledConnection.last_failure.get(self.url)
+        while raw is None:
             try:
-                raw: psycopg.Connection = pool.getconn(timeout=0.05)
+                raw = pool.getconn(timeout=0.05)
             except PoolTimeout:
-                continue
-            try:
-                raw.execute(begin.encode())
-                return raw
-            except psycopg.OperationalError:  # the server has restarted since this one was used
-                pool.putconn(raw)
-        raise failure
+                failure = _PooledConnection.last_failure.get(self.url)
+                if failure and failure is not earlier_failure:
+                    raise failure from None
+        try:
+            with raw:  # commits or rolls back
+                yield raw
+        finally:
+            pool.putconn(raw)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
