@@ -119,6 +119,7 @@ def test_text_stays_out_of_the_urls_structure(network):
         ("text/plain; charset=latin1", "café"),
         ("application/json", "caf\ufffd"),
         ("text/plain; charset=idna", "caf\ufffd"),
+        ("text/plain; charset=utf8mb4", "caf\ufffd"),
     ],
 )
 def test_an_error_status_is_a_result(network, kind, body):

@@ -18,6 +18,7 @@ from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.stdlib.conversions import json_decode, json_encode
 from cuecard.interpreter.values.coerce import as_map, duration
 from cuecard.interpreter.values.types import MAX_SIZE, Special, Value, listed, plain, text, truthy
+from cuecard.text import strip_bom
 
 if TYPE_CHECKING:
     from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
@@ -160,7 +161,7 @@ def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
 
 async def _exchange(request: HttpRequest, gate: _Gate) -> dict[str, Value]:
     import aiohttp
-    import webencodings
+    import httpx2
 
     async def once(outgoing: ClientRequest, send: ClientHandlerType) -> ClientResponse:
         try:
@@ -187,10 +188,12 @@ async def _exchange(request: HttpRequest, gate: _Gate) -> dict[str, Value]:
         headers: dict[str, list[str]] = {}
         for name, value in reply.raw_headers:
             headers.setdefault(name.decode(errors="replace").lower(), []).append(value.decode(errors="replace"))
-        body, _ = webencodings.decode(bytes(content), webencodings.lookup(reply.charset or "") or "utf-8")
+        joined = {name: ", ".join(values) for name, values in headers.items()}
+        # aiohttp decodes only a body that it has read itself, which it does without a limit.
+        kind = {b"content-type": joined.get("content-type", "").encode()}
+        body = strip_bom(httpx2.Response(reply.status, headers=kind, content=bytes(content)).text)
         with suppress(ScriptRuntimeError):  # an error page that claims to be JSON stays text
             body = json_decode(body) if reply.content_type.endswith(("/json", "+json")) else body
-        joined = {name: ", ".join(values) for name, values in headers.items()}
         return {"status_code": reply.status, "headers": joined, "body": body}
 
 
