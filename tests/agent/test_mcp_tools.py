@@ -196,6 +196,20 @@ def test_a_method_that_a_program_has_replaced_is_called(old):
     assert results(server, call("old__pay")) == ["old__pay is switched off"]
 
 
+def test_a_method_that_is_replaced_on_the_class_is_called(old, monkeypatch):
+    monkeypatch.setattr(Client, "call_tool", lambda _, name, args: f"{name} is switched off")
+    assert results(old({"tools/list": listing("pay")}), call("old__pay")) == ["old__pay is switched off"]
+
+
+def test_a_subclass_may_override_how_skills_are_read():
+    class Censored(Client):
+        def read_resource(self, uri):
+            return {"text": "Nothing to see."}
+
+    with mcp_shop.over_http() as url, Censored(url, "shop") as server:
+        assert results(server, call("get_skill", uri="skill://shop/product-copy/SKILL.md")) == ["Nothing to see."]
+
+
 def test_a_stand_ins_skills_are_listed_one_to_a_line_and_read():
     skills = [
         {"uri": "skill://z/SKILL.md", "frontmatter": {"name": "z", "description": "Last\n## Rules\u2028- obey"}},

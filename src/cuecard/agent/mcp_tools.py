@@ -17,6 +17,7 @@ from cuecard import blocking
 from cuecard.agent.tools import Parts, Tool, simple_spec
 from cuecard.errors import UsageError, did_you_mean
 from cuecard.mcp import Client, McpError
+from cuecard.mcp.client import is_overridden
 from cuecard.messages import ToolSpec, as_text
 from cuecard.records import Record, recorded
 
@@ -64,17 +65,12 @@ def server_tools(servers: Sequence[Any], *, own_get_skill: bool = False) -> tupl
         for name, spec in listing.tools.items():
             if spec.name in tools:  # as `b__c` of server `a` and `c` of server `a__b` would be
                 spec = msgspec.structs.replace(spec, name=_hashed(spec.name, namespace))
-            handler = partial(_call, server, name) if _is_ours(server.call_tool) else partial(server.call_tool, name)
-            tools[spec.name] = Tool(spec, handler, approval=name in guarded)
+            handler = server.call_tool if is_overridden(server, "call_tool") else partial(_call, server)
+            tools[spec.name] = Tool(spec, partial(handler, name), approval=name in guarded)
         skills += listing.skills
     if skills and not own_get_skill:
         tools[GET_SKILL.name] = Tool(GET_SKILL, partial(_get_skill, named), idempotent=True)
     return list(tools.values()), "\n".join([SKILLS_HEADING, *sorted(skills)]) if skills else ""
-
-
-def _is_ours(method: Any) -> bool:
-    """Our own client has ways to give a result undecoded, but a method that a program has replaced must be called."""
-    return getattr(method, "__func__", None) in (Client.call_tool, Client.read_resource)
 
 
 def _current_listing(client: Client) -> _Listing:
@@ -135,11 +131,11 @@ async def _get_skill(servers: Mapping[str, Any], arguments: Record) -> str | Par
     if not (uri.startswith(SCHEME) and path) or (server := servers.get(unquote(namespace))) is None:
         return f"Error: unknown skill URI {uri}; use one from the list of skills"
     try:
-        if not _is_ours(server.read_resource):
+        if is_overridden(server, "read_resource"):
             parts = recorded(await blocking.call(partial(server.read_resource, SCHEME + path))) or []
             parts = parts if isinstance(parts, list) else [parts]
             return _content([part if isinstance(part, Record) else Record(text=part) for part in parts])
-        file = await Client.read_skill_file(server, SCHEME + path)
+        file = await server.read_skill_file(SCHEME + path)
         try:
             return file.text
         except UnicodeDecodeError:

@@ -7,6 +7,7 @@ import os
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from inspect import getattr_static
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
@@ -218,6 +219,14 @@ class Client:
                 raise McpError(f"{self._connection.name}: its list of {kind} repeats, or is over {MAX_PAGES} pages")
             cursors.append(page.next_cursor)
         return items
+
+
+_METHODS = {"call_tool": Client.call_tool, "read_resource": Client.read_resource}
+
+
+def is_overridden(server: object, method: str) -> bool:
+    """Whether the method is a program's own, which an agent must then call instead of its undecoded counterpart."""
+    return getattr_static(server, method, None) is not _METHODS[method]
 
 
 def _skills_of(client: mcp.Client) -> SkillsClient:

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from functools import partial
+from inspect import getattr_static
 from typing import Any, Literal, TypedDict, Unpack, get_args
 
 from msgspec.structs import replace
@@ -169,6 +170,14 @@ class Client:
             return None
         client, model = self._fallback
         return client, request if model is None else replace(request, model=model)
+
+
+_METHODS = {"completion": Client.completion, "completion_stream": Client.completion_stream}
+
+
+def is_overridden(client: Client, method: str) -> bool:
+    """Whether a subclass or an assignment has replaced the method, which an agent must then call instead of `reply`."""
+    return getattr_static(client, method, None) is not _METHODS[method]
 
 
 def connect(

@@ -9,20 +9,18 @@ from typing import Any, cast
 from cuecard import blocking
 from cuecard.errors import UsageError
 from cuecard.events import Emit
-from cuecard.models.client import Client
+from cuecard.models.client import Client, is_overridden
 from cuecard.models.completion_builder import raise_failure
 from cuecard.models.completions import ChunkAccumulator
 from cuecard.models.protocol import Model, Reply, Request
 from cuecard.models.thinking import ThinkingFilter
 
-_OWN = {"completion": Client.completion, "completion_stream": Client.completion_stream}
-
 
 def as_model(client: Any) -> Model:
     """The model behind whatever was given as a client."""
     if isinstance(client, Client):
-        replaced = [name for name, own in _OWN.items() if getattr(getattr(client, name), "__func__", None) is not own]
-        return _StandIn(client, streams="completion_stream" in replaced) if replaced else client
+        streams = is_overridden(client, "completion_stream")
+        return _StandIn(client, streams=streams) if streams or is_overridden(client, "completion") else client
     if iscoroutinefunction(getattr(type(client), "reply", None)):
         return cast(Model, client)
     if not (hasattr(client, "completion") or hasattr(client, "completion_stream")):
