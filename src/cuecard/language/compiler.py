@@ -193,9 +193,9 @@ class _Body:
             skip = self._jump(test.place, self._operand(test), when=negated)
             self._block(body, into)
             exits.append(self._jump(test.place))
-            self._land(skip)
+            self._patch_jumps(skip)
         self._block(otherwise, into)
-        self._land(*exits)
+        self._patch_jumps(*exits)
 
     def _repeat(self, call: Call, block: Block, into: str | None) -> None:
         match call.arguments[0]:
@@ -209,14 +209,14 @@ class _Body:
         self._breaks.append([])
         self._block(block.body, None)
         self._steps.append(Jump(call.place, to=start))
-        self._land(step, *self._breaks.pop())
+        self._patch_jumps(step, *self._breaks.pop())
         self._steps.append(Release(call.place, step.slot))
 
     def _jump(self, place: Location, test: Operand | None = None, *, when: bool = False) -> Jump:
         self._steps.append(jump := Jump(place, test, when))
         return jump
 
-    def _land(self, *jumps: Jump | Next) -> None:
+    def _patch_jumps(self, *jumps: Jump | Next) -> None:
         for jump in jumps:
             jump.to = len(self._steps)
 
@@ -234,14 +234,14 @@ class _Body:
                 self._hold(call, Scalar(call.place, None))
             self._forms[call.name](call, call.block, slot if wanted else None)
         else:
-            call = self._spelled_out(call)
+            call = self._desugared(call)
             *arguments, options = self._operands([*call.arguments, call.options])
             self._routine.calls[slot] = len(self._steps)
             self._unit.program.builtins.add(call.name)
             self._steps.append(Apply(call.place, slot, call.name, tuple(arguments), options, wanted))
         return Temporary(call.place, slot)
 
-    def _spelled_out(self, call: Call) -> Call:
+    def _desugared(self, call: Call) -> Call:
         """A call in which names, paths and blocks have become ordinary arguments."""
         place, pairs = call.place, options_of(call)
         match call.name, call.arguments, call.block:
@@ -277,7 +277,7 @@ class _Body:
                 left = self._hold(node, self._operand(node.left), kept=True)
                 done = self._jump(node.place, left, when=node.operator == "||")
                 result = self._hold(node, self._operand(node.right))
-                self._land(done)
+                self._patch_jumps(done)
                 return result
             case Binary():
                 return Binary(node.place, node.operator, *self._operands([node.left, node.right]))

@@ -19,7 +19,7 @@ LARGEST_INTEGER = 2**63 - 1
 USE_BRANCH = "for several conditions, use `branch do` with a `condition -> ...` clause for each"
 
 _WORD = r"[^\W\d]\w*+(?:\?|!(?!=))?+"
-_HABITS = {
+_HINTS = {  # for the syntax of other languages
     r"'": 'strings take double quotes: "like this"',
     r"[“”„‘’«»`]": 'strings take straight double quotes: "like this"',
     r"\{": "a map is written `%{key: value}`; there are no tuples, so use a list: `[a, b]`",
@@ -36,7 +36,7 @@ _HABITS = {
 _TOKEN = re.compile(
     rf"""[^\S\n]*+(?:\#.*+)?+(?:
       (?P<newline>\n)
-    | (?P<habit>{"|".join(_HABITS)})
+    | (?P<mistake>{"|".join(_HINTS)})
     | (?P<key>{_WORD}:(?!:))
     | (?P<module>[A-Z]\w*+(?:\.{_WORD})*+)
     | (?P<name>{_WORD})
@@ -114,8 +114,8 @@ class Lexer:
             elif kind in (")", "]", "}", "end", "eof"):
                 if self._close(token) == "#{":
                     position = self._string(position)
-            elif kind == "habit":
-                hint = next(hint for habit, hint in _HABITS.items() if re.compile(habit).match(self.text, token.start))
+            elif kind == "mistake":
+                hint = next(hint for rule, hint in _HINTS.items() if re.compile(rule).match(self.text, token.start))
                 raise self.error(token.place, hint, "unsupported" if value[0] == "~" else "syntax")
             elif kind == "stray":
                 shown = f"`{value}`" if value.isprintable() else f"invisible character U+{ord(value):04X}"

@@ -184,6 +184,6 @@ def walk(root: object) -> Iterator[Node]:
         item = pending.pop()
         if isinstance(item, Node):
             yield item
-            pending += astuple(item)[:0:-1]
+            pending += reversed(astuple(item)[1:])  # all fields but `place`
         elif isinstance(item, tuple):
             pending += reversed(item)

@@ -21,7 +21,7 @@ chain is a level, and so is each bracket, call and block."""
 
 _LEVELS = ("=", "||", "&&", "== != =~", "< > <= >=", "|>", "in not", "++ -- <> ..", "+ -", "* /")
 _POWER = {sign: power for power, signs in enumerate(_LEVELS, 1) for sign in signs.split()}
-_TO_THE_RIGHT = {"=", "++", "--", "<>", ".."}
+_RIGHT_ASSOCIATIVE = {"=", "++", "--", "<>", ".."}
 _PREFIXES = {"-": "-", "+": "+", "!": "!", "not": "!"}
 _LITERALS = {"true": True, "false": False, "nil": None}
 _KEYS = {"key", "quoted key"}
@@ -250,7 +250,7 @@ class _Parser:
             indexes = sign.kind == "field" or (sign.kind == "[" and self.touches())
             if not indexes and _POWER.get(sign.kind, 0) <= floor:
                 break
-            self.reach(self.deepest + 1 + (sign.kind == "not"))  # All read so far sinks below the new node.
+            self.reach(self.deepest + (2 if sign.kind == "not" else 1))  # `left` gets a parent, or two for `not in`.
             self.take()
             left = self.index_of(left, sign) if indexes else self.operation(left, sign, blocks)
         self.depth -= 1
@@ -272,7 +272,8 @@ class _Parser:
             test = self.operation(left, self.expect("in", "`in`"), blocks)
             self.descend(-1)
             return n.Unary(sign.place, "!", test)
-        right = self.expression(_POWER[sign.kind] - (sign.kind in _TO_THE_RIGHT), blocks)
+        power = _POWER[sign.kind]
+        right = self.expression(power - 1 if sign.kind in _RIGHT_ASSOCIATIVE else power, blocks)
         if sign.kind == "=":
             root = n.root_of(left)
             if isinstance(root, n.Name) and isinstance(left, n.Name | n.Index):
@@ -297,7 +298,7 @@ class _Parser:
         self.take()
         match kind:
             case "name" | "module":
-                return self.word(token, blocks)
+                return self.name_or_call(token, blocks)
             case "number":
                 return n.Scalar(place, self.lexer.number(token))
             case "constant":
@@ -326,7 +327,7 @@ class _Parser:
             self.descend(-1)
         return n.Unary(place, _PREFIXES[kind], operand)
 
-    def word(self, token: Token, blocks: bool) -> Expression:
+    def name_or_call(self, token: Token, blocks: bool) -> Expression:
         name = token.value
         if token.kind == "module" and "." not in name:
             fix = _RESPELLED.get(name, name.lower())
@@ -462,7 +463,7 @@ class _Parser:
 
     def misplaced(self, opener: Token, token: Token, message: str) -> ScriptError:
         """`token` cannot be in this block. Its indentation tells whether it was meant to be."""
-        margin = self.indent(opener) - (token.kind in ("else", "after"))
+        margin = self.indent(opener) - 1 if token.kind in ("else", "after") else self.indent(opener)
         outside = token.place.line > opener.place.line and self.indent(token) <= margin
         return self.unclosed(opener) if outside or self.suspect else self.error(token.place, message)
 

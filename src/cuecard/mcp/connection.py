@@ -50,7 +50,7 @@ async def run_async(coroutine: Coroutine[Any, Any, T]) -> T:
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, _loop()))
 
 
-async def _mend(message: Any, call_next: Any) -> Any:
+async def _guard(message: Any, call_next: Any) -> Any:
     """Keep one bad value from costing a whole session, or a whole list of tools."""
     msgspec.json.encode(message.params)  # a lone surrogate fails here, and not in the task that writes to the server
     result = await call_next(message)
@@ -88,7 +88,7 @@ class Session:
                     async with mcp.Client(
                         nullcontext(streams),
                         extensions=[SkillsClientExtension()],
-                        middleware=[_mend],
+                        middleware=[_guard],
                         cache=None,
                         validate_tool_results=False,
                     ) as self._client:
@@ -157,7 +157,7 @@ class Connection:
             if isinstance(error, ConnectionClosedError | SessionNotFoundError):
                 session.broken = True
                 if isinstance(self._transport, Command):
-                    await session.close()  # so that its last words are in
+                    await session.close()  # so that all of its stderr has been read
             if isinstance(error, SessionNotFoundError) and established and not acts:
                 return await self.request(send)
             raise self._explain(error, connected=client is not None, acts=acts) from None
@@ -184,12 +184,12 @@ class Connection:
         else:
             cause = str(error.__cause__ or "") if lost else ""
             cause = cause or str(error) or type(error).__name__
-        if isinstance(transport, Endpoint) and transport.remark and not (late or lost):
-            cause += f" ({transport.remark})"
+        if isinstance(transport, Endpoint) and transport.detail and not (late or lost):
+            cause += f" ({transport.detail})"
         if acts and connected and (late or lost):
             cause += "; the tool may still have run"
         summary = transport.redact(f"{self.name}: {cause}" if connected else f"cannot connect to {self.name}: {cause}")
-        stderr = transport.remark if isinstance(transport, Command) and (lost or not connected) else ""
+        stderr = transport.detail if isinstance(transport, Command) and (lost or not connected) else ""
         code = error.code if isinstance(error, MCPError) and connected else None
         return (McpTimeoutError if late else McpError)(summary, code=code, stderr=stderr)
 

@@ -27,7 +27,7 @@ class Transport:
     name: str
     secrets: list[str]
     start_seconds = 0
-    remark = ""
+    detail = ""
     """What the server said outside the protocol, which may explain a failure."""
 
     def redact(self, text: str) -> str:
@@ -57,7 +57,7 @@ class Command(Transport):
         from mcp.client.stdio import StdioServerParameters, stdio_client
 
         parameters = StdioServerParameters(command=self._command, args=self._args, env=self._env)
-        self.remark, (output, errlog) = "", os.pipe()
+        self.detail, (output, errlog) = "", os.pipe()
         draining = asyncio.create_task(blocking.call(lambda: self._drain(output), abandonable=True))
         try:
             with os.fdopen(errlog, "w") as stderr:
@@ -73,7 +73,7 @@ class Command(Transport):
         with os.fdopen(descriptor, "rb", buffering=0) as pipe:
             while chunk := pipe.read(1 << 16):
                 tail = (tail + chunk)[-8 * TAIL_CHARACTERS :]
-                self.remark = self.redact(tail.decode(errors="replace"))[-TAIL_CHARACTERS:]
+                self.detail = self.redact(tail.decode(errors="replace"))[-TAIL_CHARACTERS:]
 
 
 class Endpoint(Transport):
@@ -95,9 +95,9 @@ class Endpoint(Transport):
 
         async def note_status(response: httpx2.Response) -> None:  # the SDK's errors leave it out
             if response.request.method == "POST":
-                self.remark = f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
+                self.detail = f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
 
-        self.remark = ""
+        self.detail = ""
         hooks, limits = {"response": [note_status]}, httpx2.Limits(max_keepalive_connections=20)
         async with (
             httpx2.AsyncClient(headers=self._headers, timeout=None, limits=limits, event_hooks=hooks) as http,

@@ -139,7 +139,7 @@ class Client:
         try:
             return await self._transport.send(self._with_defaults(request), listener, accept)
         except ProviderError:
-            listener.retract()  # whoever answers next starts on a clean slate
+            listener.retract()  # a fallback's answer must not follow half of this one
             raise
 
     async def _complete(self, request: Request, builder: CompletionBuilder) -> Record:
@@ -223,7 +223,7 @@ def _request(model: str, messages: Messages, options: Options) -> Request:
     settings: dict[str, Any] = dict(options)
     system, tools = settings.pop("system_prompt", None), settings.pop("tools", None) or ()
     if isinstance(messages, str):
-        history = [Message("system", system or ""), Message("user", messages)][not system :]
+        history = [Message("system", system), Message("user", messages)] if system else [Message("user", messages)]
     elif system:
         raise UsageError("`system_prompt` goes with one string; in a list of messages, put a system message first")
     else:

@@ -66,11 +66,13 @@ def _pick(value: Any, shape: Any) -> Any:
 class _Collector(ThinkingFilter):
     def __init__(self, on_event: Callable[[Record], object]) -> None:
         super().__init__(self._relay)
-        self._on_event, self._void = on_event, False
+        self._on_event, self._withdrawn = on_event, False
 
     def _relay(self, event: Event) -> None:
-        self._void |= isinstance(event, Reset)  # these events have no way to take text back, and must not repeat it
-        if isinstance(event, Text | Thinking) and not self._void:
+        self._withdrawn |= isinstance(
+            event, Reset
+        )  # these events have no way to take text back, and must not repeat it
+        if isinstance(event, Text | Thinking) and not self._withdrawn:
             self._on_event(Record(type="content" if isinstance(event, Text) else "reasoning", content=event.text))
 
     def call(self, index: int, call: PartialCall, piece: str) -> None:

@@ -106,7 +106,7 @@ class ThinkingFilter(Listener):
             if self._closer:
                 self.thinking(text[:cut])
             elif self._shown or text[:cut].strip():
-                self._show(text[:cut] if self._shown else text[:cut].lstrip() if self._thought else _trim(text[:cut]))
+                self._show(text[:cut] if self._shown else _trim(text[:cut], after_thinking=self._thought))
             elif not mark:
                 cut = 0
             if not mark:
@@ -126,7 +126,7 @@ class ThinkingFilter(Listener):
         """The reply without thinking in its text. Events make up for any difference from what was shown."""
         raw = reply.message.text
         blocks, text = split_thinking(f"<think>{raw}" if self._opened else raw)
-        text = text.lstrip() if reply.thinking else _trim(text)
+        text = _trim(text, after_thinking=bool(reply.thinking))
         if text != raw:
             thinking = "\n\n".join(filter(None, [reply.thinking, *blocks]))
             reply = replace(reply, message=replace(reply.message, content=text), thinking=thinking)
@@ -139,6 +139,6 @@ class ThinkingFilter(Listener):
         return reply
 
 
-def _trim(text: str) -> str:
-    """Drop leading blank lines, but not the indentation of the first line."""
-    return text.lstrip("\r\n") if text.strip() else ""
+def _trim(text: str, *, after_thinking: bool) -> str:
+    """Drop leading blank lines. The first line keeps its indentation, unless thinking came before it."""
+    return text.lstrip() if after_thinking or text.isspace() else text.lstrip("\r\n")

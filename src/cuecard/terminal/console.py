@@ -22,7 +22,7 @@ class Command(NamedTuple):
 
 
 class Console:
-    """It scrolls line by line, and is its own one panel."""
+    """A console that scrolls line by line. It has no panels, so `main_panel` gives the console itself."""
 
     def __init__(self) -> None:
         self._labels: dict[str, str] = {}

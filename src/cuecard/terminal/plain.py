@@ -48,7 +48,7 @@ class Plain:
                 self.show(text, role, label)
 
     def clear(self) -> None:
-        """What went down a pipe cannot be taken back."""
+        """Do nothing, since output to a pipe or file cannot be erased."""
 
     def refresh(self) -> None:
         """Show the current status and activity."""

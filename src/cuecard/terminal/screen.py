@@ -126,7 +126,8 @@ class Screen(Plain):
             return super().show(text, role, label)
         with self._lock:
             joined = not self._last_role or role == "choice" or {role, self._last_role} <= {"tool", "log"}
-            self._unwritten.append("\n" * (not joined) + self._draw(text, role, label, self._rich.width))
+            drawn = self._draw(text, role, label, self._rich.width)
+            self._unwritten.append(drawn if joined else f"\n{drawn}")
             self._last_role = role
         return self.refresh()
 
@@ -191,7 +192,7 @@ class Screen(Plain):
             body = markdown(inert(text))
         else:
             pieces = ((inert(piece), color) for piece, color in spans(text))
-            body = Text.assemble("› " * (role == "user"), *pieces, style=STYLES.get(role, ""))
+            body = Text.assemble("› " if role == "user" else "", *pieces, style=STYLES.get(role, ""))
         options, drawn = self._rich.options.update_width(width), []
         for part in [Text(inert(label), f"bold {STYLES.get(role, '')}"), body] if label else [body]:
             segments = [Segment(inert(piece), style) for piece, style, _ in self._rich.render(part, options)]
@@ -220,7 +221,8 @@ class _Printed(TextIOBase):
         return 1
 
     def close(self) -> None:
-        self.write("\n" * bool(self._line))
+        if self._line:
+            self.write("\n")
 
 
 def _trimmed(line: str) -> str:

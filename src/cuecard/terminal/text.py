@@ -10,7 +10,8 @@ COLORS = {PRIMARY: "cyan", SECONDARY: "purple", ERROR: "red", DIM: "dim", USER: 
 
 def excerpt(text: str, length: int) -> str:
     """The start of a text, on one line."""
-    return " ".join(text[:length].split()) + "..." * (len(text) > length)
+    start = " ".join(text[:length].split())
+    return f"{start}..." if len(text) > length else start
 
 
 class Styled(str):

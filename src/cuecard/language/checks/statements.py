@@ -43,7 +43,7 @@ _UNSUPPORTED = (
     "reply react redirect submit talk template wait match elixir score dial dial_bridge dial_cancel refer hold unhold "
     "switch_voice query oauth_link mail sms_notify"
 )
-_HABITS = {
+_HINTS = {
     **dict.fromkeys(("for", "while", "each"), "loop with `repeat item in list do`"),
     **dict.fromkeys(("case", "cond", "switch"), "choose with `branch do`"),
     **dict.fromkeys(("print", "puts", "IO.puts"), "write `say` for the user, or `log` for yourself"),
@@ -212,7 +212,9 @@ class Statements:
         is_form = call.name in _FORMS and call.name != "return"  # For these, pairs never stand for an argument.
         takes_options = signature.any_options or bool(signature.options) or is_form
         least, most = signature.least, signature.most
-        given = len(call.arguments) + bool(call.options and not takes_options)
+        given = len(call.arguments)
+        if call.options and not takes_options:
+            given += 1
         if call.name.startswith("http_") and given > most and call.options:
             advice = 'give the body as an option, as in `json: %{a: 1}, headers: %{b: "c"}`'
             self.symbols.report(call.place, "wrong-arity", f"`{call.name}` takes a body or options, not both; {advice}")
@@ -221,7 +223,8 @@ class Statements:
             self.symbols.allow(call.options, signature.options, f"`{call.name}`")
             given = len(call.arguments)
         if not least <= given <= most:
-            wanted = f"{least} to {most} arguments" if least < most else f"{most} argument{'s' * (most != 1)}"
+            noun = "argument" if most == 1 else "arguments"
+            wanted = f"{least} to {most} arguments" if least < most else f"{most} {noun}"
             fix = "add what is missing" if given < least else "remove the rest, or add parentheses to group them"
             self.symbols.report(call.place, "wrong-arity", f"`{call.name}` takes {wanted}, not {given}; {fix}")
 
@@ -288,7 +291,7 @@ class Statements:
                 fix = f"; it is a variable, as in `return {name}`, `{name} - 1` or `{name}[0]` (the spaces matter)"
             else:
                 fix = symbols.suggest(
-                    name, () if name in _HABITS else builtins, _HABITS.get(name, "correct or define it")
+                    name, () if name in _HINTS else builtins, _HINTS.get(name, "correct or define it")
                 )
             symbols.report(call.place, "unknown-function", f"no statement or function named `{name}`{fix}")
 
@@ -332,7 +335,7 @@ class Statements:
             elif self.builtins.get(name, _ONE).least == 0:
                 fix = f"; did you mean `{name}()`?"
             else:
-                fix = symbols.suggest(name, () if name in _HABITS else symbols.writes[owner], _HABITS.get(name, advice))
+                fix = symbols.suggest(name, () if name in _HINTS else symbols.writes[owner], _HINTS.get(name, advice))
             symbols.warn(place, "unset-variable", f"`{name}` is never set{' here' if owner else ''}, so it is nil{fix}")
 
 

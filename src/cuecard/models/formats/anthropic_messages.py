@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 from zlib import crc32
 
@@ -20,7 +22,6 @@ from cuecard.models.providers import Provider
 DEFAULT_MAX_TOKENS = 4096
 LONGEST_UNSTREAMED = 16_000
 """A longer reply takes so long that an idle connection may be dropped."""
-_NEXT_USER, _NEXT_ASSISTANT = b']},{"role":"user","content":[', b']},{"role":"assistant","content":['
 
 
 class _Delta(Struct, gc=False):
@@ -80,7 +81,7 @@ class AnthropicMessages(Codec):
         self._prefix = crc32(b"".join(prompt + tools))
         for at, turn in enumerate(turns):
             if turn.reasoning and (data := self.reasoning(turn)) and data["prefix"] == self._prefix:
-                [contents[at]] = self.cached([turn], self._thoughtful_content, "thinking")
+                [contents[at]] = self.cached([turn], self._content_with_thinking, "thinking")
         for blocks in (prompt, tools, contents) if self.provider.caching else ():
             if blocks:
                 blocks[-1] = blocks[-1][:-1] + b',"cache_control":{"type":"ephemeral"}}'
@@ -91,7 +92,7 @@ class AnthropicMessages(Codec):
             max_tokens=limit,
             tools=tools,
             system=prompt,
-            messages=[_messages(turns, contents)],
+            messages=_messages(turns, contents),
             output_config=enforced and {"format": {"type": "json_schema", "schema": enforced}},
         )
 
@@ -99,12 +100,11 @@ class AnthropicMessages(Codec):
         blocks = [block for part in parts(message) if (block := _block(part))]
         if message.role == "tool":
             result = {"type": "tool_result", "tool_use_id": self.call_id(message.call_id)}
-            return dump(
-                result | ({"content": blocks} if blocks else {}) | ({"is_error": True} if message.failed else {})
-            )
+            optional = {"content": blocks, "is_error": message.failed}
+            return dump(result | {name: value for name, value in optional.items() if value})
         return dump([*blocks, *self._uses(message)] or [{"type": "text", "text": "(empty)"}])[1:-1]
 
-    def _thoughtful_content(self, message: Message) -> bytes:
+    def _content_with_thinking(self, message: Message) -> bytes:
         replayed = self.replay(message, "tool_use", self._uses(message))
         return dump(replayed)[1:-1] if replayed else self._content(message)
 
@@ -176,15 +176,11 @@ class AnthropicMessages(Codec):
         return self.recording(blocks) | {"prefix": self._prefix}
 
 
-def _messages(turns: list[Message], contents: list[bytes]) -> bytes:
+def _messages(turns: list[Message], contents: list[bytes]) -> list[bytes]:
     """Neighbours on one side become one message, which puts all the results of a round together."""
-    pieces, side = list[bytes](), False
-    for turn, content in zip(turns, contents, strict=True):
-        before, side = side, turn.role == "assistant"
-        pieces.append(b"," if side is before else _NEXT_ASSISTANT if side else _NEXT_USER)
-        pieces.append(content)
-    pieces[0] = _NEXT_USER.removeprefix(b"]},")
-    return b"".join([*pieces, b"]}"])
+    roles = [b"assistant" if turn.role == "assistant" else b"user" for turn in turns]
+    runs = groupby(zip(roles, contents, strict=True), itemgetter(0))
+    return [b'{"role":"%b","content":[%b]}' % (role, b",".join(map(itemgetter(1), run))) for role, run in runs]
 
 
 def _block(part: dict[str, Any]) -> dict[str, Any] | None:

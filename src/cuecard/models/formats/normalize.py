@@ -65,7 +65,7 @@ def lift_images(turns: list[Message]) -> list[Message]:
 
 
 def without_calls(turns: list[Message]) -> list[Message]:
-    """Calls and results as text. The user tells of both, since a model copies what it seems to have written itself."""
+    """Calls and results as text. Both are user messages, since a model imitates what it seems to have written."""
     told = []
     for turn in turns:
         if turn.calls or turn.role == "tool":
@@ -79,7 +79,8 @@ def _told(turn: Message) -> list[Message]:
     if turn.role == "tool":
         return [Message("user", [{"type": "text", "text": f"Result of tool call {turn.call_id}:"}, *parts(turn)])]
     calls = "\n".join(f"Your tool call {call.id}: {call.name} {call.arguments}" for call in turn.calls)
-    return [Message("assistant", turn.content), Message("user", calls)][not turn.text.strip() :]
+    said = [Message("assistant", turn.content)] if turn.text.strip() else []
+    return [*said, Message("user", calls)]
 
 
 def alternate(turns: list[Message]) -> list[Message]:

@@ -121,12 +121,12 @@ class RetryingTransport:
         wanted = self.retry_on_rate_limit if failure.kind is RateLimitError else self.retry_on_server_error
         if not (failure.transient and wanted) or retries >= self.max_retries or failure.wait > LONGEST_RETRY_AFTER:
             return None
-        return failure.wait or min(self.backoff * (1 << min(retries, 32)), LONGEST_BACKOFF) * random.uniform(0.75, 1)
+        return failure.wait or min(self.backoff * 2.0 ** min(retries, 32), LONGEST_BACKOFF) * random.uniform(0.75, 1)
 
     def _error(self, failure: Failure) -> ProviderError:
         text = inert(redact(failure.text, self.secrets, "***", SHORTEST_KEY)[:800], " ")
         if failure.kind is AuthenticationError:
-            variable = f" or {self.provider.key_variable}" * bool(self.provider.key_variable)
+            variable = f" or {self.provider.key_variable}" if self.provider.key_variable else ""
             text += f" (check the key: `api_key=` in Python, CUECARD_API_KEY with --base-url{variable} for the CLI)"
         elif failure.status == 404:
             text += " (check the model's name, and the base URL, which often ends in /v1)"
