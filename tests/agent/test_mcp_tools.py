@@ -160,12 +160,12 @@ def test_an_unreachable_or_closed_server_raises_at_construction(old):
         Agent(None, mcp_servers=[closed])
 
 
-def test_new_agents_share_a_listing_until_it_is_refreshed_or_old(old, monkeypatch):
+def test_new_agents_share_a_listing_until_it_is_refreshed_or_old(old):
     server = old({"tools/list": [listing("a"), listing("b"), listing("b"), listing("c")]})
     assert names(Agent(None, mcp_servers=[server])) == names(Agent(None, mcp_servers=[server])) == ["old__a"]
     server.refresh_tools()
     assert names(Agent(None, mcp_servers=[server])) == ["old__b"]
-    monkeypatch.setattr(mcp_tools, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 61))
+    assert [tool.spec.name for tool in mcp_tools.server_tools([server], max_age=0)[0]] == ["old__c"]
     assert names(Agent(None, mcp_servers=[server])) == ["old__c"]
 
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.language.prompts import templates
+from cuecard.language.prompts.outlines import OutlineBuffer
 from cuecard.language.prompts.prompt import Marker, ToolReference, read_prompt, render
 from cuecard.understanding.locales import localized
 
@@ -166,7 +167,6 @@ def test_a_filter_cannot_multiply_a_text_past_the_limit(filters):
         render(prompt, {"a": "a" * 2001})
 
 
-def test_filters_have_a_time_limit(monkeypatch):
-    monkeypatch.setattr(templates, "MAX_SECONDS", -1)
+def test_filters_have_a_time_limit():
     with pytest.raises(ScriptRuntimeError, match="computed for more than"):
-        render(read_prompt({"text": "{{ (1..9) | sort }}"}), {})
+        templates.render("{{ (1..9) | sort }}", [], {}, OutlineBuffer(), max_seconds=-1)

@@ -15,6 +15,7 @@ from starlette.responses import Response
 from cuecard import blocking
 from cuecard.errors import UsageError
 from cuecard.mcp import Client, McpError, McpTimeoutError, transports
+from cuecard.mcp.connection import Connection, run
 from tests.support import mcp_clients, mcp_shop
 
 old = mcp_clients.old
@@ -35,7 +36,8 @@ def shown(failure):
 
 
 def program(body):
-    start = "import os, signal; from tests.support.mcp_old import start; client = start()\n"
+    start = "import os, signal; from cuecard.mcp.connection import Connection, run
+from tests.support.mcp_old import start; client = start()\n"
     done = subprocess.run([sys.executable, "-c", start + body], capture_output=True, text=True)
     assert done.stderr == ""
     return done.stdout
@@ -112,10 +114,10 @@ def test_a_command_that_cannot_start_raises_at_once():
         )
 
 
-def test_a_command_that_never_answers_is_given_up(monkeypatch):
-    monkeypatch.setattr(transports.Command, "start_seconds", 0)
+def test_a_command_that_never_answers_is_given_up():
+    command = transports.Command(sys.executable, ["-c", "import sys; sys.stdin.read()"], None, start_seconds=0)
     with pytest.raises(McpTimeoutError, match=r"cannot connect .* timed out after 0\.1 s"):
-        Client(sys.executable, args=["-c", "import sys; sys.stdin.read()"], timeout=0.1)
+        run(Connection(command, "", timeout=0.1).request(lambda client: client.list_tools()))
 
 
 def test_a_blocking_call_works_inside_an_async_tool(old):

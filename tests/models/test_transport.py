@@ -11,9 +11,13 @@ import pytest
 
 from cuecard.errors import ProviderError
 from cuecard.models.client import Client
+from cuecard.models.formats.base import Listener
+from cuecard.models.formats.chat_completions import ChatCompletions
 from cuecard.models.http import transport
+from cuecard.models.http.errors import Failure
 from cuecard.models.http.transport import EventStream
 from cuecard.models.protocol import Request
+from cuecard.models.providers import Provider as Profile
 from tests.support.provider import DROP, Provider, Raw
 from tests.support.provider_talk import HI, ask, chunk, client_of
 
@@ -38,6 +42,10 @@ def test_more_than_a_hundred_requests_overlap(provider):
 PROGRAM = """
 import asyncio, os, sys, warnings
 from cuecard.models.client import Client
+from cuecard.models.formats.base import Listener
+from cuecard.models.formats.chat_completions import ChatCompletions
+from cuecard.models.http.errors import Failure
+from cuecard.models.providers import Provider as Profile
 from cuecard.models.protocol import Request
 client = Client(sys.argv[1], max_retries=0)
 assert "aiohttp" not in sys.modules
@@ -72,10 +80,11 @@ def test_a_redirect_is_not_followed(provider):
 
 
 @pytest.mark.parametrize("body", [b"x" * (2 << 20), [b":" * (2 << 20)]], ids=["body", "stream"])
-def test_an_oversized_reply_is_refused(provider, monkeypatch, body):
-    monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 1 << 20)
-    with pytest.raises(ProviderError, match="more than 1 MiB"):
-        ask(client_of(provider.script(Raw(body))))
+def test_an_oversized_reply_is_refused(provider, body):
+    endpoint = transport.Endpoint(provider.script(Raw(body)).url, "large", {}, max_bytes=1 << 20)
+    with pytest.raises(Failure, match="more than 1 MiB") as refused:
+        asyncio.run(endpoint.send(b"{}", ChatCompletions(Profile(), Listener()), stall=None))
+    assert (refused.value.kind, refused.value.transient) == (ProviderError, False)
 
 
 def test_a_stream_left_open_after_done_is_over(provider):

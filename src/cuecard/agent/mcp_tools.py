@@ -45,7 +45,9 @@ class _Listing(NamedTuple):
 _listings: WeakKeyDictionary[Client, tuple[object, float, _Listing]] = WeakKeyDictionary()
 
 
-def server_tools(servers: Sequence[Any], *, own_get_skill: bool = False) -> tuple[list[Tool], str]:
+def server_tools(
+    servers: Sequence[Any], *, own_get_skill: bool = False, max_age: float = FRESH_SECONDS
+) -> tuple[list[Tool], str]:
     """The servers' tools, then `get_skill` if it is needed, and the `## Skills` block of the system prompt.
 
     A server is a `Client`, or a stand-in with `namespace`, `tools`, `skills`, `call_tool` and `read_resource`.
@@ -60,7 +62,7 @@ def server_tools(servers: Sequence[Any], *, own_get_skill: bool = False) -> tupl
     tools: dict[str, Tool] = {}
     skills: list[str] = []
     for namespace, server in named.items():
-        listing = _current_listing(server) if isinstance(server, Client) else _listing(server)
+        listing = _current_listing(server, max_age) if isinstance(server, Client) else _listing(server)
         guarded = _needing_approval(server, listing.tools)
         for name, spec in listing.tools.items():
             if spec.name in tools:  # as `b__c` of server `a` and `c` of server `a__b` would be
@@ -73,12 +75,12 @@ def server_tools(servers: Sequence[Any], *, own_get_skill: bool = False) -> tupl
     return list(tools.values()), "\n".join([SKILLS_HEADING, *sorted(skills)]) if skills else ""
 
 
-def _current_listing(client: Client) -> _Listing:
-    revision, expiry, listing = _listings.get(client, (None, 0.0, None))
-    if listing is None or revision is None or revision != client.revision or time.monotonic() >= expiry:
+def _current_listing(client: Client, max_age: float) -> _Listing:
+    revision, made, listing = _listings.get(client, (None, 0.0, None))
+    if listing is None or revision is None or revision != client.revision or time.monotonic() - made >= max_age:
         client.refresh_tools()
         revision, listing = client.revision, _listing(client)
-        _listings[client] = revision, time.monotonic() + FRESH_SECONDS, listing
+        _listings[client] = revision, time.monotonic(), listing
     return listing
 
 

@@ -18,6 +18,8 @@ START_SECONDS = 15
 MAX_EVENT_BYTES = 64 << 20
 TAIL_CHARACTERS = 2000
 
+Env = Mapping[str, str] | Sequence[str] | None
+
 _CREDENTIAL = r"(?i)(?:(?:key|token|secret|password)[= ]|bearer )(\S+)|://[^/\s:@]*:([^/\s@]+)@"
 
 
@@ -35,9 +37,8 @@ class Transport:
 
 
 class Command(Transport):
-    start_seconds = START_SECONDS
-
-    def __init__(self, command: str, args: Sequence[str] | None, env: Mapping[str, str] | Sequence[str] | None) -> None:
+    def __init__(self, command: str, args: Sequence[str] | None, env: Env, start_seconds: int = START_SECONDS) -> None:
+        self.start_seconds = start_seconds
         if "://" in command:
             raise UsageError("`target` is a command, or a URL that starts with http:// or https://")
         if not isinstance(args, list | tuple | None) or not all(isinstance(a, str | os.PathLike) for a in args or ()):

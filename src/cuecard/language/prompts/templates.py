@@ -13,6 +13,7 @@ from liquid.builtin.content import ContentNode, Literal
 from liquid.builtin.output import Output, OutputNode
 from liquid.exceptions import LiquidError
 from liquid.token import TOKEN_EXPRESSION
+from liquid.utils import ReadOnlyChainMap
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.language.prompts.outlines import GAP, MAX_CHARACTERS, OutlineBuffer, as_text, pieces
@@ -47,7 +48,8 @@ class _Environment(Environment):
 
 
 class _Context(RenderContext):
-    deadline: float
+    started: float
+    max_seconds: float
 
     def filter(self, name: str, token: Token | None) -> Callable[..., object]:
         function = super().filter(name, token)
@@ -57,8 +59,8 @@ class _Context(RenderContext):
                 raise LiquidError(f"a range has more than {MAX_ITERATIONS:,} items", token=token)
             if _added(name, values) > MAX_CHARACTERS:
                 raise LiquidError(f"`{name}` would write more than {MAX_CHARACTERS:,} characters", token=token)
-            if thread_time() > self.deadline:
-                raise LiquidError(f"its filters computed for more than {MAX_SECONDS} s", token=token)
+            if thread_time() - self.started > self.max_seconds:
+                raise LiquidError(f"its filters computed for more than {self.max_seconds} s", token=token)
             return function(*values, **options)
 
         return bounded
@@ -74,15 +76,6 @@ def _added(filter: str, values: Sequence[object]) -> int:
     return 0
 
 
-class _Globals(dict[str, Any]):
-    """Reads a binding only when the template names it."""
-
-    bindings: Mapping[str, Any]
-
-    def __missing__(self, name: str) -> Any:
-        return self.bindings[name]
-
-
 def _text(value: object) -> str:
     return str(value) if isinstance(value, Undefined | range) else as_text(value)
 
@@ -96,13 +89,16 @@ for _tag in ("include", "render", "ifchanged"):
 
 
 @contextmanager
-def _as_fault() -> Iterator[None]:
+def _as_script_error() -> Iterator[None]:
     try:
         yield
     except LiquidError as error:
         token = error.token
-        known = token and token.start_index >= 0
-        line = f", line {token.source.count(chr(10), 0, token.start_index) + 1}" if token and known else ""
+        line = (
+            f", line {token.source.count(chr(10), 0, token.start_index) + 1}"
+            if token and token.start_index >= 0
+            else ""
+        )
         raise ScriptRuntimeError(f"in the prompt's text{line}: {error.message}") from None
     except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:  # filters let these through
         raise ScriptRuntimeError(f"in the prompt's text: {error}") from None
@@ -122,15 +118,20 @@ def _parse(source: str) -> tuple[BoundTemplate, frozenset[str]]:
 
 
 def variables(source: str) -> frozenset[str]:
-    with _as_fault():
+    with _as_script_error():
         return _parse(source)[1]
 
 
-def render(source: str, values: Sequence[Any], bindings: Mapping[str, Any], buffer: OutlineBuffer) -> None:
-    names = _Globals({GAP: values})
-    names.bindings = bindings
-    with _as_fault():
+def render(
+    source: str,
+    values: Sequence[Any],
+    bindings: Mapping[str, Any],
+    buffer: OutlineBuffer,
+    max_seconds: float = MAX_SECONDS,
+) -> None:
+    names = ReadOnlyChainMap({GAP: values}, bindings)  # a binding is read only if the template names it
+    with _as_script_error():
         template = _parse(source)[0]
         context = _Context(template, globals=names)
-        context.deadline = thread_time() + MAX_SECONDS
+        context.started, context.max_seconds = thread_time(), max_seconds
         template.render_with_context(context, cast(TextIO, buffer))

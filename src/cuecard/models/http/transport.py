@@ -6,6 +6,7 @@ import asyncio
 import os
 import re
 import ssl
+from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
@@ -76,10 +77,10 @@ def _trusting(bundle: str) -> ssl.SSLContext:
 class Endpoint:
     """One URL of a provider, with the proxy and the certificates that the environment gives for it."""
 
-    def __init__(self, base_url: str, path: str, headers: Mapping[str, str]) -> None:
-        base = URL(base_url)
+    def __init__(self, base_url: str, path: str, headers: Mapping[str, str], max_bytes: int = MAX_REPLY_BYTES) -> None:
+        base, self._max_bytes = URL(base_url), max_bytes
         self._url = (base / path).with_query(base.query)
-        self._options: dict[str, Any] = {"headers": headers, "allow_redirects": False}  # a key must not travel on
+        self._options: dict[str, Any] = {"headers": headers, "allow_redirects": False}  # a redirect could leak the key
         loopback = re.fullmatch(r"localhost|127[.\d]+|::1", base.host or "")
         proxies = {} if loopback or proxy_bypass(f"{base.host}:{base.port}") else getproxies()
         if proxy := proxies.get(base.scheme) or proxies.get("all"):
@@ -98,18 +99,16 @@ class Endpoint:
                         f"redirects to {target}; if you trust that, make it the base URL", status=response.status
                     )
                 if response.status >= 400:
-                    raise parse_error(await _read(response), response.status, response.headers)
+                    raise parse_error(await self._read(response), response.status, response.headers)
                 kind = response.headers.get("content-type", "")
                 if "event-stream" in kind or (codec.streaming and not re.search("json|html", kind)):
-                    await _read_events(response, codec, stall)
+                    await self._read_events(response, codec, stall)
                 else:
-                    codec.read_body(await _read(response))
+                    codec.read_body(await self._read(response))
         except aiohttp.ClientSSLError as error:
             raise Failure(f"failed the TLS handshake ({error.__cause__}); to trust a CA, set SSL_CERT_FILE") from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            cause = (
-                os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else error.strerror or "timed out"
-            )
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or "timed out"
             fix = "check the proxy variables" if "proxy" in self._options else "check the address, and that it is up"
             raise Failure(f"cannot be reached ({cause}); {fix}", transient=True) from None
         except aiohttp.ClientHttpProxyError as error:
@@ -128,48 +127,40 @@ class Endpoint:
                 if not _reused.get():  # else the server had closed an idle connection, which is no failure
                     raise
 
+    async def _read_piece(self, response: aiohttp.ClientResponse, stall: float | None = None) -> bytes:
+        try:
+            piece = await asyncio.wait_for(response.content.readany(), stall or None)
+        except TimeoutError:
+            if not stall:
+                raise
+            raise Failure(f"fell silent for {stall:g} s in the middle of its reply", ProviderTimeoutError) from None
+        if response.content.total_bytes > self._max_bytes:
+            raise Failure(f"sent a reply of more than {self._max_bytes >> 20} MiB")
+        return piece
 
-def _bounded(size: int) -> int:
-    if size > MAX_REPLY_BYTES:
-        raise Failure(f"sent a reply of more than {MAX_REPLY_BYTES >> 20} MiB")
-    return size
+    async def _read(self, response: aiohttp.ClientResponse) -> bytes:
+        pieces = []
+        while piece := await self._read_piece(response):
+            pieces.append(piece)
+        return b"".join(pieces)
 
-
-async def _read(response: aiohttp.ClientResponse) -> bytes:
-    pieces, size = [], 0
-    while piece := await response.content.readany():
-        size = _bounded(size + len(piece))
-        pieces.append(piece)
-    return b"".join(pieces)
-
-
-async def _read_within(response: aiohttp.ClientResponse, seconds: float) -> bytes:
-    try:
-        return await asyncio.wait_for(response.content.readany(), seconds)
-    except TimeoutError:
-        raise Failure(f"fell silent for {seconds:g} s in the middle of its reply", ProviderTimeoutError) from None
-
-
-async def _read_events(response: aiohttp.ClientResponse, codec: Codec, stall: float | None) -> None:
-    events, size = EventStream(), 0
-    try:
-        while not codec.ended:
-            watched = stall and (codec.texts or codec.calls)  # before that, a model may be thinking in silence
-            piece = await (_read_within(response, stall) if stall and watched else response.content.readany())
-            if not piece:
-                break
-            size = _bounded(size + len(piece))
-            for data in events.feed(piece):
+    async def _read_events(self, response: aiohttp.ClientResponse, codec: Codec, stall: float | None) -> None:
+        events = EventStream()
+        try:
+            while not codec.ended:
+                begun = codec.texts or codec.calls  # before that, a model may be thinking in silence
+                if not (piece := await self._read_piece(response, stall if begun else None)):
+                    break
+                for data in events.feed(piece):
+                    codec.read_event(data)
+            for data in events.feed(b"\n\n"):
                 codec.read_event(data)
-        for data in events.feed(b"\n\n"):
-            codec.read_event(data)
-    except aiohttp.ClientError:
-        if not codec.reason:  # after the finish reason, only the usage is lost
-            raise
-    if codec.ended and not response.content.at_eof():
-        with suppress(TimeoutError, aiohttp.ClientError):  # reaching the end saves the connection, if it comes soon
-            async with asyncio.timeout(0.1):
-                await response.content.readany()
+        except aiohttp.ClientError:
+            if not codec.reason:  # after the finish reason, only the usage is lost
+                raise
+        if codec.ended and not response.content.at_eof():
+            with suppress(TimeoutError, aiohttp.ClientError):  # the connection is reused only if it is read to the end
+                await asyncio.wait_for(response.content.readany(), 0.1)
 
 
 class EventStream:
@@ -178,7 +169,7 @@ class EventStream:
     def __init__(self) -> None:
         self._line: list[bytes] = []
         self._data: list[bytes] = []
-        self._after_cr, self._bom = False, b"\xef\xbb\xbf"
+        self._after_cr, self._bom = False, BOM_UTF8
 
     def feed(self, piece: bytes) -> list[bytes]:
         """The data of each event that this piece completes."""
