@@ -1,6 +1,7 @@
 """The examples in the README and the manual run as they are written, against local stand-ins for their addresses."""
 
 import io
+import json
 import os
 import re
 import shlex
@@ -10,8 +11,9 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from starlette.testclient import TestClient
 
-from cuecard import Client
+from cuecard import Agent, Client
 from cuecard.cli import main
 from cuecard.language.parser import parse
 from cuecard.testing import call
@@ -30,26 +32,134 @@ def with_blocks(language):
     return pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, language)], ids=lambda page: page.name)
 
 
-def obliging(request):
-    """A model that does what the examples ask of it."""
-    asked = request.messages[-1]
-    if asked.role == "user" and "refund" in asked.text:
-        return call("refund", order=1042)
-    return '{"item": "mug", "count": 2}' if "JSON Schema" in request.messages[0].text else "Certainly."
+class Examples:
+    """Runs a page's Python blocks in order, in one namespace, whose names read as attributes."""
+
+    def __init__(self, page, addresses, names, capsys):
+        self.left = [code for _, code in blocks(page, "python")]
+        self._page, self._addresses, self._names, self._capsys = page, addresses, names, capsys
+
+    def run(self):
+        """Run the next block, and give what it prints."""
+        code = self.left.pop(0)
+        for written, local in self._addresses.items():
+            code = code.replace(written, local)
+        exec(compile(code, self._page.name, "exec"), self._names)
+        return self._capsys.readouterr().out
+
+    def __getattr__(self, name):
+        return self._names[name]
 
 
-@with_blocks("python")
-def test_python_examples_run(page, provider, tmp_path, monkeypatch):
+def examples_of(page):
+    return pytest.mark.parametrize("examples", [ROOT / page], indirect=True, ids=[page])
+
+
+@pytest.fixture
+def examples(request, provider, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples/shop", tmp_path / "examples/shop")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "stdin", io.StringIO("Hello\n/usage\n"))
     monkeypatch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
-    provider.script(*[obliging] * 20)
     names = {"__name__": __name__, "client": Client(provider.url), "token": "secret"}
     with mcp_shop.over_http() as shop:
-        for _, code in blocks(page, "python"):
-            code = code.replace("http://127.0.0.1:1234/v1", provider.url).replace("https://shop.example.com/mcp", shop)
-            exec(compile(code, page.name, "exec"), names)
+        addresses = {"http://127.0.0.1:1234/v1": provider.url, "https://shop.example.com/mcp": shop}
+        yield (page := Examples(request.param, addresses, names, capsys))
+    assert not page.left, "the page has a Python example that its test does not run"
+    assert not provider.model.replies, "the examples left a scripted reply unused"
+
+
+def repeat_result(request):
+    """A model that answers with the result of its last call."""
+    assert request.messages[-1].role == "tool"
+    return f"Result: {request.messages[-1].text}"
+
+
+def test_every_page_with_python_examples_has_a_test():
+    tested = re.findall(r'^@examples_of\("(.*)"\)', Path(__file__).read_text("utf-8"), re.MULTILINE)
+    assert {ROOT / page for page in tested} == {page for page in PAGES if blocks(page, "python")}
+
+
+@examples_of("README.md")
+def test_the_readmes_agent_calls_its_tool_and_is_stored(examples, provider):
+    provider.script(call("order_status", number=1044), repeat_result)
+    assert examples.run() == "Result: It ships tomorrow.\n"
+    stored = Agent(None, store="chats.db", conversation_id="c1")
+    assert [message.role for message in stored.messages] == ["user", "assistant", "tool", "assistant"]
+
+
+@examples_of("docs/agent.md")
+def test_an_agent_calls_streams_gives_a_type_and_waits_for_approval(examples, provider):
+    provider.script(call("stock", item="mug"), repeat_result)
+    assert examples.run() == "Result: 4\n"
+    [stock] = provider.model.requests[0].tools
+    assert (stock.description, stock.parameters["required"]) == ("Count what is on the shelf.", ["item"])
+    assert stock.parameters["properties"]["item"]["description"] == "The product's name."
+
+    provider.script("Four of those, too.")
+    assert examples.run() == "Four of those, too."
+    assert provider.requests[-1]["stream"]
+
+    provider.script('{"item": "mug", "count": 2}')
+    examples.run()
+    assert examples.order == examples.Order("mug", 2)
+
+    provider.script(call("refund", order=1042), repeat_result)
+    assert examples.run() == "Result: Refunded.\n"
+    assert (examples.call.name, examples.call.arguments) == ("refund", {"order": 1042})
+    assert not examples.agent.unfinished
+
+
+@examples_of("docs/bots-in-python.md")
+def test_a_bot_greets_and_answers(examples, provider):
+    provider.script(call("order_status", number=1043), repeat_result)
+    welcome, question, answer = examples.run().splitlines()
+    assert welcome.startswith("Welcome to the shop.")
+    assert question == "How can I help?"
+    assert answer.startswith("Result: Order 1043 (")
+
+
+@examples_of("docs/cli.md")
+def test_the_console_shows_its_banner_an_answer_and_a_command(examples, provider, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Hello\n/usage\n"))
+    provider.script("Good morning.")
+    assert examples.run() == f"Harbour desk\nGood morning.\n{examples.agent.usage.total_tokens}\n"
+    assert examples.agent.usage.total_tokens > 0
+
+
+@examples_of("docs/mcp.md")
+def test_an_agent_uses_two_servers(examples, provider):
+    calls = [call("shop__stock", product="blue mug"), call("clock__get_current_time", timezone="Europe/Lisbon")]
+    provider.script(calls, "Yes, and it is late.")
+    assert examples.run() == "Yes, and it is late.\n"
+    stock, time = (json.loads(message.content) for message in examples.agent.messages if message.role == "tool")
+    assert (stock, time["timezone"]) == ({"left": 12}, "Europe/Lisbon")
+    provider.script(call("shop__reserve", product="teapot"))
+    examples.agent.trigger("Keep me a teapot.")
+    assert [pending.name for pending in examples.agent.pending] == ["shop__reserve"]
+
+
+@examples_of("docs/memory.md")
+def test_a_memory_recalls_and_gives_an_agent_its_preferences(examples):
+    assert examples.run() == "Moved the office to Porto in May\n"
+    assert examples.agent.system_prompt.endswith("\n- Wants invoices in Portuguese")
+
+
+@examples_of("docs/providers.md")
+def test_clients_are_made_without_a_request_and_a_scripted_model_answers(examples, provider):
+    examples.run()
+    assert (examples.local.base_url, examples.claude.base_url) == (provider.url, "https://api.anthropic.com/v1")
+    assert not provider.requests
+    examples.run()
+    assert [message.role for message in examples.model.requests[-1].messages] == ["user", "assistant", "tool"]
+
+
+@examples_of("docs/server.md")
+def test_a_mounted_bot_serves_its_page_to_the_allowed_host(examples):
+    examples.run()
+    with TestClient(examples.app, base_url="https://www.example.com") as browser:
+        page = browser.get("/chat/")
+        assert (page.status_code, page.headers["content-type"]) == (200, "text/html; charset=utf-8")
+        assert browser.get("/chat/", headers={"Host": "other.example.com"}).is_client_error
 
 
 @with_blocks("elixir")
