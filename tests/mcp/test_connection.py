@@ -36,8 +36,7 @@ def shown(failure):
 
 
 def program(body):
-    start = "import os, signal; from cuecard.mcp.connection import Connection, run
-from tests.support.mcp_old import start; client = start()\n"
+    start = "import os, signal; from tests.support.mcp_old import start; client = start()\n"
     done = subprocess.run([sys.executable, "-c", start + body], capture_output=True, text=True)
     assert done.stderr == ""
     return done.stdout

@@ -137,7 +137,7 @@ async def _get_skill(servers: Mapping[str, Any], arguments: Record) -> str | Par
             parts = recorded(await blocking.call(partial(server.read_resource, SCHEME + path))) or []
             parts = parts if isinstance(parts, list) else [parts]
             return _content([part if isinstance(part, Record) else Record(text=part) for part in parts])
-        file = await server.read_skill_file(SCHEME + path)
+        file = await Client.read_skill_file(server, SCHEME + path)
         try:
             return file.text
         except UnicodeDecodeError:

@@ -4,8 +4,6 @@ A line break is a token only where it ends a statement. A string is `string`, th
 in turn, then `unquote`. Brackets in the result are balanced; blocks are the parser's to match.
 """
 
-from __future__ import annotations
-
 import re
 import sys
 

@@ -4,8 +4,6 @@
 `if valid x do` the block belongs to the `if`.
 """
 
-from __future__ import annotations
-
 from typing import Literal, cast
 
 from msgspec.structs import replace

@@ -1,7 +1,5 @@
 """Which model answers, from what the caller, the settings and a prompt each have to say."""
 
-from __future__ import annotations
-
 import threading
 import weakref
 from contextlib import ExitStack

@@ -12,20 +12,13 @@ from typing import Any, Literal, TypedDict, Unpack, get_args
 from msgspec.structs import replace
 
 from cuecard import blocking
-from cuecard.errors import (
-    AuthenticationError,
-    ContextOverflowError,
-    EmptyReplyError,
-    ProviderError,
-    RateLimitError,
-    UsageError,
-)
+from cuecard.errors import EmptyReplyError, ProviderError, UsageError
 from cuecard.events import Emit
 from cuecard.messages import Message, ToolSpec
 from cuecard.models.completion_builder import CompletionBuilder, Stream
 from cuecard.models.completions import text
 from cuecard.models.formats.base import Codec, ListCodec, Listener
-from cuecard.models.http.errors import Failure
+from cuecard.models.http.errors import Failure, is_outage
 from cuecard.models.http.retry import RetryingTransport
 from cuecard.models.protocol import Reply, Request
 from cuecard.models.providers import ALIASES, OLLAMA, OPENAI, PROVIDERS, Api, locate, owner
@@ -164,9 +157,8 @@ class Client:
         return replace(request, **unset) if unset else request
 
     def _second_try(self, error: ProviderError, request: Request) -> tuple[Client, Request] | None:
-        """The fallback and its request, if the fault is the provider's and not the request's."""
-        down = isinstance(error, RateLimitError) or error.status in (None, 408, 409) or (error.status or 0) >= 500
-        if not (down and self._fallback) or isinstance(error, AuthenticationError | ContextOverflowError):
+        """The fallback and its request, if there is one that can help."""
+        if not (self._fallback and is_outage(error)):
             return None
         client, model = self._fallback
         return client, request if model is None else replace(request, model=model)

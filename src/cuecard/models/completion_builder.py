@@ -1,7 +1,5 @@
 """Writing replies as the Python API shows them: records and chunks in the shape of Chat Completions."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 import weakref

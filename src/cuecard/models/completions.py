@@ -1,7 +1,5 @@
 """Reading completions and their streams, whether ours or a stand-in's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -69,9 +67,7 @@ class _Collector(ThinkingFilter):
         self._on_event, self._withdrawn = on_event, False
 
     def _relay(self, event: Event) -> None:
-        self._withdrawn |= isinstance(
-            event, Reset
-        )  # these events have no way to take text back, and must not repeat it
+        self._withdrawn |= isinstance(event, Reset)  # `on_event` cannot take text back, so it gets no more
         if isinstance(event, Text | Thinking) and not self._withdrawn:
             self._on_event(Record(type="content" if isinstance(event, Text) else "reasoning", content=event.text))
 

@@ -1,7 +1,5 @@
 """How providers differ."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 from typing import Any, Literal, TypeAlias

@@ -1,7 +1,5 @@
 """Any object with a `completion` method, as a model."""
 
-from __future__ import annotations
-
 from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any, cast

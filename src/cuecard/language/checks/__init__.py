@@ -1,7 +1,5 @@
 """What can be known to be wrong with a bot without running it. An error stops it from loading; a warning does not."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 
 from cuecard.errors import Diagnostic

@@ -1,7 +1,5 @@
 """Checks of prompts and of `agentloop`. These mistakes are runtime errors that a bot may handle, so they only warn."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -57,24 +55,21 @@ def check_agents(symbols: SymbolTable, servers: Collection[str]) -> None:
     for call, form in loops:
         if form in handoffs:
             message = f"nested agentloop is not supported, and the dialog tool `{handoffs[form]}` leads here"
-            symbols.warn(
-                call.place, "nested-agentloop", f"{message}; `continue` first, and start this loop after the other"
-            )
+            fix = "`continue` first, and start this loop after the other"
+            symbols.warn(call.place, "nested-agentloop", f"{message}; {fix}")
 
 
 def _arguments(symbols: SymbolTable, call: n.Call) -> None:
     *engines, prompt = map(symbols.origin, call.arguments)
     if isinstance(prompt, n.Scalar | n.Symbol | n.Interpolation | n.ListOf | n.MapOf):
-        symbols.warn(
-            call.place, "not-a-prompt", "agentloop requires a prompt; use `LLM.prompt(text: ...)` or `@prompts.ID`"
-        )
+        message = "agentloop requires a prompt; use `LLM.prompt(text: ...)` or `@prompts.ID`"
+        symbols.warn(call.place, "not-a-prompt", message)
     for engine in map(symbols.value, engines):
         if engine not in (UNKNOWN, "legacy"):
             symbols.warn(call.place, "bad-engine", "the only other engine is `:legacy`; leave the engine out")
         elif engine == "legacy" and "legacy_agentloop" not in symbols.source.includes:
-            symbols.warn(
-                call.place, "bad-engine", "`:legacy` needs `include: [legacy_agentloop]` under `dev` in app.yaml"
-            )
+            message = "`:legacy` needs `include: [legacy_agentloop]` under `dev` in app.yaml"
+            symbols.warn(call.place, "bad-engine", message)
 
 
 def _bindings(symbols: SymbolTable, call: n.Call, prompt: _Outline) -> None:
@@ -116,9 +111,8 @@ def _outline(
         for link in prompt.links():
             if link not in names and not (prompt.memory and link.startswith("memory_")):
                 fix = symbols.suggest(link, names, "add it to `tools`")
-                symbols.warn(
-                    place, "unknown-tool-link", f"the text links to `{link}`, a tool that the prompt lacks{fix}"
-                )
+                message = f"the text links to `{link}`, a tool that the prompt lacks{fix}"
+                symbols.warn(place, "unknown-tool-link", message)
     try:
         bindings = prompt.variables()
     except ScriptRuntimeError as fault:

@@ -1,7 +1,5 @@
 """Checks of a bot's forms against one another: heads, declarations, duplicates and cycles."""
 
-from __future__ import annotations
-
 from cuecard.errors import Location
 from cuecard.language import nodes as n
 from cuecard.language.checks.symbols import SymbolTable, Vertex, inverse, reach
@@ -36,12 +34,8 @@ def check_definitions(symbols: SymbolTable) -> None:
                 fix = symbols.suggest(form.name, symbols.names[form.kind], f"add `{form.kind} {form.name} do ... end`")
                 symbols.report(form.place, "not-implemented", f"the {form.kind} `{form.name}` is only declared{fix}")
         elif isinstance(form, n.ConstantDefinition):
-            _once(
-                symbols,
-                form,
-                symbols.source.places.get(form.name, symbols.constants[form.name].place),
-                f"`@{form.name}`",
-            )
+            first = symbols.source.places.get(form.name, symbols.constants[form.name].place)
+            _once(symbols, form, first, f"`@{form.name}`")
     _cycles(symbols)
 
 

@@ -1,7 +1,5 @@
 """Checks of the patterns and JSON Schemas that are written out in a bot's files."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any
 
@@ -26,9 +24,8 @@ def check_literals(symbols: SymbolTable) -> None:
             case n.Index(target=n.Constant(name="schemas")):
                 pass
             case n.Name() if node.name not in symbols.writes[symbols.reads.get(node)]:
-                symbols.report(
-                    node.place, "bad-schema", 'a type is written as a JSON Schema, such as `%{type: "string"}`'
-                )
+                message = 'a type is written as a JSON Schema, such as `%{type: "string"}`'
+                symbols.report(node.place, "bad-schema", message)
             case _:
                 check_schema(symbols, node.place, symbols.value(node))
 
@@ -54,9 +51,8 @@ def check_schema(symbols: SymbolTable, place: Location, schema: Any) -> None:
         path, cause = error.instance_path, error.message[:300]
         if path[-1:] == ["type"]:
             types = ("string", "number", "integer", "boolean", "object", "array", "null")
-            cause = f"no type named `{error.instance}`" + symbols.suggest(
-                str(error.instance), types, "use " + ", ".join(types)
-            )
+            fix = symbols.suggest(str(error.instance), types, f"use {', '.join(types)}")
+            cause = f"no type named `{error.instance}`{fix}"
         where = f" at `{'.'.join(map(str, path))}`" if path else ""
         symbols.report(place, "bad-schema", f"this is not a JSON Schema{where}: {cause}")
     except ValueError as error:

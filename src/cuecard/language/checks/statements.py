@@ -1,8 +1,6 @@
 """Checks of each statement and expression. This pass also notes the calls and variables that the other checks read."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from cuecard.errors import Location
@@ -189,9 +187,8 @@ class Statements:
                     self.write(path, scope)
             case "repeat", [n.Binary(operator="in", left=variable, right=items)]:
                 if not isinstance(variable, n.Name):
-                    symbols.report(
-                        variable.place, "bad-argument", "name each item with a plain variable: `item in list`"
-                    )
+                    message = "name each item with a plain variable: `item in list`"
+                    symbols.report(variable.place, "bad-argument", message)
                 self.write(variable, scope)
                 arguments = (items,)
             case "break", _ if not scope.looping:
@@ -290,15 +287,15 @@ class Statements:
             elif name in symbols.writes[self.owner(name, scope)]:
                 fix = f"; it is a variable, as in `return {name}`, `{name} - 1` or `{name}[0]` (the spaces matter)"
             else:
-                fix = symbols.suggest(
-                    name, () if name in _HINTS else builtins, _HINTS.get(name, "correct or define it")
-                )
+                fix = self.suggest(name, builtins, "correct or define it")
             symbols.report(call.place, "unknown-function", f"no statement or function named `{name}`{fix}")
 
+    def suggest(self, name: str, known: Collection[str], otherwise: str) -> str:
+        return f"; {_HINTS[name]}" if name in _HINTS else self.symbols.suggest(name, known, otherwise)
+
     def unsupported(self, place: Location, feature: str) -> None:
-        self.symbols.report(
-            place, "unsupported", f"{feature} is unsupported; remove it, or do its job in a Python tool"
-        )
+        message = f"{feature} is unsupported; remove it, or do its job in a Python tool"
+        self.symbols.report(place, "unsupported", message)
 
     def query(self, query: object) -> None:
         for node in n.walk(query) if isinstance(query, tuple | n.MapOf) else ():
@@ -335,7 +332,7 @@ class Statements:
             elif self.builtins.get(name, _ONE).least == 0:
                 fix = f"; did you mean `{name}()`?"
             else:
-                fix = symbols.suggest(name, () if name in _HINTS else symbols.writes[owner], _HINTS.get(name, advice))
+                fix = self.suggest(name, symbols.writes[owner], advice)
             symbols.warn(place, "unset-variable", f"`{name}` is never set{' here' if owner else ''}, so it is nil{fix}")
 
 

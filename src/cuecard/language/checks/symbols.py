@@ -1,7 +1,5 @@
 """What a bot defines and uses, as the checks share it, and the problems found so far."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import count

@@ -1,7 +1,5 @@
 """YAML and JSON as JSON data, with the places needed to point at a mistake in it."""
 
-from __future__ import annotations
-
 import re
 from decimal import Decimal
 from typing import Any, TypeAlias

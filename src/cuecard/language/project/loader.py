@@ -1,7 +1,5 @@
 """A bot's texts, parsed: its scripts, data, prompts, intents and translations, and all that is wrong with them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -164,9 +162,8 @@ def _prompt(source: Source, fields: dict[str, Any], place: Location) -> None:
     _member(source, "prompts", name, fields, place)
     prompt = read_prompt(fields)
     if not all(isinstance(text, str) for text in prompt.versions()):
-        raise ValidationError(
-            "`text` is a string, not a list; start it with `|` and write it on the lines below", "text"
-        )
+        message = "`text` is a string, not a list; start it with `|` and write it on the lines below"
+        raise ValidationError(message, "text")
     source.prompts.setdefault(name, prompt)
 
 
@@ -183,9 +180,8 @@ def _intent(source: Source, fields: dict[str, Any], place: Location) -> None:
 def _integration(source: Source, fields: dict[str, Any], place: Location) -> None:
     integration = validate(fields, _Integration)
     if integration.provider not in ("secret", "keyvalue_db"):
-        raise ValidationError(
-            f"the provider `{integration.provider}` is unsupported; use secret or keyvalue_db", "provider"
-        )
+        message = f"the provider `{integration.provider}` is unsupported; use secret or keyvalue_db"
+        raise ValidationError(message, "provider")
     if integration.context not in ("bot", "user"):
         raise ValidationError("`context` is bot or user", "context")
     if integration.provider == "keyvalue_db":

@@ -1,7 +1,5 @@
 """`app.yaml`: how a bot is run. Any value in it may be a secret, so none is shown in a repr or an error."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -141,9 +139,8 @@ def _cross_check(settings: Settings) -> Iterator[ValidationError]:
         yield ValidationError("a locale looks like `nl`, `en_US` or `de.FORMAL`", "locale")
     for index, name in enumerate(settings.dev.include):
         if name not in INCLUDES:
-            yield ValidationError(
-                f"including `{name}` is unsupported{did_you_mean(name, INCLUDES)}", "dev", "include", index
-            )
+            message = f"including `{name}` is unsupported{did_you_mean(name, INCLUDES)}"
+            yield ValidationError(message, "dev", "include", index)
     for name, server in settings.mcp.items():
         if (server.url is None) == (server.command is None):
             yield ValidationError("an MCP server has either a `url` or a `command`", "mcp", name)

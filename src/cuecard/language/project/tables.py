@@ -1,7 +1,5 @@
 """CSV files as people and spreadsheets save them."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """Prompts, and the messages that they become."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
@@ -92,9 +90,8 @@ def read_prompt(fields: Mapping[str, Any]) -> PromptSpec:
     if response_format not in ("text", "json_object", "json_schema"):
         raise ValidationError("`response_format` is text, json_object or json_schema", "response_format")
     if has_schema != (response_format == "json_schema"):
-        raise ValidationError(
-            "`response_format: json_schema` and `response_json_schema` go together", "response_format"
-        )
+        message = "`response_format: json_schema` and `response_json_schema` go together"
+        raise ValidationError(message, "response_format")
     references = tuple(dict.fromkeys(_reference(tool, index) for index, tool in enumerate(tools)))
     return msgspec.structs.replace(prompt, tools=references, response_format=str.__str__(response_format))
 

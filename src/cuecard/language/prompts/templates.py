@@ -1,7 +1,5 @@
 """Liquid, set up to keep a template's own text apart from the values written into it. Slow to import."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from functools import lru_cache
@@ -13,7 +11,6 @@ from liquid.builtin.content import ContentNode, Literal
 from liquid.builtin.output import Output, OutputNode
 from liquid.exceptions import LiquidError
 from liquid.token import TOKEN_EXPRESSION
-from liquid.utils import ReadOnlyChainMap
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.language.prompts.outlines import GAP, MAX_CHARACTERS, OutlineBuffer, as_text, pieces
@@ -76,6 +73,15 @@ def _added(filter: str, values: Sequence[object]) -> int:
     return 0
 
 
+class _Globals(dict[str, Any]):
+    """Reads a binding only when the template names it."""
+
+    bindings: Mapping[str, Any]
+
+    def __missing__(self, name: str) -> Any:
+        return self.bindings[name]
+
+
 def _text(value: object) -> str:
     return str(value) if isinstance(value, Undefined | range) else as_text(value)
 
@@ -129,7 +135,8 @@ def render(
     buffer: OutlineBuffer,
     max_seconds: float = MAX_SECONDS,
 ) -> None:
-    names = ReadOnlyChainMap({GAP: values}, bindings)  # a binding is read only if the template names it
+    names = _Globals({GAP: values})
+    names.bindings = bindings
     with _as_script_error():
         template = _parse(source)[0]
         context = _Context(template, globals=names)

@@ -1,7 +1,5 @@
 """Anthropic's Messages format."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from itertools import groupby
@@ -65,7 +63,6 @@ class AnthropicMessages(Codec):
         super().__init__(provider, listener)
         self._blocks: dict[int, dict[str, Any]] = {}
         self._deltas = defaultdict[int, list[_Delta]](list)
-        self._slots: dict[int, int] = {}
         self._counts = defaultdict[str, int](int)
         self._prefix = 0
         """A checksum of the system prompt and tools. Thinking is bound to them, and is refused once they change."""
@@ -128,8 +125,8 @@ class AnthropicMessages(Codec):
             self._deltas[event.index].append(delta)
             self.add_text(delta.text)
             self.add_thinking(delta.thinking)
-            if delta.partial_json and event.index in self._slots:
-                self.add_arguments(self._slots[event.index], delta.partial_json)
+            if delta.partial_json and event.index in self.slots:
+                self.add_arguments(self.slots[event.index], delta.partial_json)
         elif event.type == "content_block_start" and event.content_block:
             self._read_block(event.index, event.content_block)
         elif event.type == "message_start" and event.message:
@@ -151,9 +148,9 @@ class AnthropicMessages(Codec):
         self.add_text(start.text)
         self.add_thinking(start.thinking)
         if block.get("type") == "tool_use":
-            self._slots[index] = len(self.calls)
+            self.slots[index] = len(self.calls)
             self.calls.append(PartialCall(start.id or "", start.name or ""))
-            self.add_arguments(self._slots[index], dump(block["input"]).decode() if block.get("input") else "")
+            self.add_arguments(self.slots[index], dump(block["input"]).decode() if block.get("input") else "")
 
     def _count(self, usage: dict[str, Any] | None) -> None:
         if usage:
@@ -172,7 +169,7 @@ class AnthropicMessages(Codec):
                 if rest := "".join([getattr(delta, field) for delta in self._deltas[index]]):
                     block = block | {field: block.get(field, "") + rest}
             if block.get("type") != "text" or block.get("text", "").strip():
-                blocks.append({"type": "tool_use"} if index in self._slots else block)
+                blocks.append({"type": "tool_use"} if index in self.slots else block)
         return self.recording(blocks) | {"prefix": self._prefix}
 
 

@@ -40,6 +40,10 @@ def dump(value: Any) -> bytes:
         return replace_surrogates(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)).encode()
 
 
+class TokenDetails(Struct):
+    cached_tokens: int | None = None
+
+
 class PartialCall(Struct):
     id: str = ""
     name: str = ""
@@ -76,6 +80,8 @@ class Codec:
         self.texts: list[str] = []
         self.thoughts: list[str] = []
         self.calls: list[PartialCall] = []
+        self.slots: dict[int | None, int] = {}
+        """Where in `calls` the latest call with each of the provider's indexes is."""
         self.head: dict[str, Any] = {}
         """The reply's `id`, `model` and the like."""
         self.usage: Usage | None = None
@@ -133,13 +139,12 @@ class Codec:
         return given if re.fullmatch(self.provider.call_id, given) else sha256(given.encode()).hexdigest()[:9]
 
     def sendable(self, message: Message) -> list[ToolCall]:
-        """A message's calls, mended. Servers check the history, so one bad call would block every later request."""
+        """A message's calls, made valid. Servers check the history, so one bad call would block every later request."""
         calls = []
         for call in message.calls:
             name = re.sub("[^A-Za-z0-9_-]", "_", call.name)[:64] if self.provider.plain_names else call.name
-            calls.append(
-                ToolCall(self.call_id(call.id), name or "_", "{}" if call.parsed() is None else call.arguments)
-            )
+            arguments = "{}" if call.parsed() is None else call.arguments
+            calls.append(ToolCall(self.call_id(call.id), name or "_", arguments))
         return calls
 
     def body(self, request: Request, **fields: Any) -> bytes:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.messages import Message, ToolSpec, Usage
-from cuecard.models.formats.base import Codec, Listener, PartialCall, dump
+from cuecard.models.formats.base import Codec, Listener, PartialCall, TokenDetails, dump
 from cuecard.models.formats.normalize import alternate, arrange, json_instruction, lift_images, parts
 from cuecard.models.http.errors import parse_error
 from cuecard.models.protocol import Request
@@ -50,14 +50,10 @@ class _Choice(Struct, gc=False):
     error: Any = None
 
 
-class _Cached(Struct):
-    cached_tokens: int | None = None
-
-
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
-    prompt_tokens_details: _Cached | None = None
+    prompt_tokens_details: TokenDetails | None = None
 
 
 class Chunk(Struct, gc=False):
@@ -82,8 +78,6 @@ class ChatCompletions(Codec):
 
     def __init__(self, provider: Provider, listener: Listener) -> None:
         super().__init__(provider, listener)
-        self._slots: dict[int | None, int] = {}
-        """Where in `calls` the latest call with each of the provider's indexes is."""
         self._thinking_field = ""
         self._fields: dict[str, Any] = {}
 
@@ -201,7 +195,7 @@ class ChatCompletions(Codec):
         if slot is None:
             slot = len(self.calls)
             self.calls.append(PartialCall())
-        self._slots[delta.index] = self._slots[None] = slot
+        self.slots[delta.index] = self.slots[None] = slot
         call = self.calls[slot]
         call.id, call.name = call.id or given_id, call.name or function.name or ""
         call.extra |= {key: value for key, value in fields.items() if value and key not in _CALL_FIELDS}
@@ -209,7 +203,7 @@ class ChatCompletions(Codec):
 
     def _slot(self, index: int | None, given_id: str, name: str | None, piece: str, first: bool) -> int | None:
         """Which call a delta continues, if any. No one of index, id and name can be trusted to tell."""
-        if (slot := self._slots.get(index)) is None:
+        if (slot := self.slots.get(index)) is None:
             return None
         if given_id and self.calls[slot].id not in ("", given_id):
             known = (at for at in reversed(range(len(self.calls))) if self.calls[at].id == given_id)

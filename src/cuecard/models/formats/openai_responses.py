@@ -1,14 +1,12 @@
 """OpenAI's Responses format, used without the state that its server can keep."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from cuecard.messages import Message, ToolSpec, Usage
-from cuecard.models.formats.base import Codec, Listener, PartialCall, dump
+from cuecard.models.formats.base import Codec, Listener, PartialCall, TokenDetails, dump
 from cuecard.models.formats.normalize import arrange, image_url, json_instruction
 from cuecard.models.http.errors import parse_error
 from cuecard.models.protocol import Request
@@ -29,14 +27,10 @@ class _Item(Struct):
     summary: list[_Part] | None = None
 
 
-class _Cached(Struct):
-    cached_tokens: int | None = None
-
-
 class _Usage(Struct):
     input_tokens: int = 0
     output_tokens: int = 0
-    input_tokens_details: _Cached | None = None
+    input_tokens_details: TokenDetails | None = None
 
 
 class _Incomplete(Struct):
@@ -75,7 +69,6 @@ class OpenAIResponses(Codec):
     def __init__(self, provider: Provider, listener: Listener) -> None:
         super().__init__(provider, listener)
         self._items: dict[int, dict[str, Any]] = {}
-        self._slots: dict[int, int] = {}
         self._streamed: set[int] = set()
 
     def encode(self, request: Request) -> bytes:
@@ -123,8 +116,8 @@ class OpenAIResponses(Codec):
             case "reasoning_summary_text.delta" | "reasoning_text.delta":
                 self._streamed.add(event.output_index)
                 self.add_thinking(event.piece())
-            case "function_call_arguments.delta" if event.output_index in self._slots:
-                self.add_arguments(self._slots[event.output_index], event.piece())
+            case "function_call_arguments.delta" if event.output_index in self.slots:
+                self.add_arguments(self.slots[event.output_index], event.piece())
             case "output_item.added" if event.item and event.item.get("type") == "function_call":
                 self._read_call(event.output_index, msgspec.convert(event.item, _Item))
             case "output_item.done" if event.item:
@@ -159,7 +152,7 @@ class OpenAIResponses(Codec):
                 (self.add_text if item.type == "message" else self.add_thinking)(part.text or part.refusal)
 
     def _read_call(self, index: int, item: _Item) -> None:
-        if (slot := self._slots.setdefault(index, len(self.calls))) == len(self.calls):
+        if (slot := self.slots.setdefault(index, len(self.calls))) == len(self.calls):
             self.calls.append(PartialCall())
         call = self.calls[slot]
         call.id, call.name = item.call_id, item.name

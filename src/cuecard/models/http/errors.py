@@ -69,6 +69,13 @@ def parse_error(body: Any, status: int | None = None, headers: Mapping[str, str]
     return Failure(text, status=status, transient=transient, wait=_retry_after(headers or {}))
 
 
+def is_outage(error: ProviderError) -> bool:
+    """Whether the fault is the provider's and not the request's, so that another provider may answer."""
+    if isinstance(error, AuthenticationError | ContextOverflowError):
+        return False
+    return isinstance(error, RateLimitError) or error.status in (None, 408, 409) or (error.status or 0) >= 500
+
+
 def _retry_after(headers: Mapping[str, str]) -> float:
     from email.utils import mktime_tz, parsedate_tz
 

@@ -1,7 +1,5 @@
 """HTTP: a pool of connections for each event loop, and the reading of bodies and event streams."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import re
@@ -160,7 +158,8 @@ class Endpoint:
                 raise
         if codec.ended and not response.content.at_eof():
             with suppress(TimeoutError, aiohttp.ClientError):  # the connection is reused only if it is read to the end
-                await asyncio.wait_for(response.content.readany(), 0.1)
+                async with asyncio.timeout(0.1):
+                    await response.content.readany()
 
 
 class EventStream:
