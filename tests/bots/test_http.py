@@ -127,6 +127,12 @@ def test_an_error_status_is_a_result(network, kind, body):
     assert (reply["status_code"], reply["headers"]["content-type"], reply["body"]) == (500, kind, body)
 
 
+@pytest.mark.parametrize("charset", ["hex", "zlib", "rot13", "undefined"])
+def test_a_charset_that_is_no_text_encoding_is_a_scripts_error(network, charset):
+    with pytest.raises(ScriptRuntimeError, match="cannot be read in the charset that it names"):
+        network.fetch("get", "http://shop.test/raw", {"params": {"type": f"text/plain; charset={charset}"}})
+
+
 @pytest.mark.parametrize(
     ("url", "options", "message"),
     [

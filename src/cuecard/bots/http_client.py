@@ -18,7 +18,7 @@ from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.stdlib.conversions import json_decode, json_encode
 from cuecard.interpreter.values.coerce import as_map, duration
 from cuecard.interpreter.values.types import MAX_SIZE, Special, Value, listed, plain, text, truthy
-from cuecard.text import strip_bom
+from cuecard.text import replace_surrogates, strip_bom
 
 if TYPE_CHECKING:
     from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
@@ -161,7 +161,6 @@ def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
 
 async def _exchange(request: HttpRequest, gate: _Gate) -> dict[str, Value]:
     import aiohttp
-    import httpx2
 
     async def once(outgoing: ClientRequest, send: ClientHandlerType) -> ClientResponse:
         try:
@@ -189,12 +188,21 @@ async def _exchange(request: HttpRequest, gate: _Gate) -> dict[str, Value]:
         for name, value in reply.raw_headers:
             headers.setdefault(name.decode(errors="replace").lower(), []).append(value.decode(errors="replace"))
         joined = {name: ", ".join(values) for name, values in headers.items()}
-        # aiohttp decodes only a body that it has read itself, which it does without a limit.
-        kind = {b"content-type": joined.get("content-type", "").encode()}
-        body = strip_bom(httpx2.Response(reply.status, headers=kind, content=bytes(content)).text)
+        body = _decoded(bytes(content), joined.get("content-type", ""))
         with suppress(ScriptRuntimeError):  # an error page that claims to be JSON stays text
             body = json_decode(body) if reply.content_type.endswith(("/json", "+json")) else body
         return {"status_code": reply.status, "headers": joined, "body": body}
+
+
+def _decoded(content: bytes, content_type: str) -> str:
+    """aiohttp decodes only a body that it has read itself, which it does without a limit, so httpx2 does this."""
+    import httpx2
+
+    try:
+        body = httpx2.Response(200, headers={b"content-type": content_type.encode()}, content=content).text
+    except (UnicodeError, AssertionError, TypeError):  # the last two from codecs such as `hex`, which are not for text
+        raise ScriptRuntimeError("the reply cannot be read in the charset that it names") from None
+    return replace_surrogates(strip_bom(body))
 
 
 def _redirected(request: HttpRequest, reply: dict[str, Value]) -> HttpRequest | None:

@@ -2,8 +2,6 @@
 
 import re
 from collections import defaultdict
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 from zlib import crc32
 
@@ -20,6 +18,7 @@ from cuecard.models.providers import Provider
 DEFAULT_MAX_TOKENS = 4096
 LONGEST_UNSTREAMED = 16_000
 """A longer reply takes so long that an idle connection may be dropped."""
+_NEXT_USER, _NEXT_ASSISTANT = b']},{"role":"user","content":[', b']},{"role":"assistant","content":['
 
 
 class _Delta(Struct, gc=False):
@@ -89,7 +88,7 @@ class AnthropicMessages(Codec):
             max_tokens=limit,
             tools=tools,
             system=prompt,
-            messages=_messages(turns, contents),
+            messages=[_messages(turns, contents)],
             output_config=enforced and {"format": {"type": "json_schema", "schema": enforced}},
         )
 
@@ -173,11 +172,15 @@ class AnthropicMessages(Codec):
         return self.recording(blocks) | {"prefix": self._prefix}
 
 
-def _messages(turns: list[Message], contents: list[bytes]) -> list[bytes]:
+def _messages(turns: list[Message], contents: list[bytes]) -> bytes:
     """Neighbours on one side become one message, which puts all the results of a round together."""
-    roles = [b"assistant" if turn.role == "assistant" else b"user" for turn in turns]
-    runs = groupby(zip(roles, contents, strict=True), itemgetter(0))
-    return [b'{"role":"%b","content":[%b]}' % (role, b",".join(map(itemgetter(1), run))) for role, run in runs]
+    pieces, previous = [b'{"role":"user","content":[', contents[0]], _NEXT_USER
+    for turn, content in zip(turns[1:], contents[1:], strict=True):
+        opening = _NEXT_ASSISTANT if turn.role == "assistant" else _NEXT_USER
+        pieces.append(b"," if opening is previous else opening)
+        pieces.append(content)
+        previous = opening
+    return b"".join([*pieces, b"]}"])
 
 
 def _block(part: dict[str, Any]) -> dict[str, Any] | None:
