@@ -12,9 +12,10 @@ from statistics import median, quantiles
 import psycopg
 from procrastinate.schema import SchemaManager
 
-from cuecard.storage import inbox
+from cuecard.inputs import MessageInput
+from cuecard.payloads import MessagePayload
+from cuecard.storage import inbox, open_database
 from cuecard.storage.conversations import find
-from cuecard.storage.database import open_database
 from tests.support import cluster
 from tests.support.cluster import Shop
 from tests.support.postgres import Postgres, new_database
@@ -82,7 +83,7 @@ def scaling():
     async def backlog(database, ids):
         def post(connection):
             for id in ids:
-                inbox.post(connection, find(connection, str(id)), inbox.Input("user_message", {"text": "Hi"}, 0))
+                inbox.post(connection, find(connection, str(id)), MessageInput(MessagePayload("Hi"), time=0))
 
         await database.run(post)
 

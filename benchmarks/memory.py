@@ -12,7 +12,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from cuecard.memory import Memory
-from cuecard.storage.database import open_database
+from cuecard.storage import open_database
 
 SMALL, LARGE, ROUNDS = 1_000, 100_000, 300
 rng = random.Random(1)

@@ -1,15 +1,119 @@
-"""The envelope of all that passes between a conversation and its user."""
+"""The record of a conversation: all that passes between it and its user."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
-from cuecard.records import Record, recorded
+import msgspec
+from msgspec import field
+
+from cuecard import payloads
+from cuecard.messages import Message
+from cuecard.payloads import Fields, JsonStruct, with_fields
 
 
-def action(id: int, type: str, payload: Any, time: float, **fields: Any) -> Record:
-    """`id` counts a conversation's actions from 1."""
+class Envelope(JsonStruct, kw_only=True):
+    id: int
+    """Counts a conversation's actions from 1."""
+    time: str
+    delay: int
+    """Milliseconds for a client to wait before showing it."""
+    sender: Literal["bot", "user"]
+    input: str | None = None
+    """For the user's own, the id of the input."""
+    visibility: Literal["internal"] | None = None
+    as_: Any = field(name="as", default=None)
+
+
+class Tagged(Envelope, tag_field="type"):
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class TextAction(Tagged, tag="text"):
+    payload: payloads.TextPayload
+
+
+class TypingAction(Tagged, tag="typing"):
+    payload: bool
+
+
+class SleepAction(Tagged, tag="sleep"):
+    payload: bool
+
+
+class EventAction(Tagged, tag="event"):
+    payload: payloads.EventPayload
+
+
+class TagAction(Tagged, tag="side_effect"):
+    payload: payloads.TagPayload
+
+
+class ApprovalAction(Tagged, tag="approval"):
+    payload: payloads.ApprovalPayload
+
+
+class UserMessage(Tagged, tag="user_message"):
+    payload: payloads.MessagePayload
+
+
+class UserEvent(Tagged, tag="user_event"):
+    payload: payloads.UserEventPayload
+
+
+class UserAttachment(Tagged, tag="user_attachment"):
+    payload: payloads.AttachmentPayload
+
+
+class UserLocation(Tagged, tag="user_location"):
+    payload: payloads.LocationPayload
+
+
+class ContentAction(Envelope):
+    """What a script shows: `media`, a `location`, a `contact` or a `template`. The script decides its fields."""
+
+    type: str
+    payload: Fields
+
+
+BotAction: TypeAlias = (
+    TextAction | ContentAction | TypingAction | SleepAction | EventAction | TagAction | ApprovalAction
+)
+UserAction: TypeAlias = UserMessage | UserEvent | UserAttachment | UserLocation
+Action: TypeAlias = BotAction | UserAction
+
+_BY_TYPE: dict[Any, Any] = {kind.__struct_config__.tag: kind for kind in Tagged.__subclasses__()}
+
+
+def new_action(id: int, type: str, payload: Any, time: float, **fields: Any) -> Action:
     stamp = datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds")
-    return Record(
-        {"id": id, "type": type, "payload": recorded(payload), "time": stamp, "delay": 0, "sender": "bot"}
-        | recorded(fields)
+    return read_action(
+        {"id": id, "type": type, "payload": payload, "time": stamp, "delay": 0, "sender": "bot"} | fields
     )
+
+
+def read_action(data: dict[str, Any]) -> Action:
+    try:
+        action: Action = msgspec.convert(data, _BY_TYPE.get(data.get("type"), ContentAction), dec_hook=_as_fields)
+    except msgspec.ValidationError:  # a script can show content of its own making under any type
+        action = msgspec.convert(data, ContentAction, dec_hook=_as_fields)
+    return action
+
+
+def _as_fields(_: type, value: Any) -> Any:
+    return with_fields(value)
+
+
+def spoken(action: Action) -> Message | None:
+    """What was said, as a model reads it, if the action is speech."""
+    match action:
+        case TextAction():
+            message = Message("assistant", action.payload.message)
+        case ContentAction(type="template", payload={"text": str(text)}):
+            message = Message("assistant", text)
+        case UserMessage():
+            message = Message("user", action.payload.text)
+        case _:
+            return None
+    return message if message.text.strip() else None

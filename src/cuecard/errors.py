@@ -20,6 +20,22 @@ class UsageError(CuecardError, ValueError):
     """Cuecard was called or set up wrongly. The message gives the fix."""
 
 
+class NotFoundError(UsageError):
+    """There is no such conversation, or none that the caller may know of."""
+
+
+class ForbiddenError(UsageError):
+    """The caller may not do this."""
+
+
+class LimitError(UsageError):
+    """A limit is reached. The same request may succeed after `retry_after` seconds."""
+
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class StorageError(CuecardError):
     """The store could not be read or written. What it held is untouched."""
 

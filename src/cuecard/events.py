@@ -1,11 +1,16 @@
 """What a turn reports while it runs. Text is provisional until `Done`, or for a bot until its `Acted`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from msgspec import Struct
 
 from cuecard.records import Record
+
+if TYPE_CHECKING:  # a plain agent has no actions, and need not load them
+    from cuecard.actions import Action
 
 
 class Text(Struct, frozen=True, gc=False):
@@ -67,7 +72,7 @@ class Acted(Struct, frozen=True):
     """A bot's action is stored, and therefore final. With `streamed`, `Text` events have already given its text."""
 
     type: ClassVar[Literal["action"]] = "action"
-    action: Record
+    action: Action
     streamed: bool = False
 
 

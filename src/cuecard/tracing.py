@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -18,9 +17,6 @@ if TYPE_CHECKING:
 
     from cuecard.events import Emit
     from cuecard.models.protocol import Model, Reply, Request
-
-observers: list[Callable[[str | None, Request, Reply | Exception, float], None]] = []
-"""Called after each model request, with its conversation's id, its outcome and the seconds that it took."""
 
 _conversation: ContextVar[str | None] = ContextVar("conversation", default=None)
 _UNTRACED = nullcontext()
@@ -63,7 +59,8 @@ def _fail(span: Span, kind: str) -> None:
 
 @contextmanager
 def turn(conversation_id: str | None, name: str = "") -> Iterator[None]:
-    token, tracer = _conversation.set(conversation_id), _tracer()
+    """A turn's span. An agent with no id of its own belongs to the conversation whose tool started it."""
+    token, tracer = _conversation.set(conversation_id or _conversation.get()), _tracer()
     try:
         with _span(tracer, "invoke_agent", name, {"gen_ai.agent.name": name}) if tracer else _UNTRACED:
             yield
@@ -85,21 +82,9 @@ def past_tool(name: str, call_id: str, since: float, *, handoff: bool, failed: b
             _fail(span, "ScriptRuntimeError")
 
 
-async def reply(model: Model, request: Request, emit: Emit | None = None) -> Reply:
-    """The model's reply, in a span and before the observers."""
-    started, tracer = time.perf_counter(), _tracer()
-    try:
-        answer = await (_traced_reply(tracer, model, request, emit) if tracer else model.reply(request, emit))
-    except Exception as error:
-        _observe(request, error, started)
-        raise
-    _observe(request, answer, started)
-    return answer
-
-
-def _observe(request: Request, outcome: Reply | Exception, started: float) -> None:
-    for observer in observers:
-        observer(_conversation.get(), request, outcome, time.perf_counter() - started)
+def reply(model: Model, request: Request, emit: Emit | None = None) -> Awaitable[Reply]:
+    tracer = _tracer()
+    return _traced_reply(tracer, model, request, emit) if tracer else model.reply(request, emit)
 
 
 async def _traced_reply(tracer: Tracer, model: Model, request: Request, emit: Emit | None) -> Reply:

@@ -3,7 +3,7 @@ from unittest.mock import Mock
 
 from cuecard import Agent
 from cuecard.memory import Memory
-from cuecard.storage.database import open_database
+from cuecard.storage import open_database
 from cuecard.testing import ScriptedModel, call
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cuecard.memory import Memory
-from cuecard.storage.database import open_database
+from cuecard.storage import open_database
 from scriptling.ai import memory
 
 LONG = "After her early shift at the harbour office Lena {} with some old friends from school near our town hall"

@@ -5,7 +5,7 @@ import pytest
 
 from cuecard.errors import UsageError
 from cuecard.memory import Memory
-from cuecard.storage.database import open_database
+from cuecard.storage import open_database
 from scriptling.ai import memory
 
 

@@ -20,10 +20,9 @@ from cuecard import Agent, Bot, ToolRegistry
 from cuecard.conversations.agent_engine import AgentHost
 from cuecard.errors import ProviderError, UsageError
 from cuecard.events import Reset, Text
-from cuecard.server import create_app, desk
+from cuecard.server import create_app
 from cuecard.server.access import Limits
 from cuecard.testing import ScriptedModel, call
-from cuecard.workers import local
 from tests.support.serving import events, until
 
 KEY = {"authorization": "Bearer sesame"}
@@ -196,9 +195,9 @@ def test_a_timer_fires_with_no_client(serve):
     until(lambda: said(site.actions())[-1] == "Too late.")
 
 
-def test_the_greeting_streams_and_a_stream_resumes(serve, monkeypatch):
-    monkeypatch.setattr(desk, "START_SECONDS", 600)
-    site = serve(AGENT, ScriptedModel("Good day.", "Yes.")).open(params={"wait": "false"})
+def test_the_greeting_streams_and_a_stream_resumes(serve):
+    site = serve(AGENT, ScriptedModel("Good day.", "Yes."), limits=Limits(greeting_seconds=600))
+    site.open(params={"wait": "false"})
     with site.watch() as stream:
         assert up_to(stream, "idle") == [("text", "Good "), ("text", "day."), "Good day."]
     site.send("Is it?")
@@ -206,9 +205,8 @@ def test_the_greeting_streams_and_a_stream_resumes(serve, monkeypatch):
         assert up_to(stream, "idle") == ["Is it?", "Yes."]
 
 
-def test_a_greeting_that_nobody_watches_comes_all_the_same(serve, monkeypatch):
-    monkeypatch.setattr(desk, "START_SECONDS", 0.01)
-    site = serve().open(params={"wait": "false"})
+def test_a_greeting_that_nobody_watches_comes_all_the_same(serve):
+    site = serve(limits=Limits(greeting_seconds=0.01)).open(params={"wait": "false"})
     assert said(until(site.actions)) == ["Hello."]
 
 
@@ -235,17 +233,15 @@ def test_the_model_streams_only_when_watched(serve):
     until(lambda: model.script("So.") and site.send("And now?").is_success and not model.streamed[-1])
 
 
-def test_a_quiet_stream_is_kept_alive(serve, monkeypatch):
-    monkeypatch.setattr(desk, "QUIET_SECONDS", 0.01)
-    site = serve().open()
+def test_a_quiet_stream_is_kept_alive(serve):
+    site = serve(limits=Limits(keepalive_seconds=0.01)).open()
     with site.http.stream("GET", f"{site.path}/actions", headers=STREAM) as response:
         assert any(line.startswith(":") for line in response.iter_lines())
 
 
-def test_an_outage_is_told_without_details_and_the_turn_is_tried_again(serve, monkeypatch, caplog):
-    monkeypatch.setattr(local, "MAX_BACKOFF_SECONDS", 0.05)
+def test_an_outage_is_told_without_details_and_the_turn_is_tried_again(serve, caplog):
     model = ScriptedModel("Hi.", *[ProviderError("account 7 is overdrawn")] * 10_000)
-    site = serve(AGENT, model, public=True).open()
+    site = serve(AGENT, model, public=True, limits=Limits(backoff_seconds=0.05)).open()
     refused = site.send("Well?", id="1")
     assert (refused.status_code, "overdrawn" in refused.text, "overdrawn" in caplog.text) == (503, False, True)
     model.replies = ScriptedModel("Back.").replies

@@ -6,12 +6,13 @@ from click.testing import CliRunner
 
 from cuecard import Bot
 from cuecard.cli import main
+from cuecard.conversations.engine import Status
+from cuecard.conversations.service import ConversationService
 from cuecard.errors import ProviderError
 from cuecard.events import Acted, Reset, Text
 from cuecard.testing import ScriptedModel
-from cuecard.workers.local import Standing
-from cuecard.workers.postgres import ClusterDispatcher
-from cuecard.workers.relay import Relay
+from cuecard.workers.postgres import PostgresWorker
+from cuecard.workers.relay import PostgresPubSub
 from tests.support.cluster import chaos
 from tests.support.postgres import empty_store, server_url  # noqa: F401
 
@@ -29,28 +30,32 @@ def load(request, tmp_path):
     return load
 
 
+def worker_for(bot, **options):
+    return PostgresWorker(ConversationService(bot), **options)
+
+
 @asynccontextmanager
 async def watching(worker, bot):
-    """Runs `worker`'s turns, and gives a dispatcher that runs none, with a function that waits for its signals."""
-    watcher, stop, queue = ClusterDispatcher(bot, concurrency=0), asyncio.Event(), asyncio.Queue()
+    """Runs `worker`'s turns, and gives a runner that runs none, with a function that waits for its updates."""
+    watcher, stop, queue = worker_for(bot, concurrency=0), asyncio.Event(), asyncio.Queue()
 
     async def until(state):
-        signals = [await queue.get()]
-        while not (isinstance(signals[-1], Standing) and signals[-1].state == state):
-            signals.append(await queue.get())
-        return signals
+        updates = [await queue.get()]
+        while not (isinstance(updates[-1], Status) and updates[-1].state == state):
+            updates.append(await queue.get())
+        return updates
 
-    with watcher.watch("c", queue.put_nowait):
+    with watcher.pubsub.subscribe("c", queue.put_nowait):
         async with asyncio.timeout(60), asyncio.TaskGroup() as group:
-            for dispatcher in (watcher, ClusterDispatcher(worker)):
-                group.create_task(dispatcher.run(stop))
+            for runner in (watcher, worker_for(worker)):
+                group.create_task(runner.run(stop))
             await until("idle")
             yield watcher, until
             stop.set()
 
 
-def said(signals):
-    return [one.action.payload.message for one in signals if isinstance(one, Acted) and one.action.sender == "bot"]
+def said(updates):
+    return [one.action.payload.message for one in updates if isinstance(one, Acted) and one.action.sender == "bot"]
 
 
 def jobs(bot):
@@ -65,12 +70,12 @@ def test_a_watcher_sees_a_turn_that_runs_elsewhere_with_its_text_in_batches(load
     async def talk():
         async with watching(load(answer), chat.host) as (watcher, until):
             await chat.post_async("user_message", {"text": "Hi"})
-            await watcher.nudge("c")
+            await watcher.schedule("c")
             await until("busy")
             return await until("idle")
 
-    signals = asyncio.run(talk())
-    assert [one.text for one in signals if isinstance(one, Text)] == said(signals) == [answer]
+    updates = asyncio.run(talk())
+    assert [one.text for one in updates if isinstance(one, Text)] == said(updates) == [answer]
 
 
 def test_the_text_of_a_worker_that_died_is_taken_back(load):
@@ -78,13 +83,13 @@ def test_the_text_of_a_worker_that_died_is_taken_back(load):
 
     async def talk():
         async with watching(load("Whole."), chat.host) as (_, until):
-            (dead := Relay(chat.host.database)).add("c", Text("Half"))
+            (dead := PostgresPubSub(chat.host.database)).publish("c", Text("Half"))
             await dead.flush()
             await chat.post_async("user_message", {"text": "Hi"})
             return await until("idle")
 
-    signals = [one for one in asyncio.run(talk()) if isinstance(one, Text | Reset)]
-    assert signals == [Text("Half"), Reset(), Text("Whole.")]
+    updates = [one for one in asyncio.run(talk()) if isinstance(one, Text | Reset)]
+    assert updates == [Text("Half"), Reset(), Text("Whole.")]
 
 
 def test_a_failed_turn_is_reported_and_tried_again(load):
@@ -101,7 +106,7 @@ def test_a_failed_turn_is_reported_and_tried_again(load):
 
 def test_a_timer_needs_no_job_until_it_is_due(load):
     bot = load(script='@timeout "1h"\ndialog main, do: ask "Yes?"\ndialog __timeout__, do: say "Bye"')
-    ClusterDispatcher(bot)
+    worker_for(bot)
     bot.conversation("c").start()
     bot.conversation("by the library").send("Hi")
     assert jobs(bot) == []
@@ -114,12 +119,12 @@ def test_a_timer_needs_no_job_until_it_is_due(load):
     assert said(asyncio.run(wait())) == ["Bye"]
 
 
-def test_nudges_leave_one_job_and_cut_a_delay_short(load):
-    dispatcher = ClusterDispatcher(bot := load())
-    asyncio.run(dispatcher._enqueue(["c"], failures=9, delay=60))
+def test_scheduling_leaves_one_job_and_cuts_a_delay_short(load):
+    runner = worker_for(bot := load())
+    asyncio.run(runner._enqueue(["c"], failures=9, delay=60))
     assert jobs(bot) == [(None, True)]
     for _ in range(3):
-        asyncio.run(dispatcher.nudge("c"))
+        asyncio.run(runner.schedule("c"))
     assert jobs(bot) == [("c", False)]
 
 

@@ -3,10 +3,13 @@ from contextlib import contextmanager
 import pytest
 from starlette.testclient import TestClient
 
-from cuecard import Agent, Bot, tracing
+from cuecard import Agent, Bot, ToolRegistry
 from cuecard.conversations.agent_engine import AgentHost
 from cuecard.errors import ProviderError
-from cuecard.server import create_app, inspector
+from cuecard.memory import Memory
+from cuecard.server import create_app
+from cuecard.server.access import Limits
+from cuecard.storage import open_database
 from cuecard.testing import ScriptedModel, call
 from tests.support.serving import until
 
@@ -91,13 +94,30 @@ def test_it_lists_a_conversations_own_requests_and_no_secret(folder):
         assert other.seen()["requests"] == []
         http.delete(f"/conversations/{chat.id}")
         assert chat.seen()["requests"] == []
-    assert tracing.observers == []
 
 
-def test_what_it_keeps_of_an_agents_requests_is_bounded(monkeypatch):
-    monkeypatch.setattr(inspector, "KEPT_REQUESTS", 3)
-    model = ScriptedModel(*["Yes."] * 21)
-    with serving(AgentHost(lambda: Agent(model, model="m"), ":memory:"), dev=True) as http:
+def test_it_sees_summaries_merges_of_memories_and_agents_inside_tools(tmp_path):
+    model, tools = ScriptedModel(), ToolRegistry()
+    memory = Memory(open_database(":memory:"), model, "judge")
+
+    @tools.tool
+    def consult() -> str:
+        memory.remember("Likes green tea in the morning")
+        memory.remember("Likes black tea in the morning")
+        return Agent(model, model="inner").trigger("Well?").content
+
+    script = 'dialog main do\nrepeat 3 do ask "More?" end\nLLM.compact()\nsay perform consult\nask "So?"\nend'
+    (tmp_path / "main.bubble").write_text(script)
+    model.script("A summary.", '{"action": "keep"}', "Inner answer.")
+    with serving(Bot.load(tmp_path, client=model, model="outer", tools=tools), dev=True) as http:
+        chat = Inspected(http)
+        chat.user("one"), chat.user("two")
+        assert [request["model"] for request in chat.user("three")["requests"]] == ["outer", "judge", "inner"]
+
+
+def test_what_it_keeps_of_an_agents_requests_is_bounded():
+    model, limits = ScriptedModel(*["Yes."] * 21), Limits(inspected_requests=3)
+    with serving(AgentHost(lambda: Agent(model, model="m"), ":memory:"), dev=True, limits=limits) as http:
         chat = Inspected(http)
         for number in range(20):
             chat.user(f"Is it {number}?")

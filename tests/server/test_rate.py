@@ -1,8 +1,8 @@
 import time
 
 import pytest
-from starlette.exceptions import HTTPException
 
+from cuecard.errors import LimitError
 from cuecard.server.access import Rate
 
 
@@ -14,9 +14,9 @@ def test_an_address_may_spend_a_minutes_worth_at_once_and_again_a_minute_later(m
         for address in ("2001:db8::1", "2001:db8::2", "2001:db8::3%eth0", "2001:db8:0:1::1", "192.0.2.1"):
             rate.spend(address)
         now[0] += 45.5
-        with pytest.raises(HTTPException, match="too many messages") as refused:
+        with pytest.raises(LimitError, match="too many messages") as refused:
             rate.spend("2001:db8::4")
-        assert refused.value.headers == {"Retry-After": "15"}
+        assert refused.value.retry_after == pytest.approx(14.5)
         now[0] += 15
 
 
@@ -24,7 +24,7 @@ def test_only_so_many_addresses_are_remembered():
     rate = Rate("messages", 1, tracked_addresses=3)
     for number in (1, 2, 3):
         rate.spend(f"192.0.2.{number}")
-    with pytest.raises(HTTPException):
+    with pytest.raises(LimitError):
         rate.spend("192.0.2.1")
     rate.spend("192.0.2.4")
     rate.spend("192.0.2.1")

@@ -1,6 +1,6 @@
 import pytest
 
-from cuecard.storage.database import open_database
+from cuecard.storage import open_database
 from tests.support.postgres import empty_store, server_url  # noqa: F401
 
 

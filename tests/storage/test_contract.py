@@ -13,18 +13,19 @@ from hypothesis import strategies as st
 
 from cuecard import Agent, Bot
 from cuecard.errors import ConflictError, StorageError
+from cuecard.inputs import MessageInput
 from cuecard.memory import Memory
 from cuecard.memory.kv import Store
+from cuecard.payloads import MessagePayload
 from cuecard.storage import admin, inbox, kv
 from cuecard.storage.conversations import UnitOfWork, find, find_or_create, read_log, writing
-from cuecard.storage.inbox import Input
 from cuecard.testing import ScriptedModel
 
 chat = partial(find_or_create, id="c", kind="bot", user_id="lena")
 
 
 def post(connection, id):
-    return inbox.post(connection, chat(connection), Input("user_message", {"text": id}, 0, id))[0]
+    return inbox.post(connection, chat(connection), MessageInput(MessagePayload(id), time=0, id=id))[0]
 
 
 def stored(database, work):
@@ -93,7 +94,7 @@ def test_a_conversation_stays_due_until_its_inbox_is_handled(database):
 def test_a_lock_holds_until_its_process_dies(database, location):
     code = f"""
 import asyncio
-from cuecard.storage.database import open_database
+from cuecard.storage import open_database
 async def hold():
     async with open_database({location!r}).lock("c"):
         print(flush=True)

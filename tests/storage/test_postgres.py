@@ -11,8 +11,8 @@ import pytest
 from cuecard import Agent, Bot
 from cuecard.errors import CuecardError, StorageError, UsageError
 from cuecard.memory import Memory, kv
+from cuecard.storage import open_database
 from cuecard.storage.copying import copy
-from cuecard.storage.database import open_database
 from cuecard.storage.kv import put
 from cuecard.storage.postgres import Postgres
 from cuecard.testing import ScriptedModel
@@ -117,7 +117,7 @@ if child:
 def test_a_forked_child_leaves_its_parents_locks_alone(url):
     code = f"""
 import asyncio, os
-from cuecard.storage.database import open_database
+from cuecard.storage import open_database
 database = open_database({url!r})
 asyncio.run(database.announce("parent"))
 if os.fork():

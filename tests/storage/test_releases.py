@@ -9,7 +9,8 @@ import pytest
 from cuecard import Agent
 from cuecard.errors import StorageError
 from cuecard.memory import Memory, kv
-from cuecard.storage.database import FORMAT, open_database
+from cuecard.storage import open_database
+from cuecard.storage.database import FORMAT
 from cuecard.testing import ScriptedModel, call
 from tests.storage.releases.write import HERE, bank
 from tests.support.bots import Chat

@@ -17,9 +17,14 @@ class Crash(BaseException):
 class Forgetful(Bot):
     """A bot that takes its conversations up from the store at every step."""
 
-    async def between_steps(self, driver):
-        await driver.commit()
-        await driver.load()
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.before_step = self.reload
+
+    @staticmethod
+    async def reload(engine):
+        await engine.runner.commit()
+        await engine.load()
 
 
 class Chat:

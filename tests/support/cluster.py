@@ -30,7 +30,7 @@ import os, time
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from cuecard.errors import StorageError
-from cuecard.storage.database import open_database
+from cuecard.storage import open_database
 
 def charge(order: str) -> str:
     """Not idempotent. An order named for a fault waits for it; to be frozen, with its conversation's row locked."""

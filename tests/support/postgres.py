@@ -14,7 +14,7 @@ import psycopg
 import pytest
 from filelock import FileLock
 
-from cuecard.storage.database import open_database
+from cuecard.storage import open_database
 from tests.support.programs import require
 
 PASSWORD = "kept-out-of-errors"

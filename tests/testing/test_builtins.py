@@ -1,5 +1,9 @@
 import pytest
 
+from cuecard import Bot
+from cuecard.language.signatures import TEST_SIGNATURES
+from cuecard.testing.builtins import TEST_BUILTINS
+from cuecard.testing.suite import Suite
 from tests.support.bot_tests import run_test
 
 SCRIPTED = """
@@ -121,8 +125,15 @@ def test_fails(tmp_path, script, body, line, message):
     assert message in heading
 
 
-def test_a_pause_fires_a_limited_number_of_timers(tmp_path, monkeypatch):
-    monkeypatch.setattr("cuecard.testing.tester.MAX_TIMERS", 5)
+def test_a_pause_fires_a_limited_number_of_timers(tmp_path):
     script = 'dialog main, do: emit "tick", in: 60\ndialog event: "tick", do: emit "tick", in: 60'
-    assert run_test(tmp_path, script, 'pause "5m"').exit_code == 0
-    assert "more than 5 timers fire" in run_test(tmp_path, script, 'pause "6m"').output
+    tests = 'test "five", do: pause "5m"\ntest "six", do: pause "6m"'
+    (tmp_path / "main.bubble").write_text(f"{script}\n{tests}")
+    suite = Suite(Bot.load(tmp_path), max_timers=5)
+    five, six = map(suite.run, suite.tests)
+    assert five.failure is None
+    assert "more than 5 timers fire" in six.failure.message
+
+
+def test_the_checks_know_each_builtin_as_it_is_defined():
+    assert {name: builtin.signature for name, builtin in TEST_BUILTINS.items()} == TEST_SIGNATURES

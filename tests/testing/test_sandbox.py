@@ -113,13 +113,13 @@ def test_live_skips_scripted_replies(tmp_path, provider):
 
 def test_restarting_finds_state_that_is_not_stored(tmp_path, monkeypatch):
     """The variable lives for one input only, so a plain run never misses it."""
-    packed = ScriptEngine._packed
+    packed = ScriptEngine.checkpoint
 
-    def lossy(driver):
-        state = packed(driver)
+    def lossy(engine):
+        state = packed(engine)
         return replace(state, variables=state.variables | {"kept": None})
 
-    monkeypatch.setattr(ScriptEngine, "_packed", lossy)
+    monkeypatch.setattr(ScriptEngine, "checkpoint", lossy)
     script = 'dialog main do\nkept = "this"\nhttp_get "http://127.0.0.1:1"\nsay "Kept #{kept}"\nend'
     assert run_test(tmp_path, script, 'mock_http "GET /", nil; expect "kept"').exit_code == 0
     result = cuecard("test", tmp_path, "--restart-everywhere")

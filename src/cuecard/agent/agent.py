@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, NoReturn
 
-from cuecard import blocking, tracing
-from cuecard.agent.history import History, round_start
-from cuecard.agent.loop import COMPACTION_THRESHOLD, MAX_TOKENS, Answer, Loop, Prepared, Progress
+from cuecard import blocking
+from cuecard.agent.engine import AgentEngine
+from cuecard.agent.history import round_start
+from cuecard.agent.loop import COMPACTION_THRESHOLD, MAX_TOKENS, Answer, Loop
 from cuecard.agent.registry import ToolRegistry
 from cuecard.agent.schemas import Output
 from cuecard.agent.session import AgentSession
-from cuecard.agent.state import pending
 from cuecard.agent.tools import Tool
-from cuecard.errors import StorageError, UsageError
+from cuecard.errors import UsageError
 from cuecard.events import Done, Emit, Event
 from cuecard.messages import Message
 from cuecard.models.protocol import Request
 from cuecard.models.standin import as_model
 from cuecard.records import Record, Response, T
+from cuecard.runner import TurnRunner
+from cuecard.storage import open_database
 from cuecard.storage.conversations import checked_id
-from cuecard.storage.database import Database, open_database
+from cuecard.storage.database import Database
 
 Input = str | Mapping[str, Any]
 
 
-class _Order(NamedTuple):
+class _TurnArguments(NamedTuple):
     """A turn's arguments, checked. Without a message, it resumes the last one."""
 
     message: Message | None
@@ -36,7 +37,7 @@ class _Order(NamedTuple):
     output: Output | None
 
     @classmethod
-    def of(cls, message: Input | None, max_iterations: int, output: Any) -> _Order:
+    def of(cls, message: Input | None, max_iterations: int, output: Any) -> _TurnArguments:
         if not isinstance(max_iterations, int) or max_iterations < 0:
             raise UsageError(f"max_iterations counts rounds of tool calls, so it is 0 or more, not {max_iterations!r}")
         record = {"role": "user", "content": message} if isinstance(message, str) else message
@@ -100,31 +101,31 @@ class Agent:
     async def trigger_async(
         self, message: Input, max_iterations: int = 1, *, output: type[T] | None = None
     ) -> Response[T]:
-        return await self._turn(_Order.of(message, max_iterations, output))
+        return await self._turn(_TurnArguments.of(message, max_iterations, output))
 
     def stream(self, message: Input | None, max_iterations: int = 1, *, output: Any = None) -> Generator[Event]:
         """Like `trigger`, or with `None` like `resume`, but yield events. Closing the stream cancels the turn."""
-        return blocking.stream(partial(self._report, _Order.of(message, max_iterations, output)))
+        return blocking.stream(partial(self._report, _TurnArguments.of(message, max_iterations, output)))
 
     def stream_async(
         self, message: Input | None, max_iterations: int = 1, *, output: Any = None
     ) -> AsyncGenerator[Event]:
-        return blocking.stream_async(partial(self._report, _Order.of(message, max_iterations, output)))
+        return blocking.stream_async(partial(self._report, _TurnArguments.of(message, max_iterations, output)))
 
     def resume(self, *, output: type[T] | None = None) -> Response[T]:
         """Go on with a turn that waited for approval, or that a failure or crash cut off."""
         return blocking.run(self.resume_async(output=output))
 
     async def resume_async(self, *, output: type[T] | None = None) -> Response[T]:
-        return await self._turn(_Order.of(None, 0, output))
+        return await self._turn(_TurnArguments.of(None, 0, output))
 
     # Approvals
 
     @property
     def pending(self) -> list[Record]:
         """The calls that wait for `approve` or `deny`, each as `{id, name, arguments}`."""
-        progress = self._session.refresh().progress
-        return pending(self._session.history, progress)
+        self._session.refresh()
+        return self._session.pending()
 
     def approve(self, call_id: str) -> None:
         """Let a pending call run at the next `resume`."""
@@ -141,9 +142,11 @@ class Agent:
         await self._decide(call_id, approved=False, reason=reason)
 
     async def _decide(self, call_id: str, *, approved: bool, reason: str = "") -> None:
-        async with self._session.writing():
-            self._own_loop().decide(call_id, approved=approved, reason=reason)
-            self._session.wake_server()
+        async with self._session.writing() as work:
+            loop = self.engine(self._session, TurnRunner(work)).loop
+            loop.decide(call_id, approved=approved, reason=reason)
+            if work and work.row.input_count and not loop.progress.awaiting:
+                work.row.wake_at = 0  # a turn that came through a server's inbox goes on there
 
     # The conversation so far
 
@@ -185,23 +188,23 @@ class Agent:
 
     # Driving the loop
 
-    async def _report(self, order: _Order, emit: Emit) -> None:
-        emit(Done(await self._turn(order, emit)))
+    async def _report(self, arguments: _TurnArguments, emit: Emit) -> None:
+        emit(Done(await self._turn(arguments, emit)))
 
-    async def _turn(self, order: _Order, emit: Emit | None = None) -> Response[Any]:
-        message, max_rounds, output = order
+    async def _turn(self, arguments: _TurnArguments, emit: Emit | None = None) -> Response[Any]:
+        message, max_rounds, output = arguments
         vars(self).pop("tool_schemas", None)  # so that it is made anew when it is next read
-        async with self._session.writing():
-            loop = self._own_loop()
-            loop.emit, loop.output = emit, output
+        async with self._session.writing() as work:
+            runner = TurnRunner(work, emit)
+            engine = self.engine(self._session, runner)
+            engine.loop.output = output
             if message:
-                self._session.state.begin(loop, message, max_rounds)
-            elif not loop.progress.turn:
+                engine.begin(message, max_rounds)
+            elif not engine.loop.progress.turn:
                 raise UsageError("there is no unfinished turn to resume; send a message with `trigger`")
-            with tracing.turn(self.conversation_id):
-                outcome = await self._run(loop, message)
+            await runner.run_until_idle(engine)
+        outcome, messages = engine.outcome, engine.loop.history.messages
         self.stop_reason = outcome.stop_reason if isinstance(outcome, Answer) else "approval"
-        messages = loop.history.messages
         if not isinstance(outcome, Answer):
             return Response(messages[round_start(messages, len(messages))].to_record())
         answer: Response[Any] = Response(role="assistant", content=outcome.message.text)
@@ -209,32 +212,16 @@ class Agent:
             answer.content = " ".join(result.text for result in messages[round_start(messages, len(messages)) + 1 :])
         return answer if output is None else Response(answer, output=outcome.output)
 
-    async def _run(self, loop: Loop, message: Message | None) -> Answer | Prepared:
-        """Whatever goes wrong leaves a history that can go on. A message that led to nothing is taken back."""
-        try:
-            return await loop.run()
-        except StorageError:
-            raise
-        except BaseException as error:
-            if message and loop.history.messages and loop.history.messages[-1] is message:
-                self._session.state.take_back(loop)
-            elif isinstance(error, asyncio.CancelledError) and loop.progress.turn:
-                self._session.state.break_off(loop)
-            await loop.commit()
-            raise
-
-    def _own_loop(self) -> Loop:
-        conversation = self._session
-        return self.loop(conversation.history, conversation.state.progress, conversation.commit)
-
-    def loop(self, history: History, progress: Progress, commit: Callable[[], Awaitable[None]]) -> Loop:
-        """The loop with this agent's model, tools and settings, over any conversation."""
+    def engine(self, session: AgentSession, runner: TurnRunner) -> AgentEngine:
+        """An engine with this agent's model, tools and settings, for any conversation."""
         system = [Message("system", self.system_prompt)] if self.system_prompt else []
         timeout = self.request_timeout if self.request_timeout and self.request_timeout > 0 else None
         request = Request(self.model, system, extra_body=self.extra_body, timeout=timeout, stall=self.stall_timeout)
         budget = int(max(self.max_tokens, 0) * self.compaction_threshold / 100)
         model = as_model(self.client) if self.client is not None else _NoModel()
-        return Loop(model, request, self._tools(), history, progress, commit, budget=budget)
+        loop = Loop(model, request, self._tools(), session.history, session.state.progress, runner.commit, runner.emit)
+        loop.budget = budget
+        return AgentEngine(session, loop)
 
     def _tools(self) -> dict[str, Tool]:
         return self.tools.beside(self._added) if self.tools else self._added

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from cuecard import tracing
+from cuecard.agent.context import LoopContext
 from cuecard.agent.history import round_start
+from cuecard.agent.state import Progress
 from cuecard.errors import ProviderError
 from cuecard.events import Compacting
 from cuecard.messages import Message, ToolSpec, attributed, count_tokens
-from cuecard.models.protocol import Reply
-
-if TYPE_CHECKING:
-    from cuecard.agent.loop import Loop
+from cuecard.middleware import request_model
+from cuecard.models.protocol import Model, Request
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +28,7 @@ INSTRUCTION = (
 SHORTEST_CUT = 50
 
 
-async def compact(loop: Loop, budget: int, offered: Sequence[ToolSpec]) -> bool:
+async def compact(loop: LoopContext, budget: int, offered: Sequence[ToolSpec]) -> bool:
     """Shorten a history that has reached the budget, and say whether it became shorter."""
     history, before = loop.history, loop.history.tokens
     schemas = min(sum([spec.tokens for spec in offered]), budget // 2)
@@ -45,23 +43,31 @@ async def compact(loop: Loop, budget: int, offered: Sequence[ToolSpec]) -> bool:
         if (plan := Compaction(history.messages, room // 2)).worthwhile:
             if loop.emit:
                 loop.emit(Compacting(size))
-            await _summarise(loop, plan, budget)
+            await _replace_old(loop, plan, budget)
     await loop.commit()
     return history.tokens < before
 
 
-async def _summarise(loop: Loop, plan: Compaction, budget: int) -> None:
-    asked = question(plan.old, budget)
+async def _replace_old(loop: LoopContext, plan: Compaction, budget: int) -> None:
+    request = replace(loop.request, messages=[*loop.preamble, *plan.head])
     try:
-        reply = await tracing.reply(loop.model, replace(loop.request, messages=[*loop.preamble, *plan.head, asked]))
-        loop.progress.spend(reply, asked.tokens)
-        summary = summary_in(reply)
+        summary = await summarise(loop.model, request, plan.old, budget, loop.progress)
     except Exception as error:
         log.warning("the history could not be compacted, and is sent whole: %s", error)
         loop.turn.may_summarise = False
     else:
         loop.history.replace(plan.rebuilt(summary))
         loop.progress.underestimate = 0
+
+
+async def summarise(model: Model, request: Request, old: Sequence[Message], budget: int, progress: Progress) -> str:
+    """A summary of `old`, asked for after the request's own messages. One that would lose a part is an error."""
+    asked = _question(old, budget)
+    reply = await request_model(model, replace(request, messages=[*request.messages, asked]))
+    progress.spend(reply, asked.tokens)
+    if reply.finish not in ("stop", "tool_calls") or not reply.message.text.strip():
+        raise ProviderError(f"the model gave no complete summary (finish reason: {reply.finish})")
+    return reply.message.text.strip()
 
 
 def trim_results(messages: list[Message], budget: int) -> list[Message]:
@@ -99,26 +105,23 @@ class Compaction:
         # Reasoning is bound to the messages before it, and providers refuse it once those have changed.
         tail = [replace(message, reasoning=None) if message.reasoning else message for message in self.tail]
         bridge = [] if tail[0].role == "assistant" else [ACKNOWLEDGEMENT]
-        return [*self.head, Message("user", HEADING + summary), *bridge, *tail]
+        return [*self.head, summary_message(summary), *bridge, *tail]
+
+
+def summary_message(summary: str) -> Message:
+    return Message("user", HEADING + summary)
 
 
 def is_summary(message: Message) -> bool:
     return message.role == "user" and message.text.startswith(HEADING)
 
 
-def question(messages: Sequence[Message], budget: int) -> Message:
+def _question(messages: Sequence[Message], budget: int) -> Message:
     """The request for a summary, in about `budget` tokens. An earlier summary goes in whole; the rest may be cut."""
     whole = [_entry(message) for message in messages[:1] if is_summary(message)]
     entries = [_entry(message) for message in messages[len(whole) :]]
     share = _fair_share(list(map(count_tokens, entries)), budget - sum(map(count_tokens, whole)))
     return Message("user", INSTRUCTION + "\n".join([*whole, *(_cut(entry, share) for entry in entries)]))
-
-
-def summary_in(reply: Reply) -> str:
-    """The summary, unless it is one that would lose part of what it replaces."""
-    if reply.finish not in ("stop", "tool_calls") or not reply.message.text.strip():
-        raise ProviderError(f"the model gave no complete summary (finish reason: {reply.finish})")
-    return reply.message.text.strip()
 
 
 def _entry(message: Message) -> str:

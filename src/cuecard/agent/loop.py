@@ -7,73 +7,28 @@ the turn. It commits before each request and each tool, so it can start again fr
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
-from cuecard import tracing
 from cuecard.agent.compaction import compact
-from cuecard.agent.history import History
-from cuecard.agent.schemas import Output
-from cuecard.agent.tool_calls import Prepared as Prepared
-from cuecard.agent.tool_calls import run_calls
-from cuecard.agent.tools import Tool, failure
+from cuecard.agent.context import LoopContext
+from cuecard.agent.state import Turn
+from cuecard.agent.tool_calls import Prepared, run_calls
+from cuecard.agent.tools import failure
 from cuecard.errors import ContextOverflowError, EmptyReplyError, OutputError, UsageError
-from cuecard.events import Emit, Reset
-from cuecard.messages import Message, ToolCall, ToolSpec, Usage, with_unique_ids
-from cuecard.models.protocol import Model, Reply, Request
-from cuecard.storage.conversations import Spans
+from cuecard.events import Reset
+from cuecard.messages import Message, ToolCall, ToolSpec, with_unique_ids
+from cuecard.middleware import request_model
+from cuecard.models.protocol import Reply
 
 OUTPUT_RETRIES = 2
 MAX_TOKENS, COMPACTION_THRESHOLD = 32000, 80
 DEFAULT_BUDGET = MAX_TOKENS * COMPACTION_THRESHOLD // 100
 MAX_ROUNDS = 25
 """The rounds of tool calls that one message may take when a person is waiting, and no program sets a limit."""
-
-
-class Turn(Struct, omit_defaults=True):
-    """How far the loop has come with the user's latest message."""
-
-    max_rounds: int
-    rounds: int = 0
-    retries: int = 0
-    may_summarise: bool = True
-    key: str = ""
-    """Unique to the current round, for its idempotency keys."""
-    running: list[str] = []
-    awaiting: list[str] = []
-    approved: list[str] = []
-    results: dict[str, Message] = {}
-    """Results that wait for those of earlier calls, to enter the history in order."""
-
-
-class Progress(Struct, omit_defaults=True):
-    """All of the loop's state but the messages themselves."""
-
-    spans: Spans = []
-    turn: Turn | None = None
-    underestimate: int = 0
-    """By how many tokens the provider's count of the last request exceeded our estimate."""
-    turn_usage: Usage = field(default_factory=Usage)
-    usage: Usage = field(default_factory=Usage)
-
-    def begin(self, max_rounds: int) -> None:
-        self.turn, self.turn_usage = Turn(max_rounds), Usage()
-
-    def spend(self, reply: Reply, estimate: int) -> Usage:
-        """Count a request, by our own estimate if the provider gave no count."""
-        usage = reply.usage or Usage(estimate, reply.message.tokens)
-        self.turn_usage += usage
-        self.usage += usage
-        return usage
-
-    @property
-    def awaiting(self) -> list[str]:
-        """The ids of the calls that need approval."""
-        return self.turn.awaiting if self.turn else []
 
 
 class Answer(Struct):
@@ -85,53 +40,13 @@ class Answer(Struct):
     output: Any = None
 
 
-@dataclass(slots=True)
-class Loop:
-    model: Model
-    request: Request
-    """The settings of each request. Its `messages` are the `preamble`."""
-    tools: Mapping[str, Tool]
-    history: History
-    progress: Progress
-    commit: Callable[[], Awaitable[None]]
-    emit: Emit | None = None
-    streaming: bool = True
-    """Whether `emit` also gets the model's text as it arrives."""
-    budget: int = 0
-    """The number of tokens at which the history is compacted; 0 for never."""
-    output: Output | None = None
-
-    @property
-    def turn(self) -> Turn:
-        assert self.progress.turn
-        return self.progress.turn
-
-    @property
-    def preamble(self) -> Sequence[Message]:
-        """What goes in front of the history: the agent's system message, unless the history has one."""
-        messages = self.history.messages
-        return () if messages and messages[0].role == "system" else self.request.messages
-
-    async def run(self) -> Answer | Prepared:
-        """Go on until the turn ends, or a call needs approval or a later result. The caller commits that outcome."""
-        while (outcome := await self.step()) is None:
-            pass
-        return outcome
-
+class Loop(LoopContext):
     async def step(self) -> Answer | Prepared | None:
-        """Run the open calls, or else ask the model."""
+        """Run the open calls, or else ask the model. Gives the answer, or a call that must wait, once there is one."""
         outcome = await (run_calls(self) if self.history.unanswered() else self._ask_model())
         if isinstance(outcome, Answer):
             self.progress.turn = None
         return outcome
-
-    def deliver(self, result: Message) -> None:
-        """Take the result of one of the open calls."""
-        self.turn.results[result.call_id] = result
-        for call in self.history.unanswered():
-            if call.id not in self.turn.results:
-                break
-            self.history.append(self.turn.results.pop(call.id))
 
     def decide(self, call_id: str, *, approved: bool, reason: str = "") -> None:
         if call_id not in (awaiting := self.progress.awaiting):
@@ -177,7 +92,7 @@ class Loop:
         estimate = self.history.tokens + sum([spec.tokens for spec in offered]) + 4
         estimate += sum([message.tokens for message in preamble])
         try:
-            reply = await tracing.reply(self.model, request, self.emit if self.streaming else None)
+            reply = await request_model(self.model, request, self.emit if self.streaming else None)
         except EmptyReplyError:
             reply = Reply(Message("assistant"))
         usage = self.progress.spend(reply, estimate)

@@ -11,7 +11,7 @@ from cuecard.agent.editing import Editable
 from cuecard.agent.history import History
 from cuecard.agent.state import KIND, AgentState
 from cuecard.locks import exclusive
-from cuecard.records import Record
+from cuecard.records import Record, recorded
 from cuecard.storage.conversations import UnitOfWork, find, find_or_create, writing
 from cuecard.storage.database import Database
 
@@ -28,7 +28,7 @@ class AgentSession:
         self._busy = False
 
     @asynccontextmanager
-    async def writing(self) -> AsyncIterator[None]:
+    async def writing(self) -> AsyncIterator[UnitOfWork | None]:
         """Become the one writer. A block that ends well is committed."""
         stored = self._database and writing(self._database, self._id, partial(find_or_create, id=self._id, kind=KIND))
         async with stored or exclusive(self) as work:
@@ -36,29 +36,30 @@ class AgentSession:
             try:
                 if work:
                     self._work = work
-                    await self._load(work)
+                    await self.load(work)
                 ending = self.history.messages[-1:], self.history.unanswered()
                 self._take_edits()
                 if ending != (self.history.messages[-1:], self.history.unanswered()):
                     self.state.progress.turn = None  # what was approved, or is to be resumed, is no longer there
-                yield
-                await self.commit()
+                yield work
+                self.checkpoint()
+                if work:
+                    await work.commit(self.state)
             finally:
                 self._busy = False
 
-    async def commit(self) -> None:
-        """Store a step. Edits wait while a round has open calls."""
+    def checkpoint(self) -> AgentState:
+        """The state to store after a step. Edits wait while a round has open calls."""
         if not self.history.unanswered():
             self._take_edits()
         elif self._editable:
             self._editable.show(self.history)
-        if self._work:
-            await self._work.commit(self.state)
+        return self.state
 
-    def wake_server(self) -> None:
-        """A turn that came through a server's inbox goes on there, once nothing is left to approve."""
-        if self._work and self._work.row.input_count and not self.state.progress.awaiting:
-            self._work.row.wake_at = 0
+    def pending(self) -> list[Record]:
+        """The calls that wait for approval."""
+        calls = (call for call in self.history.unanswered() if call.id in self.state.progress.awaiting)
+        return [Record(id=call.id, name=call.name, arguments=recorded(call.parsed())) for call in calls]
 
     def refresh(self) -> AgentState:
         """See what other writers have stored."""
@@ -66,7 +67,7 @@ class AgentSession:
             with self._database.transaction(write=False) as connection:
                 row = find(connection, self._id)
             if row and row.kind == KIND and (row.key, row.version) != self._loaded:
-                blocking.run(self._load(UnitOfWork(self._database, row)))
+                blocking.run(self.load(UnitOfWork(self._database, row)))
         return self.state
 
     def view(self) -> Editable:
@@ -92,7 +93,7 @@ class AgentSession:
             self._editable.apply(self.history)
             self.state.prompted &= self.history.messages[:1] == first
 
-    async def _load(self, work: UnitOfWork) -> None:
+    async def load(self, work: UnitOfWork) -> None:
         state = work.decode(work.row.state, AgentState)
         history = await History.load(work, state.progress.spans)
         if work is self._work or not self._busy:  # a turn may have begun on another thread meanwhile

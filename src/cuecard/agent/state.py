@@ -1,50 +1,61 @@
-"""What is stored of a Python agent's conversation, beside its messages."""
+"""What is stored of the agent loop, beside its messages."""
 
 from msgspec import Struct, field
 
-from cuecard.agent.history import History
-from cuecard.agent.loop import Loop, Progress, Turn
-from cuecard.agent.tool_calls import abandon_calls
-from cuecard.errors import UsageError
-from cuecard.messages import Message
-from cuecard.records import Record, recorded
+from cuecard.messages import Message, Usage
+from cuecard.models.protocol import Reply
+from cuecard.storage.conversations import Spans
 
 KIND = "agent"
-INTERRUPTED = Message("assistant", "[This turn was interrupted before it was finished.]")
+
+
+class Turn(Struct, omit_defaults=True):
+    """How far the loop has come with the user's latest message."""
+
+    max_rounds: int
+    rounds: int = 0
+    retries: int = 0
+    may_summarise: bool = True
+    key: str = ""
+    """Unique to the current round, for its idempotency keys."""
+    running: list[str] = []
+    awaiting: list[str] = []
+    approved: list[str] = []
+    results: dict[str, Message] = {}
+    """Results that wait for those of earlier calls, to enter the history in order."""
+
+
+class Progress(Struct, omit_defaults=True):
+    """All of the loop's state but the messages themselves."""
+
+    spans: Spans = []
+    turn: Turn | None = None
+    underestimate: int = 0
+    """By how many tokens the provider's count of the last request exceeded our estimate."""
+    turn_usage: Usage = field(default_factory=Usage)
+    usage: Usage = field(default_factory=Usage)
+
+    def begin(self, max_rounds: int) -> None:
+        self.turn, self.turn_usage = Turn(max_rounds), Usage()
+
+    def spend(self, reply: Reply, estimate: int) -> Usage:
+        """Count a request, by our own estimate if the provider gave no count."""
+        usage = reply.usage or Usage(estimate, reply.message.tokens)
+        self.turn_usage += usage
+        self.usage += usage
+        return usage
+
+    @property
+    def awaiting(self) -> list[str]:
+        """The ids of the calls that need approval."""
+        return self.turn.awaiting if self.turn else []
 
 
 class AgentState(Struct, omit_defaults=True):
+    """A Python agent's conversation."""
+
     progress: Progress = field(default_factory=Progress)
     prompted: bool = False
     """The history's system message is the agent's own, and so follows its `system_prompt`."""
     queued: list[str] = []
     """Messages that a server has taken, and that wait for the turn before them to end."""
-
-    def begin(self, loop: Loop, message: Message, max_rounds: int) -> None:
-        if self.progress.awaiting:
-            raise UsageError("calls wait in `agent.pending`: `approve` or `deny` each, then `resume` the turn")
-        history, system = loop.history, loop.request.messages
-        self.progress.turn = self.progress.turn or Turn(0)  # an edit can leave open calls outside any turn
-        abandon_calls(loop)
-        if not history.messages or (self.prompted and history.messages[:1] != system):
-            history.replace([*system, *history.messages[1:]])
-            self.prompted = bool(system)
-        history.append(message)
-        self.progress.begin(max_rounds)
-
-    def take_back(self, loop: Loop) -> None:
-        """Forget a turn that holds only the user's message."""
-        loop.history.replace(loop.history.messages[:-1])
-        self.progress.turn = None
-
-    def break_off(self, loop: Loop) -> None:
-        """End a turn where it stands, keeping the rounds that it finished."""
-        abandon_calls(loop)
-        loop.history.append(INTERRUPTED)
-        self.progress.turn = None
-
-
-def pending(history: History, progress: Progress) -> list[Record]:
-    """The calls that wait for approval."""
-    calls = (call for call in history.unanswered() if call.id in progress.awaiting)
-    return [Record(id=call.id, name=call.name, arguments=recorded(call.parsed())) for call in calls]

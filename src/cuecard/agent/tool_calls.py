@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Coroutine, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
 from cuecard.agent import tools
+from cuecard.agent.context import LoopContext
 from cuecard.agent.tools import UNKNOWN_OUTCOME, Tool
 from cuecard.events import Called, Returned
 from cuecard.messages import Message, ToolCall
 from cuecard.records import Record
-
-if TYPE_CHECKING:
-    from cuecard.agent.loop import Loop
 
 
 class Prepared(Struct):
@@ -26,7 +24,7 @@ class Prepared(Struct):
     arguments: Record
 
 
-async def run_calls(loop: Loop) -> Prepared | None:
+async def run_calls(loop: LoopContext) -> Prepared | None:
     """Run the calls up to the first that must wait: `async` tools side by side, and the others in order."""
     turn, parked = loop.turn, None
     in_order: list[Prepared] = []
@@ -54,7 +52,7 @@ async def run_calls(loop: Loop) -> Prepared | None:
     return parked
 
 
-def abandon_calls(loop: Loop) -> None:
+def abandon_calls(loop: LoopContext) -> None:
     """Answer the open calls without running them, so that the history can go on."""
     for call in _open_calls(loop):
         ran = call.id in loop.turn.running
@@ -62,11 +60,11 @@ def abandon_calls(loop: Loop) -> None:
         loop.deliver(tools.failure(call, reason))
 
 
-def _open_calls(loop: Loop) -> list[ToolCall]:
+def _open_calls(loop: LoopContext) -> list[ToolCall]:
     return [call for call in loop.history.unanswered() if call.id not in loop.turn.results]
 
 
-async def _run_lane(loop: Loop, lane: list[Prepared]) -> None:
+async def _run_lane(loop: LoopContext, lane: list[Prepared]) -> None:
     turn = loop.turn
     for ready in lane:
         call = ready.call
@@ -81,13 +79,13 @@ async def _run_lane(loop: Loop, lane: list[Prepared]) -> None:
         await loop.commit()
 
 
-def _refuse(loop: Loop, call: ToolCall, reason: object) -> None:
+def _refuse(loop: LoopContext, call: ToolCall, reason: object) -> None:
     if loop.emit:
         loop.emit(Called(call.id, call.name, call.parsed()))
     _finish(loop, call, tools.failure(call, reason))
 
 
-def _finish(loop: Loop, call: ToolCall, result: Message) -> None:
+def _finish(loop: LoopContext, call: ToolCall, result: Message) -> None:
     loop.deliver(result)
     if loop.emit:
         loop.emit(Returned(call.id, call.name, result.text, result.failed))

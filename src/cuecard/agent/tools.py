@@ -11,11 +11,13 @@ from functools import cached_property, partial
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from cuecard import blocking, tracing
+from cuecard import blocking
 from cuecard.agent.schemas import to_text
 from cuecard.errors import UsageError, did_you_mean
 from cuecard.messages import MAX_NESTING, Message, ToolCall, ToolSpec
+from cuecard.middleware import call_tool
 from cuecard.records import Record, recorded
 from cuecard.text import replace_surrogates
 
@@ -97,8 +99,14 @@ def failure(call: ToolCall, reason: object) -> Message:
     return Message("tool", replace_surrogates(f"Error: {reason}"), call_id=call.id, failed=True)
 
 
-async def run(tool: Tool, arguments: Record, key: str) -> Any:
+async def run(tool: Tool, call: ToolCall, arguments: Record, key: str) -> Any:
     """What the tool's handler returns or raises."""
+    if call.name != tool.spec.name:
+        call = replace(call, name=tool.spec.name)
+    return await call_tool(call, partial(_handle, tool, arguments, key))
+
+
+async def _handle(tool: Tool, arguments: Record, key: str) -> Any:
     assert tool.handler
     token = _key.set(key)
     try:
@@ -117,8 +125,7 @@ async def run(tool: Tool, arguments: Record, key: str) -> Any:
 async def answer(tool: Tool, call: ToolCall, arguments: Record, key: str) -> Message:
     """Run a call. Whatever goes wrong becomes the result, for the model to deal with."""
     try:
-        with tracing.tool(tool.spec.name, call.id):
-            result = await run(tool, arguments, key)
+        result = await run(tool, call, arguments, key)
         content = list(result) if isinstance(result, Parts) else replace_surrogates(to_text(result))
         return Message("tool", content, call_id=call.id)
     except Exception as error:

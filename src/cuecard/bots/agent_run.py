@@ -1,21 +1,24 @@
-"""The driver's side of an agent: a prompt's tools and messages, and the agent loop run over them."""
+"""The engine's side of an agent: a prompt's tools and messages, and the agent loop run over them."""
 
 from __future__ import annotations
 
 import logging
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from cuecard import blocking
 from cuecard.agent import compaction
 from cuecard.agent.history import History
-from cuecard.agent.loop import DEFAULT_BUDGET, MAX_ROUNDS, Answer, Loop, Prepared, Progress
+from cuecard.agent.loop import DEFAULT_BUDGET, MAX_ROUNDS, Answer, Loop
 from cuecard.agent.schemas import Output
+from cuecard.agent.state import Progress
+from cuecard.agent.tool_calls import Prepared
 from cuecard.agent.tools import Tool
+from cuecard.bots import transcript
 from cuecard.bots.bindings import Bindings
-from cuecard.conversations import transcript
+from cuecard.bots.context import ScriptContext
 from cuecard.errors import CuecardError, ScriptRuntimeError, did_you_mean
 from cuecard.interpreter import handoff
 from cuecard.interpreter.limits import ACTION_STEPS
@@ -28,18 +31,12 @@ from cuecard.language.prompts.prompt import Marker, PromptSpec, render
 from cuecard.messages import CUE, Message, ToolCall, ToolSpec
 from cuecard.models.protocol import Request
 
-if TYPE_CHECKING:
-    from cuecard.bots.engine import ScriptEngine
-
-RECENT_ACTIONS = 500
-KEPT_TURNS = 2
-
 
 class AgentRun:
     """One `AgentWait` entry at work."""
 
-    def __init__(self, engine: ScriptEngine, entry: AgentWait) -> None:
-        self.entry, self._engine, self._machine = entry, engine, engine.machine
+    def __init__(self, context: ScriptContext, entry: AgentWait) -> None:
+        self.entry, self._context, self._machine = entry, context, context.machine
         self._prompt = read_prompt(entry.prompt)
         self._kinds = {reference.name: reference.type for reference in self._prompt.tools}
         self._blocks: list[str] = []
@@ -63,11 +60,11 @@ class AgentRun:
         calls = loop.history.unanswered()
         if calls and entry.purpose == "legacy" and entry.announced != loop.turn.key:
             entry.announced = loop.turn.key
-            async with self._engine.advancing():
+            async with self._context.advancing():
                 handoff.announce(machine, _described(calls))
             return
         outcome = await loop.step()
-        async with self._engine.advancing():
+        async with self._context.advancing():
             if isinstance(outcome, Prepared):
                 self._call(loop, outcome)
             elif entry.purpose == "complete":
@@ -79,7 +76,7 @@ class AgentRun:
 
     def _speak(self, message: Message) -> None:
         if message.role == "assistant" and message.text.strip():
-            send(self._machine, "text", {"message": message.text}, {}, streamed=self._engine.streaming)
+            send(self._machine, "text", {"message": message.text}, {}, streamed=self._context.runner.emit is not None)
         elif not message.calls and message.role == "assistant":
             self._machine.log(logging.WARNING, "the model gave no answer")
 
@@ -92,11 +89,11 @@ class AgentRun:
             handoff.call_tool(self._machine, kind, prepared)
 
     async def _open(self) -> Loop:
-        entry, prompt, engine = self.entry, self._prompt, self._engine
-        model, name = await engine.bot.models.choose(prompt.provider, prompt.model)
+        entry, prompt, context = self.entry, self._prompt, self._context
+        model, name = await context.resources.models.choose(prompt.provider, prompt.model)
         tools = await self._tools(model, name)
         progress = entry.progress or Progress()
-        history = await History.load(engine.work, progress.spans)
+        history = await History.load(context.work, progress.spans)
         if entry.progress is None:
             history.replace(await self._opening())
             progress.begin(MAX_ROUNDS)
@@ -109,8 +106,10 @@ class AgentRun:
         entry.outdated = False
         request = Request(name, (), temperature=prompt.temperature, max_tokens=prompt.max_tokens)
         request.extra_body, request.timeout = prompt.endpoint_params, prompt.timeout
-        loop = Loop(model, request, tools, history, progress, engine.commit, engine.report, budget=DEFAULT_BUDGET)
-        loop.streaming, loop.output = engine.streaming and entry.purpose != "complete", _output(prompt)
+        loop = Loop(
+            model, request, tools, history, progress, context.runner.commit, context.runner.emit, budget=DEFAULT_BUDGET
+        )
+        loop.streaming, loop.output = entry.purpose != "complete", _output(prompt)
         return loop
 
     async def _opening(self) -> list[Message]:
@@ -132,7 +131,7 @@ class AgentRun:
         for part in parts:
             if isinstance(part, Marker):
                 leads.append(len(messages))
-                messages += await earlier(self._engine, whole=part.name == "full_transcript")
+                messages += await transcript.read(self._context, whole=part.name == "full_transcript")
             elif part.role != "system":
                 messages.append(part)
         entry.lead = min(leads, default=len(messages))
@@ -140,11 +139,11 @@ class AgentRun:
         return messages if messages and messages[-1].role == "user" else [*messages, CUE]
 
     async def _tools(self, model: object, name: str) -> dict[str, Tool]:
-        references, bot = self._prompt.tools, self._engine.bot
+        references, context = self._prompt.tools, self._context
         tools = [self._scripted(kind, name) for kind, name in references if kind != "mcp"]
         if servers := [name for kind, name in references if kind == "mcp"]:
             try:
-                served, skills = await blocking.call(partial(bot.server_tools, servers))
+                served, skills = await blocking.call(partial(context.resources.backends.mcp_tools, servers))
             except CuecardError as error:
                 raise ScriptRuntimeError(str(error)) from error
             tools += served
@@ -153,7 +152,8 @@ class AgentRun:
             from cuecard.agent.memory_tools import memory_tools
             from cuecard.memory.store import Memory
 
-            self._memory = Memory(bot.database, model, name, self._engine.scope(personal=True))
+            judge = model if context.resources.merge_memories else None
+            self._memory = Memory(context.work.database, judge, name, context.scope(personal=True))
             tools += memory_tools(self._memory)
         for tool in tools:
             if tool.approval:
@@ -179,29 +179,6 @@ class AgentRun:
             spec = ToolSpec(name, contract.description, {"type": "object", "properties": {}} | schema.json)
             version.offered[kind, name] = Tool(spec, None, validate=schema.check)
         return version.offered[kind, name]
-
-
-async def earlier(engine: ScriptEngine, *, whole: bool) -> list[Message]:
-    """The conversation so far, or its last turns."""
-    state = engine.machine.state
-    start = state.transcript_start if whole else max(state.transcript_start, state.actions - RECENT_ACTIONS)
-    messages = transcript.messages(await engine.actions(start))
-    summary = [Message("user", compaction.HEADING + state.summary)] if state.summary else []
-    return summary + messages if whole else transcript.recent(summary + messages)
-
-
-async def compact_transcript(engine: ScriptEngine) -> None:
-    """`LLM.compact`: let a summary stand for all but the last turns."""
-    state = engine.machine.state
-    actions = await engine.actions(state.transcript_start)
-    turns = [at for at, action in enumerate(actions) if action["type"] == "user_message"]
-    if len(turns) > KEPT_TURNS:
-        kept = len(transcript.messages(actions[turns[-KEPT_TURNS] :]))
-        old = await earlier(engine, whole=True)
-        model, name = await engine.bot.models.choose(None, None)
-        reply = await model.reply(Request(name, [compaction.question(old[: len(old) - kept], DEFAULT_BUDGET)]))
-        state.summary = compaction.summary_in(reply)
-        state.transcript_start += turns[-KEPT_TURNS]
 
 
 def _output(prompt: PromptSpec) -> Output | None:

@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
+import logging
 import os
-import threading
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, Self
 
-from msgspec.structs import asdict
-
 from cuecard.agent.registry import ToolRegistry
-from cuecard.agent.tools import Tool
-from cuecard.bots import http_client
+from cuecard.bots.backends import LiveBackends
 from cuecard.bots.build import build
+from cuecard.bots.context import Backends, Resources
 from cuecard.bots.engine import ScriptEngine
 from cuecard.bots.python_tools import python_tools
 from cuecard.bots.versions import Versions
-from cuecard.conversations.conversation import Conversation
 from cuecard.conversations.host import Host
-from cuecard.errors import Diagnostic, ScriptError, ScriptRuntimeError, did_you_mean
+from cuecard.conversations.service import Identity
+from cuecard.errors import Diagnostic, ScriptError
 from cuecard.events import Emit
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.state import State
-from cuecard.interpreter.values.types import Value
 from cuecard.language.project.folder import read_folder
 from cuecard.language.project.settings import read_settings
 from cuecard.models.choice import Models
+from cuecard.storage import open_database
 from cuecard.storage.conversations import UnitOfWork
-from cuecard.storage.database import Database, open_database
+from cuecard.storage.database import Database
 
 PathLike = str | os.PathLike[str]
 
@@ -54,13 +52,15 @@ class Bot(Host):
     kind = "bot"
 
     def __init__(self, version: Version, database: Database, models: Models, name: str = "") -> None:
-        super().__init__(database)
+        super().__init__(database, version.source.bot["title"] or version.source.bot["id"])
         self.models, self.versions, self.name = models, Versions(version, database), name
-        self.title = version.source.bot["title"] or version.source.bot["id"]
-        self.settings = version.settings
+        self._live = LiveBackends(self.versions)
+        # A bot under test is given others of these, and another `clock`.
+        self.backends: Backends = self._live
+        self.log: Callable[[int, str], None] = logging.getLogger("cuecard.script").log
         self.seed: str | None = None
-        self._servers: dict[str, Any] = {}
-        self._connecting = threading.Lock()
+        self.merge_memories = True
+        self.before_step: Callable[[ScriptEngine], Awaitable[None]] | None = None
 
     @classmethod
     def load(
@@ -84,38 +84,17 @@ class Bot(Host):
         models = Models(client, model, settings.model, base_url or settings.base_url, settings.api_key)
         return cls(version, open_database(store or settings.db or ":memory:"), models, settings.id or "")
 
-    def first_state(self, conversation: Conversation) -> State:
-        seed, user_id = self.seed or os.urandom(16).hex(), conversation.user_id or conversation.id
-        return State(seed, user_id, conversation.id, conversation.frontend, conversation.locale)
+    def first_state(self, identity: Identity) -> State:
+        seed, user_id = self.seed or os.urandom(16).hex(), identity.user_id or identity.id
+        return State(seed, user_id, identity.id, identity.frontend, identity.locale)
 
-    def writer(self, work: UnitOfWork, emit: Emit | None = None) -> ScriptEngine:
-        return ScriptEngine(self, work, emit)
-
-    def server_tools(self, names: Sequence[str]) -> tuple[list[Tool], str]:
-        """The tools and the skills of MCP servers named in `app.yaml`, which are connected on first use."""
-        from cuecard.agent.mcp_tools import server_tools
-        from cuecard.mcp import Client
-
-        with self._connecting:
-            for name in names:
-                if name not in self.settings.mcp:
-                    raise ScriptRuntimeError(
-                        f"app.yaml names no MCP server `{name}`{did_you_mean(name, self.settings.mcp)}"
-                    )
-                if name not in self._servers:
-                    given = {key: value for key, value in asdict(self.settings.mcp[name]).items() if value}
-                    self._servers[name] = Client(given.pop("url", None) or given.pop("command"), name, **given)
-        return server_tools([self._servers[name] for name in names])
-
-    async def fetch(self, request: http_client.HttpRequest) -> Value:
-        """Send one of the scripts' HTTP requests. A bot under test does not."""
-        return await http_client.perform(request)
-
-    async def between_steps(self, engine: ScriptEngine) -> None:
-        """Called wherever a conversation could be put down and taken up again. A bot under test does just that."""
+    def engine(self, work: UnitOfWork, emit: Emit | None) -> ScriptEngine:
+        given = self.name, self.versions, self.models, self.backends, self.clock, self.log, self.merge_memories
+        engine = ScriptEngine(Resources(*given), work, emit)
+        engine.before_step = self.before_step
+        return engine
 
     def close(self) -> None:
         """Stop the MCP servers and the embedded model, if any were started."""
-        while self._servers:
-            self._servers.popitem()[1].close()
+        self._live.close()
         self.models.close()

@@ -9,18 +9,18 @@ from functools import partial
 
 import msgspec
 
-import cuecard.interpreter.stdlib
-import cuecard.testing.builtins  # noqa: F401 - these two register the builtins
+import cuecard.interpreter.stdlib  # noqa: F401 - registers the builtins
 from cuecard.agent.tools import Tool
 from cuecard.errors import Diagnostic, ScriptRuntimeError
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.program import Version
-from cuecard.interpreter.registry import BUILTINS, TEST_BUILTINS
+from cuecard.interpreter.registry import BUILTINS
 from cuecard.interpreter.state import State
 from cuecard.language.checks import check
 from cuecard.language.compiler import compile_program
 from cuecard.language.project.loader import Source, read_source
 from cuecard.language.project.settings import Settings
+from cuecard.language.signatures import TEST_SIGNATURES
 
 
 def build(
@@ -28,10 +28,8 @@ def build(
 ) -> tuple[Version | None, list[Diagnostic]]:
     """The program in these files unless they have an error, and all their problems."""
     source = read_source(files)
-    builtins, test_builtins = (
-        {name: builtin.signature for name, builtin in table.items()} for table in (BUILTINS, TEST_BUILTINS)
-    )
-    problems = check(source, builtins, tasks=tools, servers=settings.mcp, env=settings.env, test_builtins=test_builtins)
+    known = {name: builtin.signature for name, builtin in BUILTINS.items()}
+    problems = check(source, known, tasks=tools, servers=settings.mcp, env=settings.env, test_builtins=TEST_SIGNATURES)
     if any(problem.severity == "error" for problem in problems):
         return None, problems
     version = compile_version(source, settings, tools)

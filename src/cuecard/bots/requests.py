@@ -1,16 +1,14 @@
-"""What the driver does for a script that waits on something other than the user or an agent."""
-
-from __future__ import annotations
+"""What the engine does for a script that waits on something other than the user or an agent."""
 
 import re
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
+from typing import assert_never
 
 from cuecard.agent import tools
 from cuecard.agent.schemas import to_data
-from cuecard.bots import http_client
-from cuecard.bots.agent_run import compact_transcript
+from cuecard.bots import http_client, transcript
+from cuecard.bots.context import ScriptContext
 from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter.requests import Compact, HttpCall, KvRead, PythonCall, Request
 from cuecard.interpreter.state import Requesting
 from cuecard.interpreter.stdlib.remember import decoded
 from cuecard.interpreter.values.types import Value, text
@@ -18,59 +16,55 @@ from cuecard.messages import ToolCall
 from cuecard.storage import kv
 from cuecard.text import replace_surrogates
 
-if TYPE_CHECKING:
-    from cuecard.bots.engine import ScriptEngine
 
-
-async def serve(engine: ScriptEngine, entry: Requesting) -> Value:
+async def serve(context: ScriptContext, entry: Requesting) -> Value:
     """Commit, then act. What may have had an effect before a crash is not done again."""
-    subject = _unrepeatable(engine, entry)
-    if subject and entry.sent:
+    request = entry.typed
+    if entry.sent and (subject := _unrepeatable(context, request)):
         raise ScriptRuntimeError(tools.UNKNOWN_OUTCOME.format(f"the process stopped during {subject}"))
     entry.sent = True
-    await engine.commit()
-    return await _SERVICES[entry.service](engine, entry.request)
+    await context.runner.commit()
+    match request:
+        case HttpCall(method, url, options):
+            return await context.resources.backends.fetch(http_client.prepare(method, url, options))
+        case PythonCall():
+            return await _call_python(context, request)
+        case KvRead():
+            return await _read_kv(context, request)
+        case Compact():
+            return await transcript.compact(context)
+        case _:
+            assert_never(request)
 
 
-def _unrepeatable(engine: ScriptEngine, entry: Requesting) -> str | None:
-    if entry.service == "http" and entry.request["method"] != "GET":
-        return f"this {entry.request['method']} request"
-    if entry.service == "python":
-        tool = engine.machine.version.tools.get(name := entry.request["name"])
-        return None if tool and tool.idempotent else f"task `{name}`"
+def _unrepeatable(context: ScriptContext, request: Request) -> str | None:
+    if isinstance(request, HttpCall) and request.method != "GET":
+        return f"this {request.method} request"
+    if isinstance(request, PythonCall):
+        tool = context.machine.version.tools.get(request.name)
+        return None if tool and tool.idempotent else f"task `{request.name}`"
     return None
 
 
-async def _http(engine: ScriptEngine, request: Value) -> Value:
-    return await engine.bot.fetch(http_client.prepare(request["method"], request["url"], request["options"]))
-
-
-async def _python(engine: ScriptEngine, request: Value) -> Value:
-    call = ToolCall("", request["name"], text(request["arguments"]))
+async def _call_python(context: ScriptContext, request: PythonCall) -> Value:
+    call = ToolCall("", request.name, text(request.arguments))
     try:
-        return to_data(await tools.run(*tools.prepare(engine.machine.version.tools, call), request["key"]))
+        tool, arguments = tools.prepare(context.machine.version.tools, call)
+        return to_data(await tools.run(tool, call, arguments, request.key))
     except Exception as error:
         tools.log.info("task %s failed", call.name, exc_info=True)
         cause = replace_surrogates(str(error)) or type(error).__name__  # it may quote a file's name
         raise ScriptRuntimeError(f"task `{call.name}` failed: {cause}") from error
 
 
-async def _kv(engine: ScriptEngine, query: Value) -> Value:
-    machine, database = engine.machine, engine.bot.database
-    scope, prefix = engine.scope(query["personal"]), query["prefix"]
-    if "key" in query:
-        stored = await database.run(lambda c: kv.get(c, scope, prefix + query["key"], machine.time), write=False)
-        return query["default"] if stored is None else decoded(machine, stored)
-    like = re.sub(r"[%_\\]", r"\\\g<0>", prefix) + query["like"]
+async def _read_kv(context: ScriptContext, query: KvRead) -> Value:
+    machine, database = context.machine, context.work.database
+    scope, prefix = context.scope(query.personal), query.prefix
+    if (key := query.key) is not None:
+        stored = await database.run(lambda c: kv.get(c, scope, prefix + key, machine.time), write=False)
+        return query.default if stored is None else decoded(machine, stored)
+    like = re.sub(r"[%_\\]", r"\\\g<0>", prefix) + query.like
     items = await database.run(lambda connection: kv.items(connection, scope, machine.time, like), write=False)
-    if query["values"]:
+    if query.values:
         return {key.removeprefix(prefix): decoded(machine, stored) for key, stored in items}
     return [key.removeprefix(prefix) for key, _ in items]
-
-
-_SERVICES: dict[str, Callable[[ScriptEngine, Value], Awaitable[Value]]] = {
-    "http": _http,
-    "python": _python,
-    "kv": _kv,
-    "compact": lambda engine, _: compact_transcript(engine),
-}

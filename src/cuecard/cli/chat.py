@@ -81,8 +81,7 @@ def _with_agent(console: Console, given: dict[str, Any]) -> None:
     from cuecard.agent.agent import Agent
     from cuecard.memory import Memory
     from cuecard.models.choice import Models
-    from cuecard.storage import scopes
-    from cuecard.storage.database import open_database
+    from cuecard.storage import open_database, scopes
     from cuecard.terminal.agent_chat import AgentChat
 
     def on_failure(error: Exception) -> None:

@@ -11,14 +11,14 @@ from typing import Any
 import click
 import msgspec
 
+from cuecard.actions import read_action, spoken
 from cuecard.cli.options import db_option, existing_store
-from cuecard.conversations.transcript import spoken
 from cuecard.errors import ScriptRuntimeError, UsageError, inert
 from cuecard.messages import Message, attributed
-from cuecard.storage import admin
+from cuecard.storage import admin, open_database
 from cuecard.storage.conversations import find
 from cuecard.storage.copying import copy as copy_store
-from cuecard.storage.database import Database, open_database
+from cuecard.storage.database import Database
 
 BATCH = 200
 
@@ -88,7 +88,7 @@ def show(id: str, db: str | None) -> None:
 
 
 def _said(action: dict[str, Any]) -> str:
-    message = spoken(action)
+    message = spoken(read_action(action))
     return message.text if message else f"({action['type']}) {msgspec.json.encode(action['payload']).decode()}"
 
 

@@ -40,7 +40,7 @@ def default_store() -> Path:
 
 def existing_store(db: str | None) -> Database:
     """Opening a mistyped path would create an empty store, and report that there is nothing in it."""
-    from cuecard.storage.database import is_url, open_database
+    from cuecard.storage import is_url, open_database
 
     location = db or default_store()
     if not is_url(location) and not Path(location).expanduser().exists():

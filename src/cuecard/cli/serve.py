@@ -50,8 +50,8 @@ def command(
 ) -> None:
     """Serve the API and web chat of BOT: a folder, a .bubble file, or MODULE:NAME of a function that makes an Agent."""
     options.require_extra("server")
-    from cuecard.server.access import is_loopback
     from cuecard.server.app import create_app
+    from cuecard.server.auth import is_loopback
 
     key, local = os.environ.get("CUECARD_SERVER_KEY", "").strip(), is_loopback(host)
     if dev and (allow_host or not local):

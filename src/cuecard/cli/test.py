@@ -12,7 +12,7 @@ from cuecard.bots.bot import Bot, read_bot
 from cuecard.cli.options import base_url_option, default_to_local, located, model_option
 from cuecard.errors import ScriptError, UsageError, inert
 from cuecard.models.choice import Models
-from cuecard.storage.database import open_database
+from cuecard.storage import open_database
 from cuecard.testing.suite import Outcome, Suite
 
 

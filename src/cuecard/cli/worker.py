@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import signal
-from typing import TYPE_CHECKING
 
 import click
 
 from cuecard.cli import options
 from cuecard.cli.serve import load_host
+from cuecard.conversations.service import ConversationService
 from cuecard.errors import UsageError
-
-if TYPE_CHECKING:
-    from cuecard.workers.local import Dispatcher
+from cuecard.workers.base import Worker
 
 
 @click.command("worker")
@@ -25,18 +23,18 @@ if TYPE_CHECKING:
 def command(bot: str, concurrency: int, base_url: str | None, model: str | None, db: str | None) -> None:
     """Run turns and timers from a PostgreSQL store, without serving HTTP. BOT is as for `cuecard serve`."""
     options.require_extra("postgres")
-    from cuecard.workers.postgres import ClusterDispatcher
+    from cuecard.workers.postgres import PostgresWorker
 
     options.log_to_stderr()
     with load_host(bot, model, base_url, db) as host:
         if not host.database.url:
             raise UsageError("a worker shares its store with servers: give it --db postgresql://USER@HOST/DATABASE")
-        asyncio.run(_work(ClusterDispatcher(host, concurrency), host.database.name))
+        asyncio.run(_work(PostgresWorker(ConversationService(host), concurrency), host.database.name))
 
 
-async def _work(dispatcher: Dispatcher, store: str) -> None:
+async def _work(worker: Worker, store: str) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     click.echo(f"Working on {store}", err=True)
-    await dispatcher.run(stop)
+    await worker.run(stop)

@@ -10,21 +10,23 @@ from functools import partial
 from typing import Any
 
 from cuecard import blocking
-from cuecard.actions import action
+from cuecard.actions import new_action
 from cuecard.agent.agent import Agent
-from cuecard.agent.history import History
-from cuecard.agent.loop import MAX_ROUNDS, Loop, Prepared
-from cuecard.agent.state import KIND, AgentState, pending
-from cuecard.conversations.conversation import Conversation
+from cuecard.agent.loop import MAX_ROUNDS
+from cuecard.agent.session import AgentSession
+from cuecard.agent.state import KIND, AgentState
+from cuecard.agent.tool_calls import Prepared
+from cuecard.conversations.engine import InboxEngine
 from cuecard.conversations.host import Host
-from cuecard.conversations.runner import Status, Writer
+from cuecard.conversations.service import Identity
 from cuecard.errors import ContextOverflowError, UsageError
 from cuecard.events import Acted, Emit
-from cuecard.interpreter.values.operators import read
+from cuecard.inputs import EventInput, Input, MessageInput
 from cuecard.messages import Message
+from cuecard.runner import Recovery
+from cuecard.storage import open_database
 from cuecard.storage.conversations import ConversationRow, UnitOfWork
-from cuecard.storage.database import Database, open_database
-from cuecard.storage.inbox import Input
+from cuecard.storage.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +47,11 @@ class AgentHost(Host):
         except TypeError as error:
             raise UsageError(f"an agent's factory is given only `conversation_id` and `user_id` ({error})") from None
 
-    def first_state(self, conversation: Conversation) -> AgentState:
+    def first_state(self, identity: Identity) -> AgentState:
         return AgentState()
 
-    def writer(self, work: UnitOfWork, emit: Emit | None = None) -> Writer:
-        return _AgentWriter(self, work, emit)
+    def engine(self, work: UnitOfWork, emit: Emit | None) -> InboxEngine:
+        return ServedAgentEngine(self, work, emit)
 
     async def agent(self, row: ConversationRow) -> Agent:
         known = {"conversation_id": row.id, "user_id": row.user_id}
@@ -61,77 +63,77 @@ class AgentHost(Host):
         return agent
 
 
-class _AgentWriter(Writer):
+class ServedAgentEngine(InboxEngine):
+    """Feeds the inbox to an agent's own engine, and turns what the agent says into actions."""
+
     def __init__(self, host: AgentHost, work: UnitOfWork, emit: Emit | None) -> None:
         super().__init__(work, emit)
-        self._host = host
-        self._unreported: list[Acted] = []
+        self._host, self._session = host, AgentSession(None, "")
 
     async def load(self) -> None:
-        self._state = self.work.decode(self.work.row.state, AgentState)
+        """Its status needs nothing of the state, so that is read only for a turn."""
 
-    def status(self) -> Status:
-        return Status(True, wake_at=self.work.row.wake_at)
+    async def prepare(self, *, start: bool) -> None:
+        agent, session = await self._host.agent(self.work.row), self._session
+        await session.load(self.work)
+        if not session.history.messages:
+            session.history.replace(map(Message.from_record, agent.messages))
+        self._agent = agent.engine(session, self.runner)
 
-    async def settle(self, until: int, *, start: bool = False) -> None:
-        work, state = self.work, self._state
-        span = work.row.inputs_handled, min(until, work.row.input_count)
-        bodies = await work.database.run(lambda connection: work.read(connection, "inbox", *span), write=False)
-        agent = await self._host.agent(work.row)
-        history = await History.load(work, state.progress.spans)
-        if not history.messages:
-            history.replace(map(Message.from_record, agent.messages))
-        loop = agent.loop(history, state.progress, self._commit)
-        loop.emit, loop.streaming = self.report, self.streaming
-        await self._go_on(loop)
-        for body in bodies:
-            self._receive(loop, work.decode(body, Input))
-            await self._go_on(loop)
-        await self._commit()
+    async def step(self) -> bool:
+        """Finish the turn and those that are queued, as far as approvals allow, before taking the next input."""
+        state = self._session.state
+        if state.progress.turn and not state.progress.awaiting:
+            await self._step_agent()
+        elif state.queued and not state.progress.turn:
+            self._agent.begin(Message("user", state.queued.pop(0)), MAX_ROUNDS)
+        elif self.inbox:
+            self._receive(self.take_input())
+        else:
+            return False
+        return True
 
-    def _receive(self, loop: Loop, input: Input) -> None:
-        self.work.row.inputs_handled += 1
-        self._act(input.type, input.payload, sender="user", input=input.id)
-        name, details = input.payload.get("name"), input.payload.get("payload")
-        if input.type == "user_message" and input.payload["text"].strip():
-            self._state.queued.append(input.payload["text"])
-        elif name in ("approve", "deny"):
-            if (id := str(read(details, "id"))) in loop.progress.awaiting:
-                loop.decide(id, approved=name == "approve", reason=str(read(details, "reason") or ""))
+    async def recover(self, error: BaseException) -> Recovery:
+        """Nobody is there to send the message again, so a failed turn is kept, unless it could never succeed."""
+        if not isinstance(error, ContextOverflowError):
+            return Recovery.RETRY_LATER
+        log.error("a turn was dropped: %s", error)
+        if self._session.history.messages[-1].role == "user":
+            self._agent.take_back()
+        else:
+            self._agent.break_off()
+        self._act("text", {"message": "Sorry, that was too long for me to read."})
+        return Recovery.GO_ON
+
+    def checkpoint(self) -> AgentState:
+        turn = self._session.state.progress.turn
+        self.work.row.wake_at = 0 if turn and not turn.awaiting else None
+        return self._agent.checkpoint()
+
+    async def _step_agent(self) -> None:
+        history = self._session.history
+        before = history.messages[-1]
+        await self._agent.step()
+        if (said := history.messages[-1]) is not before and said.role == "assistant" and said.text.strip():
+            self._act("text", {"message": said.text}, streamed=self.runner.emit is not None)
+        if isinstance(self._agent.outcome, Prepared):
+            self._list_pending()
+
+    def _receive(self, input: Input) -> None:
+        self._act(input.type, input.payload.to_dict(), sender="user", input=input.id)
+        if isinstance(input, MessageInput) and input.payload.text.strip():
+            self._session.state.queued.append(input.payload.text)
+        elif isinstance(input, EventInput) and input.payload.name in ("approve", "deny"):
+            details = input.payload.payload if isinstance(input.payload.payload, dict) else {}
+            id, reason = str(details.get("id")), str(details.get("reason") or "")
+            if id in self._session.state.progress.awaiting:
+                self._agent.loop.decide(id, approved=input.payload.name == "approve", reason=reason)
             else:
-                self._list_pending(loop, error=f"call {id} is not pending")
+                self._list_pending(error=f"call {id} is not pending")
 
-    def _list_pending(self, loop: Loop, **more: str) -> None:
-        self._act("approval", {"calls": pending(loop.history, loop.progress), **more}, visibility="internal")
-
-    async def _go_on(self, loop: Loop) -> None:
-        """Finish the turn and those that are queued, as far as approvals allow."""
-        state, history = self._state, loop.history
-        while (state.progress.turn or state.queued) and not state.progress.awaiting:
-            if not state.progress.turn:
-                state.begin(loop, Message("user", state.queued.pop(0)), MAX_ROUNDS)
-            before = history.messages[-1]
-            try:
-                outcome = await loop.step()
-            except ContextOverflowError as error:  # trying again would only block the messages behind this one
-                log.error("a turn was dropped: %s", error)
-                (state.take_back if history.messages[-1].role == "user" else state.break_off)(loop)
-                self._act("text", {"message": "Sorry, that was too long for me to read."})
-                continue
-            if (said := history.messages[-1]) is not before and said.role == "assistant" and said.text.strip():
-                self._act("text", {"message": said.text}, streamed=self.streaming)
-            if isinstance(outcome, Prepared):
-                self._list_pending(loop)
+    def _list_pending(self, **more: str) -> None:
+        self._act("approval", {"calls": self._session.pending(), **more}, visibility="internal")
 
     def _act(self, type: str, payload: Any, *, streamed: bool = False, **fields: Any) -> None:
-        record = action(self.work.row.action_count + 1, type, payload, self._host.clock(), **fields)
-        self.work.add_action(record)
-        self._unreported.append(Acted(record, streamed))
-
-    async def _commit(self) -> None:
-        turn = self._state.progress.turn
-        self.work.row.wake_at = 0 if turn and not turn.awaiting else None
-        events, self._unreported = self._unreported, []
-        await self.work.commit(self._state)
-        for event in events:
-            self.report(event)
+        action = new_action(self.work.row.action_count + 1, type, payload, self._host.clock(), **fields)
+        self.runner.stage(Acted(action, streamed))

@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from random import Random
-from typing import Any
 
-from cuecard.actions import action
-from cuecard.conversations.transcript import line
+from cuecard.actions import new_action, spoken
 from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Acted
 from cuecard.interpreter.effects import Effect, Log
@@ -22,6 +20,7 @@ from cuecard.interpreter.values.ownership import Ownership
 from cuecard.interpreter.values.paths import written
 from cuecard.interpreter.values.types import SCALARS, Value, plain, text
 from cuecard.language.ir import Routine
+from cuecard.messages import attributed
 from cuecard.understanding.locales import localized
 
 GRACE_STEPS = 20_000
@@ -95,17 +94,18 @@ class Environment(ABC):
         """Add an action to the conversation."""
         payload, fields = self.version.masked(plain([payload, fields]))
         self.state.actions += 1
-        record = action(self.state.actions, type, payload, self.time, **fields)
-        self.effects.append(Acted(record, streamed))
-        if record["sender"] == "bot":
-            self.overhear(record)
+        action = new_action(self.state.actions, type, payload, self.time, **fields)
+        self.effects.append(Acted(action, streamed))
+        if action.sender == "bot":
+            if said := spoken(action):
+                self.overhear("Bot", said.text)
             self.spend(ACTION_STEPS)
 
-    def overhear(self, record: dict[str, Any]) -> None:
+    def overhear(self, speaker: str, said: str) -> None:
         """Note what was said, for the agent that has handed the conversation off."""
         for entry in self.state.stack:
-            if isinstance(entry, Handoff) and (said := line(record)):
-                entry.lines.append(said)
+            if isinstance(entry, Handoff) and said.strip():
+                entry.lines.append(attributed(speaker, said))
 
     def log(self, level: int, message: str) -> None:
         self.effects.append(Log(level, self.version.masked(message)))

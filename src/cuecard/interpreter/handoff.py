@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from cuecard.agent.loop import Prepared
+from cuecard.agent.tool_calls import Prepared
 from cuecard.agent.tools import failure
 from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Called, Returned

@@ -1,5 +1,6 @@
 """Starting a conversation, and taking in its messages, events and uploads."""
 
+from cuecard.inputs import Input
 from cuecard.interpreter import matching
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.routing import notify, offer_upload
@@ -7,7 +8,6 @@ from cuecard.interpreter.state import Accept, Handoff, Question, Resolve
 from cuecard.interpreter.stdlib.remember import restore
 from cuecard.interpreter.timers import postpone_expiry
 from cuecard.interpreter.values.types import Value
-from cuecard.storage.inbox import Input
 
 
 def begin(machine: Machine) -> None:
@@ -29,7 +29,7 @@ def start_main(machine: Machine) -> None:
 
 
 def receive(machine: Machine, input: Input) -> None:
-    state, payload, kind = machine.state, input.payload, input.type.removeprefix("user_")
+    state, payload, kind = machine.state, input.payload.to_dict(), input.type.removeprefix("user_")
     machine.act(input.type, payload, sender="user", input=input.id)
     if state.idle and kind != "event":
         return _open(machine, kind, payload, state.actions - 1)
@@ -59,7 +59,7 @@ def _open(machine: Machine, kind: str, payload: dict[str, Value], transcript_sta
 
 def _hear(machine: Machine, payload: dict[str, Value]) -> None:
     machine.state.variables["message"] = matching.utterance(**payload)
-    machine.overhear({"type": "user_message", "payload": payload})
+    machine.overhear("User", payload["text"])
     machine.push(Accept())
     machine.start_hooks("before __user_message__")
 

@@ -7,11 +7,12 @@ it takes to cancel a question, its timer, a handoff or an agent.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, Self, TypeAlias, TypeVar, get_args
 
 from msgspec import Struct, field, structs
 
-from cuecard.agent.loop import Progress
+from cuecard.agent.state import Progress
+from cuecard.interpreter.requests import Request
 from cuecard.interpreter.values.types import Value
 from cuecard.messages import Message
 
@@ -142,9 +143,22 @@ class AgentWait(Wait, tag="consulting"):
 class Requesting(Wait, tag="requesting"):
     """Something for the engine to do. Once `sent`, only what is safe to repeat is tried again."""
 
-    service: Literal["http", "python", "kv", "compact"]
+    service: str
     request: Value
+    """The request's fields. They are script values, and so are stored without their secrets."""
     sent: bool = False
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        return cls(str(request.__struct_config__.tag), structs.asdict(request))
+
+    @property
+    def typed(self) -> Request:
+        request: Request = _REQUESTS[self.service](**self.request or {})
+        return request
+
+
+_REQUESTS = {kind.__struct_config__.tag: kind for kind in get_args(Request)}
 
 
 AnyEntry: TypeAlias = (

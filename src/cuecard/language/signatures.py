@@ -1,4 +1,4 @@
-"""What the checks know about a statement or built-in function, which the runtime defines."""
+"""What the checks know about a statement or built-in function, which the interpreter defines."""
 
 from msgspec import Struct
 
@@ -15,4 +15,16 @@ class Signature(Struct, frozen=True):
     converses: bool = False
     """It speaks, waits for the user or changes the dialog stack, so that only a dialog may use it."""
     statement: bool = False
-    """Written alone as a bare word, it is a call and not a variable."""
+    """Written alone as a bare name, it is a call and not a variable."""
+
+
+TEST_SIGNATURES = {
+    **dict.fromkeys(["show", "pause", "model_says", "model_fails", "unmock"], Signature(1, 1)),
+    **dict.fromkeys(["refute", "expect_result", "fail"], Signature(1, 1)),
+    **dict.fromkeys(["emit", "model_calls", "expect_call", "assert"], Signature(1, 2)),
+    **dict.fromkeys(["mock", "mock_tool"], Signature(2, 2)),
+    **dict.fromkeys(["mock_http", "model_says_and_calls"], Signature(2, 3)),
+    "say": Signature(1, 1, frozenset(["data"])),
+    "expect": Signature(1, 1, frozenset(["quick_replies"])),
+}
+"""The builtins of `test` blocks. They are listed here so that loading a bot needs none of the code that runs tests."""

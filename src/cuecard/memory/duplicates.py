@@ -17,6 +17,7 @@ import regex
 
 from cuecard import blocking
 from cuecard.messages import Message, as_text
+from cuecard.middleware import request_model
 from cuecard.models.protocol import Request
 from cuecard.search.terms import stem
 from cuecard.storage.memories import MemoryIndex, MemoryRow
@@ -88,7 +89,7 @@ def ask_model(client: Any, model: str, old: MemoryRow, new: MemoryRow) -> Merge 
     texts = as_text({"older": old.content, "newer": new.content})
     request = Request(model, [Message("system", INSTRUCTION), Message("user", texts)], timeout=60)
     try:
-        answer = blocking.run(as_model(client).reply(request)).message.text
+        answer = blocking.run(request_model(as_model(client), request)).message.text
     except Exception as error:
         logging.getLogger("cuecard").warning("kept two similar memories, as the model could not be asked: %s", error)
         return None

@@ -12,8 +12,8 @@ from weakref import WeakValueDictionary
 
 from cuecard.errors import StorageError, UsageError
 from cuecard.records import Record
-from cuecard.storage import kv
-from cuecard.storage.database import Connection, Database, is_url, open_database
+from cuecard.storage import is_url, kv, open_database
+from cuecard.storage.database import Connection, Database
 
 _SCOPE = "scriptling.kv"
 

@@ -16,17 +16,21 @@ from ag_ui.encoder import EventEncoder
 from pydantic import ValidationError
 from starlette.requests import Request
 
-from cuecard.errors import UsageError
+from cuecard.actions import Envelope, TextAction
+from cuecard.conversations.engine import Status
+from cuecard.conversations.service import Identity
+from cuecard.errors import NotFoundError, UsageError
 from cuecard.events import Reset, Text
-from cuecard.server.desk import RETRYING, Desk, News
-from cuecard.workers.local import Standing
+from cuecard.server.context import RETRYING, ServerContext, caller_of
+from cuecard.storage.conversations import ConversationRow, checked_id
+from cuecard.workers.feed import FeedItem
 
 MAX_NEW_MESSAGES = 100
 
 _encode = EventEncoder().encode
 
 
-async def run(desk: Desk, request: Request, body: dict[str, Any]) -> AsyncGenerator[bytes]:
+async def run(server: ServerContext, request: Request, body: dict[str, Any]) -> AsyncGenerator[bytes]:
     """Store the run's input, and give its events."""
     try:
         given = core.RunAgentInput.model_validate(body)
@@ -36,10 +40,21 @@ async def run(desk: Desk, request: Request, body: dict[str, Any]) -> AsyncGenera
     new = [(one.id, _text(one)) for one in takewhile(lambda one: one.role == "user", reversed(given.messages))][::-1]
     if len(new) > MAX_NEW_MESSAGES:
         raise UsageError(f"a run takes at most {MAX_NEW_MESSAGES} new messages")
-    row = await desk.named(request, given.thread_id)
-    posted = [await desk.post(request, row.id, "user_message", {"text": text}, id) for id, text in new]
-    answers = [desk.answer(request, *one, live=True) for one in posted]
-    return _events(given, answers if given.messages else [desk.answer(request, row, live=True)])
+    row = await _thread(server, request, given.thread_id)
+    posted = [await server.post(request, row.id, "user_message", {"text": text}, id) for id, text in new]
+    to_answer = posted if given.messages else [row]
+    return _events(given, [server.feed.answer(caller_of(request), one, live=True) for one in to_answer])
+
+
+async def _thread(server: ServerContext, request: Request, id: str) -> ConversationRow:
+    """The conversation with an id of the caller's choice, which is opened if need be."""
+    caller = caller_of(request)
+    if not (caller.trusted or caller.may_name(id)):
+        raise UsageError("a visitor's threadId is the password to their conversation, so it must be a random UUID")
+    try:
+        return await server.service.find(caller, id)
+    except NotFoundError:
+        return await server.open(request, Identity(checked_id("a conversation's id", id)))
 
 
 def _text(message: Any) -> str:
@@ -50,14 +65,14 @@ def _text(message: Any) -> str:
     return "\n".join(part.text for part in message.content)
 
 
-async def _events(given: core.RunAgentInput, answers: list[AsyncGenerator[News]]) -> AsyncGenerator[bytes]:
+async def _events(given: core.RunAgentInput, answers: list[AsyncGenerator[FeedItem]]) -> AsyncGenerator[bytes]:
     yield _encode(core.RunStartedEvent(thread_id=given.thread_id, run_id=given.run_id)).encode()
     transcript, last = _Transcript(given.messages), None
     for answer in answers:
         async with aclosing(answer):
             async for last in answer:
                 yield "".join(map(_encode, transcript.add(last))).encode() or b":\n\n"
-        if not isinstance(last, Standing) or last.state in ("error", "deleted"):
+        if not isinstance(last, Status) or last.state in ("error", "deleted"):
             ending = [*transcript.add(Reset()), core.RunErrorEvent(message=RETRYING)]
             yield "".join(map(_encode, ending)).encode()
             return
@@ -70,19 +85,20 @@ class _Transcript:
     def __init__(self, messages: list[Any]) -> None:
         self._messages, self._id, self._draft = list(messages), "", ""
 
-    def add(self, news: News) -> Iterator[core.BaseEvent]:
-        match news:
+    def add(self, item: FeedItem) -> Iterator[core.BaseEvent]:
+        match item:
             case Text(text):
                 yield from self._write(text)
-            case {"type": "text", "payload": {"message": str(text)}}:
+            case TextAction():
+                text = item.payload.message
                 if not text.startswith(self._draft):
                     yield from self._end(kept=False)
                 yield from self._write(text.removeprefix(self._draft))
                 yield from self._end(kept=True)
-            case Reset() | Standing():
+            case Reset() | Status():
                 yield from self._end(kept=False)
-        if isinstance(news, dict):
-            yield core.CustomEvent(name="cuecard.action", value=news)
+        if isinstance(item, Envelope):
+            yield core.CustomEvent(name="cuecard.action", value=item.to_dict())
 
     def _write(self, text: str) -> Iterator[core.BaseEvent]:
         if text and not self._draft:

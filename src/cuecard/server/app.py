@@ -1,15 +1,15 @@
-"""The ASGI application: a guard before the routes, and a dispatcher beside them."""
+"""The ASGI application: a guard before the routes, and a worker beside them."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import re
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from contextvars import Context
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,12 +20,16 @@ from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cuecard.conversations.host import Host
-from cuecard.errors import StorageError, UsageError
-from cuecard.server.access import Gate, Limits, unauthorized
-from cuecard.server.desk import Desk
+from cuecard.conversations.rights import VISITOR
+from cuecard.conversations.service import ConversationService
+from cuecard.errors import ForbiddenError, LimitError, NotFoundError, StorageError, UsageError
+from cuecard.server.access import Limits
+from cuecard.server.auth import Gate, unauthorized
+from cuecard.server.context import ServerContext
 from cuecard.server.openapi import describe
 from cuecard.server.routes import OPERATIONS, json, perform
-from cuecard.workers.local import dispatcher_for, log
+from cuecard.workers.base import Worker, log
+from cuecard.workers.local import LocalWorker
 
 if TYPE_CHECKING:
     from cuecard.server.inspector import Inspector
@@ -38,16 +42,17 @@ POLICY = (
 )
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 _PAGE_HEADERS = [*_HEADERS, (b"content-security-policy", POLICY.encode()), (b"referrer-policy", b"no-referrer")]
+_STATUSES: dict[type, int] = {ForbiddenError: 403, NotFoundError: 404}
 _CONVERSATION = re.compile(r"(?<=/conversations/)[^/?]+")
 
 
 class App:
-    def __init__(self, desk: Desk, gate: Gate, inspector: Inspector | None) -> None:
-        self._desk, self._gate, self._inspector = desk, gate, inspector
+    def __init__(self, server: ServerContext, gate: Gate, inspector: Inspector | None) -> None:
+        self._server, self._gate, self._inspector = server, gate, inspector
         self._stop = asyncio.Event()
-        self._dispatching: asyncio.Task[None] | None = None
+        self._working: asyncio.Task[None] | None = None
         routes: list[BaseRoute] = [
-            Route(one.path, partial(perform, one, desk), methods=[one.method]) for one in OPERATIONS
+            Route(one.path, partial(perform, one, server), methods=[one.method]) for one in OPERATIONS
         ]
         routes += [Mount("/inspector", partial(_inspect, Router(inspector.routes)))] if inspector else []
         files = {f"/{file.name}".removesuffix("index.html"): file for file in WEB.glob("*.*")}
@@ -68,17 +73,17 @@ class App:
     async def stop(self) -> None:
         """Let running turns end, then end the event streams and the requests that still wait."""
         self._stop.set()
-        if self._dispatching:
-            await self._dispatching
-        self._desk.close()
+        if self._working:
+            await self._working
+        self._server.feed.close()
 
     def _start(self) -> None:
-        if not self._dispatching or self._dispatching.get_loop() is not asyncio.get_running_loop():
-            self._stop, self._desk.closed = asyncio.Event(), False
-            self._dispatching = asyncio.create_task(self._run(), context=Context())
+        if not self._working or self._working.get_loop() is not asyncio.get_running_loop():
+            self._stop, self._server.feed.closed = asyncio.Event(), False
+            self._working = asyncio.create_task(self._run(), context=Context())
 
     async def _run(self) -> None:
-        await asyncio.gather(*(part.run(self._stop) for part in (self._inspector, self._desk.dispatcher) if part))
+        await asyncio.gather(*(part.run(self._stop) for part in (self._inspector, self._server.worker) if part))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -110,11 +115,11 @@ class App:
         path, headers = scope["path"].removeprefix(scope.get("root_path", "")), dict(scope["headers"])
         if path != "/healthz":  # a load balancer calls it by any address
             self._gate.check_site(headers)
-            scope["trusted"] = path not in self._keyless and self._gate.trusts(scope, headers)
+            scope["caller"] = VISITOR if path in self._keyless else self._gate.identify(scope, headers)
 
 
 async def _inspect(inspector: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
-    if not scope["trusted"]:
+    if not scope["caller"].trusted:
         raise unauthorized()
     await inspector(scope, receive, send)
 
@@ -133,7 +138,9 @@ def _refusal(error: Exception) -> Response:
     if isinstance(error, StorageError):
         log.error("%s", error)
         return json({"error": "the store cannot be used just now; try again"}, 503, {"Retry-After": "2"})
-    return json({"error": str(error)}, 400)
+    if isinstance(error, LimitError):
+        return json({"error": str(error)}, 429, {"Retry-After": str(math.ceil(error.retry_after))})
+    return json({"error": str(error)}, _STATUSES.get(type(error), 400))
 
 
 def _hide_ids(record: logging.LogRecord) -> bool:
@@ -158,6 +165,18 @@ def create_app(
     Whoever has `key` is trusted, and `public` admits all others as visitors. With neither, it serves this machine.
     """
     logging.getLogger("uvicorn.access").addFilter(_hide_ids)
-    dispatcher = dispatcher_for(host)
-    inspector = import_module("cuecard.server.inspector").Inspector(host, watch) if dev else None
-    return App(Desk(host, dispatcher, limits or Limits()), Gate(key, public, allow_hosts), inspector)
+    limits, inspector = limits or Limits(), None
+    service = ConversationService(host, limits.inbox_depth)
+    if dev:
+        from cuecard.server.inspector import Inspector
+
+        inspector = Inspector(service, watch, limits.inspected_requests)
+    return App(ServerContext(_worker(service, limits), limits), Gate(key, public, allow_hosts), inspector)
+
+
+def _worker(service: ConversationService, limits: Limits) -> Worker:
+    if not service.host.database.url:
+        return LocalWorker(service, limits.backoff_seconds)
+    from cuecard.workers.postgres import PostgresWorker
+
+    return PostgresWorker(service, max_backoff=limits.backoff_seconds)

@@ -6,7 +6,7 @@ import asyncio
 import itertools
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,38 +18,56 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from watchfiles import awatch
 
-from cuecard import tracing
 from cuecard.bots.bot import Bot, read_bot
 from cuecard.bots.build import build
 from cuecard.bots.engine import ScriptEngine
-from cuecard.conversations.host import Host
-from cuecard.errors import CuecardError, Diagnostic
+from cuecard.conversations.rights import TRUSTED
+from cuecard.conversations.service import ConversationService
+from cuecard.errors import CuecardError, Diagnostic, NotFoundError
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import AgentWait, Awaiting, Frame, Handoff, Requesting
 from cuecard.interpreter.values.types import plain
 from cuecard.language.project.folder import SUFFIXES
 from cuecard.messages import Message
+from cuecard.middleware import AskModel, Middleware
 from cuecard.models import protocol
 from cuecard.redaction import map_strings, redact
 from cuecard.server.routes import Resuming, json, parsed
-from cuecard.storage.conversations import UnitOfWork, find
-from cuecard.workers.local import log
+from cuecard.workers.base import log
 
-KEPT_REQUESTS = 200
 KEPT_MESSAGES = 30
 KEPT_CHARACTERS = 4000
 NEARBY_LINES = 3
 
 
+class _RequestObserver(Middleware):
+    """Tells `record` of each request, with its outcome and the seconds that it took."""
+
+    def __init__(self, record: Callable[[protocol.Request, protocol.Reply | Exception, float], None]) -> None:
+        self._record = record
+
+    async def model_request(self, request: protocol.Request, proceed: AskModel) -> protocol.Reply:
+        started = time.perf_counter()
+        try:
+            reply = await proceed(request)
+        except Exception as error:
+            self._record(request, error, time.perf_counter() - started)
+            raise
+        self._record(request, reply, time.perf_counter() - started)
+        return reply
+
+
 class Inspector:
     """`watch` is the bot's folder or file."""
 
-    def __init__(self, host: Host, watch: str | Path | None) -> None:
-        self._host, self._path = host, Path(watch or "").resolve()
+    def __init__(self, service: ConversationService, watch: str | Path | None, kept_requests: int) -> None:
+        host = service.host
+        service.middleware.append(lambda id: _RequestObserver(partial(self._record, id)))
+        self._service, self._path = service, Path(watch or "").resolve()
         # A lone script is watched through its folder, since many editors save by replacing the file.
         self._folder = self._path if self._path.is_dir() else self._path.parent
         self._reloading = host if watch and isinstance(host, Bot) else None
-        self._requests: deque[tuple[str | None, dict[str, Any]]] = deque(maxlen=KEPT_REQUESTS)
+        self._requests: deque[tuple[str, dict[str, Any]]] = deque(maxlen=kept_requests)
         self._numbers = itertools.count(time.time_ns() // 1000)  # so that they keep rising after a restart
         self._problems: list[dict[str, str]] = []
         self._secrets: dict[str, str] = {}
@@ -62,12 +80,8 @@ class Inspector:
         self.routes = [Route("/conversations/{id}", self._describe), Mount("", page)]
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Record model requests, and reload the bot at each save, until `stop`."""
-        tracing.observers.append(self._record)
-        try:
-            await (self._follow(self._reloading, stop) if self._reloading else stop.wait())
-        finally:
-            tracing.observers.remove(self._record)
+        """Reload the bot at each save, until `stop`."""
+        await (self._follow(self._reloading, stop) if self._reloading else stop.wait())
 
     async def _follow(self, bot: Bot, stop: asyncio.Event) -> None:
         path, folder = self._path, self._folder
@@ -79,7 +93,7 @@ class Inspector:
             try:
                 version, problems = await asyncio.to_thread(read_bot, path)
                 if version:
-                    bot.versions.current, bot.settings = version, version.settings
+                    bot.versions.current = version
                     self._loaded = f"Reloaded at {time.strftime('%X')}"
                     self._secrets = version.secrets
                 self._problems = _shown(problems)
@@ -87,9 +101,7 @@ class Inspector:
                 self._problems = [{"severity": "error", "text": str(error)}]
             log.info("%s", "\n".join(problem["text"] for problem in self._problems) or "the bot is reloaded")
 
-    def _record(
-        self, id: str | None, request: protocol.Request, outcome: protocol.Reply | Exception, seconds: float
-    ) -> None:
+    def _record(self, id: str, request: protocol.Request, outcome: protocol.Reply | Exception, seconds: float) -> None:
         kept = [*request.messages[:1], *request.messages[1:][1 - KEPT_MESSAGES :]]
         entry = {
             "number": next(self._numbers),
@@ -120,19 +132,20 @@ class Inspector:
 
     async def _describe(self, request: Request) -> Response:
         id, after = request.path_params["id"], parsed(dict(request.query_params), Resuming).after
-        host, program = self._host, self._loaded
+        try:
+            engine = await self._service.load(await self._service.find(TRUSTED, id))
+        except NotFoundError:
+            engine = None
+        program = self._loaded
         seen: dict[str, Any] = {"floor": {"detail": "There is no conversation."}, "stack": [], "variables": {}}
-        row = await host.database.run(partial(find, id=id), write=False) if id.isprintable() else None
-        if row and row.kind == host.kind:
-            writer = await host.loaded(UnitOfWork(host.database, row))
-            if isinstance(writer, ScriptEngine):
-                machine = writer.machine
-                seen = {"floor": _floor(writer), "stack": [*_stack(machine)][::-1], "variables": _variables(machine)}
-                if machine.version is not writer.bot.versions.current:
-                    program += "; this conversation is finishing on an earlier version"
-            else:
-                seen["floor"] = {"holder": "model", "detail": "The agent has the floor."}
-        requests = [entry for of, entry in list(self._requests) if row and of == id and entry["number"] > after]
+        if isinstance(engine, ScriptEngine):
+            machine = engine.machine
+            seen = {"floor": _floor(engine), "stack": [*_stack(machine)][::-1], "variables": _variables(machine)}
+            if machine.version is not engine.resources.versions.current:
+                program += "; this conversation is finishing on an earlier version"
+        elif engine:
+            seen["floor"] = {"holder": "model", "detail": "The agent has the floor."}
+        requests = [entry for of, entry in list(self._requests) if engine and of == id and entry["number"] > after]
         return json(self._masked(seen | {"problems": self._problems}) | {"program": program, "requests": requests})
 
 

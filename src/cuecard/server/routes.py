@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -13,14 +12,17 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from cuecard.actions import Envelope
+from cuecard.conversations.engine import Status
+from cuecard.conversations.rights import TRUSTED, Caller
+from cuecard.conversations.service import Identity
 from cuecard.errors import UsageError
 from cuecard.events import Reset, Text
-from cuecard.server.access import unauthorized
-from cuecard.server.desk import RETRYING, Action, Desk, News, is_shown
-from cuecard.storage import admin
+from cuecard.server.auth import unauthorized
+from cuecard.server.context import RETRYING, ServerContext, caller_of
 from cuecard.storage.conversations import checked_id
 from cuecard.understanding.locales import canonical
-from cuecard.workers.local import Standing, standing
+from cuecard.workers.feed import FeedItem, Quiet
 
 T = TypeVar("T")
 Handler = Callable[..., Awaitable[Response]]
@@ -66,7 +68,7 @@ class Listing(Struct):
 
 class Reply(Struct):
     id: str
-    actions: list[Action]
+    actions: list[dict[str, Any]]
     closed: bool
 
 
@@ -90,13 +92,13 @@ def route(method: str, path: str, *, streams: bool = False, **shapes: Any) -> Ca
     return register
 
 
-async def perform(operation: Operation, desk: Desk, request: Request) -> Response:
+async def perform(operation: Operation, server: ServerContext, request: Request) -> Response:
     given, shapes = dict(request.path_params), operation.shapes
     if "body" in shapes:
-        given["body"] = await read_body(request, shapes["body"], desk.limits.body_bytes)
+        given["body"] = await read_body(request, shapes["body"], server.limits.body_bytes)
     if "query" in shapes:
         given["query"] = parsed(dict(request.query_params) if request.scope["query_string"] else {}, shapes["query"])
-    return await operation.handle(desk, request, **given)
+    return await operation.handle(server, request, **given)
 
 
 async def read_body(request: Request, shape: type[T], limit: int) -> T:
@@ -127,115 +129,118 @@ def event_stream(events: AsyncGenerator[bytes]) -> Response:
 
 
 @route("POST", "/conversations", body=Opening, query=Waiting, reply=Reply)
-async def start(desk: Desk, request: Request, body: Opening, query: Waiting) -> Response:
+async def start(server: ServerContext, request: Request, body: Opening, query: Waiting) -> Response:
     """Start a conversation. Its id grants access to it. Only a trusted caller may give a user_id."""
-    if body.user_id and not request.scope["trusted"]:
+    if body.user_id and not caller_of(request).trusted:
         raise unauthorized()
     locale = canonical(body.locale or "") or None
-    row = await desk.open(request, desk.host.conversation(user_id=body.user_id, frontend=body.frontend, locale=locale))
+    row = await server.open(request, Identity(user_id=body.user_id, frontend=body.frontend, locale=locale))
     if not query.wait:
         return json(Reply(row.id, [], False), 202)
-    return await _reply(row.id, desk.answer(request, row, live=False))
+    return await _reply(row.id, server.feed.answer(caller_of(request), row, live=False))
 
 
 @route("POST", "/conversations/{id}/messages", body=Message, query=Waiting, reply=Reply)
-async def send_message(desk: Desk, request: Request, id: str, body: Message, query: Waiting) -> Response:
+async def send_message(server: ServerContext, request: Request, id: str, body: Message, query: Waiting) -> Response:
     """Send a message, and get the bot's actions up to its next wait. A repeated message id is not handled again."""
-    return await deliver(desk, request, id, Input("user_message", {"text": body.text}, body.id), query)
+    return await deliver(server, request, id, Input("user_message", {"text": body.text}, body.id), query)
 
 
 @route("POST", "/conversations/{id}/events/{name}", body=Event, query=Waiting, reply=Reply)
-async def send_event(desk: Desk, request: Request, id: str, name: str, body: Event, query: Waiting) -> Response:
+async def send_event(
+    server: ServerContext, request: Request, id: str, name: str, body: Event, query: Waiting
+) -> Response:
     """Deliver an event. A visitor can send only one that a button offered."""
     return await deliver(
-        desk, request, id, Input("user_event", {"name": name, "payload": body.payload}, body.id), query
+        server, request, id, Input("user_event", {"name": name, "payload": body.payload}, body.id), query
     )
 
 
 @route("POST", "/conversations/{id}/inputs", body=Input, query=Waiting, reply=Reply)
-async def deliver(desk: Desk, request: Request, id: str, body: Input, query: Waiting) -> Response:
+async def deliver(server: ServerContext, request: Request, id: str, body: Input, query: Waiting) -> Response:
     """Deliver any input: a message with a widget's data, an event, an attachment or a location."""
-    row, position, input = await desk.post(request, id, body.type, body.payload, body.id)
+    posted = await server.post(request, id, body.type, body.payload, body.id)
     if not query.wait:
-        await desk.dispatcher.nudge(id)
+        await server.worker.schedule(id)
         return json(Reply(id, [], False), 202)
-    return await _reply(id, desk.answer(request, row, position, input, live=False))
+    return await _reply(id, server.feed.answer(caller_of(request), posted, live=False))
 
 
-async def _reply(id: str, answer: AsyncGenerator[News]) -> Response:
-    match [news async for news in answer if isinstance(news, dict | Standing)]:
-        case [*_, Standing("deleted")]:
+async def _reply(id: str, answer: AsyncGenerator[FeedItem]) -> Response:
+    match [item async for item in answer if isinstance(item, Envelope | Status)]:
+        case [*_, Status("deleted")]:
             raise HTTPException(404, "the conversation has been deleted")
-        case [*actions, Standing(state)] if state != "error":
-            return json({"id": id, "actions": actions, "closed": state in ("closed", "failed")})
+        case [*actions, Status() as status] if status.state != "error":
+            return json({"id": id, "actions": actions, "closed": status.closed})
     return json({"error": RETRYING, "id": id}, 503, {"Retry-After": "2"})
 
 
 @route("GET", "/conversations/{id}/actions", query=Resuming, reply=Reply, streams=True)
-async def read_actions(desk: Desk, request: Request, id: str, query: Resuming) -> Response:
+async def read_actions(server: ServerContext, request: Request, id: str, query: Resuming) -> Response:
     """The actions past number `after`. With `Accept: text/event-stream`, live, resuming from `Last-Event-ID`."""
-    row = await desk.row(request, id)
+    caller, after = caller_of(request), query.after
+    row = await server.service.find(caller, id)
     if "text/event-stream" in request.headers.get("accept", ""):
-        after = (
-            parsed({"after": last}, Resuming).after if (last := request.headers.get("last-event-id")) else query.after
-        )
-        return event_stream(_events(request, desk.follow(request, row, min(after, row.action_count))))
-    actions = await desk.stored(row, min(query.after, row.action_count), row.action_count)
-    closed = (await standing(desk.host, row)).state in ("closed", "failed")
-    return json(Reply(id, [action for action in actions if is_shown(request, action)], closed))
+        if last := request.headers.get("last-event-id"):
+            after = parsed({"after": last}, Resuming).after
+        return event_stream(_events(caller, server.feed.follow(caller, row, min(after, row.action_count))))
+    actions = await server.service.actions(row, min(after, row.action_count), row.action_count)
+    closed = (await server.service.status(row)).closed
+    return json({"id": id, "actions": list(filter(caller.may_see, actions)), "closed": closed})
 
 
-async def _events(request: Request, followed: AsyncGenerator[News]) -> AsyncGenerator[bytes]:
+async def _events(caller: Caller, followed: AsyncGenerator[FeedItem]) -> AsyncGenerator[bytes]:
     state, encode = "", msgspec.json.encode
     yield b"retry: 1000\n\n"
     async with aclosing(followed):
-        async for news in followed:
-            match news:
-                case dict() if is_shown(request, news):
-                    yield b"id: %d\nevent: action\ndata: %b\n\n" % (news["id"], encode(news))
+        async for item in followed:
+            match item:
+                case Envelope() if caller.may_see(item):
+                    yield b"id: %d\nevent: action\ndata: %b\n\n" % (item.id, encode(item))
                 case Text() | Reset():
-                    yield b"event: %b\ndata: %b\n\n" % (news.type.encode(), encode(news))
-                case Standing() if news.state != state:
-                    yield b"event: status\ndata: %b\n\n" % encode({"state": (state := news.state)})
+                    yield b"event: %b\ndata: %b\n\n" % (item.type.encode(), encode(item))
+                case Status() if item.state != state:
+                    yield b"event: status\ndata: %b\n\n" % encode({"state": (state := item.state)})
                     if state == "deleted":
                         return
-                case None:
+                case Quiet():
                     yield b": still here\n\n"
 
 
 @route("DELETE", "/conversations/{id}")
-async def erase(desk: Desk, request: Request, id: str) -> Response:
+async def erase(server: ServerContext, request: Request, id: str) -> Response:
     """Erase a conversation."""
-    await desk.delete(request, id)
+    await server.service.delete(caller_of(request), id)
+    await server.worker.schedule(id)
     return Response(status_code=204)
 
 
 @route("GET", "/conversations", query=Listing, reply=dict[str, list[dict[str, Any]]])
-async def list_conversations(desk: Desk, request: Request, query: Listing) -> Response:
+async def list_conversations(server: ServerContext, request: Request, query: Listing) -> Response:
     """Conversations, newest first, for trusted callers. To read on, give the last one's `key` as `below`."""
-    if not request.scope["trusted"]:
+    if not caller_of(request).trusted:
         raise unauthorized()
     user_id = query.user_id and checked_id("user_id", query.user_id)
-    listed = partial(admin.listed, user_id=user_id, below=query.below, limit=query.limit)
-    return json({"conversations": await desk.host.database.run(listed, write=False)})
+    found = await server.service.listed(caller_of(request), user_id=user_id, below=query.below, limit=query.limit)
+    return json({"conversations": found})
 
 
 @route("POST", "/ag-ui", body=dict[str, Any], streams=True)
-async def run_ag_ui(desk: Desk, request: Request, body: dict[str, Any]) -> Response:
+async def run_ag_ui(server: ServerContext, request: Request, body: dict[str, Any]) -> Response:
     """One run of the AG-UI protocol. The body is its RunAgentInput, whose threadId names the conversation."""
     from cuecard.server import agui  # Pydantic is slow to import
 
-    return event_stream(await agui.run(desk, request, body))
+    return event_stream(await agui.run(server, request, body))
 
 
 @route("GET", "/about", reply=dict[str, str])
-async def about(desk: Desk, request: Request) -> Response:
+async def about(server: ServerContext, request: Request) -> Response:
     """The bot's title."""
-    return json({"title": desk.host.title})
+    return json({"title": server.service.host.title})
 
 
 @route("GET", "/healthz", reply=dict[str, str])
-async def health(desk: Desk, request: Request) -> Response:
+async def health(server: ServerContext, request: Request) -> Response:
     """Whether the store answers. It needs no key."""
-    await desk.host.database.run(partial(admin.listed, limit=1), write=False)
+    await server.service.listed(TRUSTED, limit=1)
     return json({"status": "ok"})

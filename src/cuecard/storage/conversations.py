@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import msgspec
 from msgspec import Struct
@@ -17,7 +17,6 @@ from cuecard.locks import exclusive
 from cuecard.messages import Message
 from cuecard.storage.database import Connection, Database
 
-T = TypeVar("T")
 Spans: TypeAlias = list[list[int]]
 """Ranges of sequence numbers, each as `[start, stop]`."""
 
@@ -71,6 +70,16 @@ def find_or_create(
     return row
 
 
+def due(connection: Connection, kind: str, now: float, limit: int) -> list[str]:
+    """The ids of conversations with an unfinished turn, unhandled input or a timer that has run out."""
+    query = "SELECT id FROM conversations WHERE wake_at <= ? AND kind = ? ORDER BY wake_at LIMIT ?"
+    return [id for (id,) in connection.execute(query, (now, kind, limit))]
+
+
+def set_wake_at(connection: Connection, key: int, time: float) -> None:
+    connection.execute("UPDATE conversations SET wake_at = ? WHERE key = ?", (time, key))
+
+
 def read_log(connection: Connection, log: str, key: int, start: int, stop: int) -> list[bytes]:
     """Part of a conversation's `messages`, `actions` or `inbox`."""
     query = f"SELECT body FROM {log} WHERE conversation = ? AND seq >= ? AND seq < ? ORDER BY seq"
@@ -98,7 +107,7 @@ class UnitOfWork:
         self._committing = asyncio.Lock()
         self._failure: BaseException | None = None
 
-    def decode(self, body: bytes, type: type[T]) -> T:
+    def decode(self, body: bytes, type: Any) -> Any:
         try:
             return msgspec.json.decode(body, type=type)
         except (msgspec.DecodeError, TypeError, UnicodeError) as error:
@@ -109,7 +118,7 @@ class UnitOfWork:
         self.row.message_count += 1
         return self.row.message_count - 1
 
-    def add_action(self, action: dict[str, Any]) -> None:
+    def add_action(self, action: object) -> None:
         self._actions[self.row.action_count] = msgspec.json.encode(action)
         self.row.action_count += 1
 
@@ -141,11 +150,11 @@ class UnitOfWork:
         for seq in seqs:
             known.pop(seq, None)
 
-    async def actions(self, start: int) -> list[dict[str, Any]]:
+    async def actions(self, start: int) -> list[bytes]:
+        """The encoded actions past number `start`, those that are not yet committed included."""
         stored = self.row.action_count - len(self._actions)
         bodies = await self.database.run(lambda c: self.read(c, "actions", start, stored), write=False)
-        bodies += [body for seq, body in self._actions.items() if seq >= start]
-        return [self.decode(body, dict[str, Any]) for body in bodies]
+        return bodies + [body for seq, body in self._actions.items() if seq >= start]
 
     async def commit(self, state: object) -> None:
         """Store the state and all that was added. A cancellation waits for this to finish."""

@@ -1,19 +1,17 @@
-"""A store that is safe to share between threads and processes, and the choice between its two kinds.
+"""A store that is safe to share between threads and processes.
 
 Queries are written once, for SQLite, in SQL that PostgreSQL reads too. Where SQLite's writers take turns, PostgreSQL's
 overlap, so what only it needs, such as a row lock, stands in a comment of the form `/*pg ... */`.
 """
 
 import asyncio
-import os
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from cuecard.errors import StorageError, UsageError, missing_extra
+from cuecard.errors import StorageError
 
 T = TypeVar("T")
 
@@ -80,24 +78,3 @@ class Database(ABC):
             )
         scripts = (Path(__file__).parent / "formats" / f"{number}.sql" for number in range(version + 1, FORMAT + 1))
         return [statement for script in scripts for statement in script.read_text("utf-8").split("\n\n")]
-
-
-def is_url(location: object) -> bool:
-    return bool(re.match(r"\s*[\w+]{2,}://", str(location)))
-
-
-def open_database(location: str | os.PathLike[str] | Database) -> Database:
-    """The store at a `postgresql://` URL, or in a file, which is created if need be, readable by its owner only."""
-    if isinstance(location, Database):
-        return location
-    if not is_url(location):
-        from cuecard.storage.sqlite import SQLite, open_file
-
-        return SQLite() if location == ":memory:" else open_file(Path(location))
-    if not (url := str(location).strip()).startswith(("postgresql://", "postgres://")):
-        raise UsageError(f"a store is a file's path or a postgresql:// URL, not a {url.partition(':')[0]}:// URL")
-    try:
-        from cuecard.storage.postgres import open_url
-    except ImportError as error:
-        raise missing_extra("postgres", "PostgreSQL") from error
-    return open_url(url)

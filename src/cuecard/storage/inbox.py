@@ -1,23 +1,11 @@
 """Input that is stored the moment it arrives, and handled in that order."""
 
-import os
-from typing import Any
-
 import msgspec
-from msgspec import Struct, field
 
 from cuecard.errors import ConflictError
+from cuecard.inputs import Input
 from cuecard.storage.conversations import ConversationRow, find
 from cuecard.storage.database import Connection
-
-
-class Input(Struct):
-    type: str
-    payload: dict[str, Any]
-    time: float
-    id: str = field(default_factory=lambda: os.urandom(8).hex())
-    seen: int = 0
-    """How many actions the conversation had when this arrived."""
 
 
 def post(connection: Connection, row: ConversationRow, input: Input) -> tuple[int, Input]:
@@ -42,3 +30,7 @@ def post_to_user(connection: Connection, user_id: str, kind: str, input: Input) 
     for (id,) in connection.execute(latest, (user_id, kind)).fetchall():
         if row := find(connection, id):
             post(connection, row, input)
+
+
+def is_posted(connection: Connection, key: int, input_id: str) -> bool:
+    return bool(connection.execute("SELECT 1 FROM inbox WHERE conversation = ? AND id = ?", (key, input_id)).fetchall())

@@ -5,21 +5,22 @@ import json
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from cuecard.actions import Action
 from cuecard.conversations.conversation import Conversation
-from cuecard.conversations.runner import Status
+from cuecard.conversations.engine import Status
 from cuecard.events import Acted, Event
-from cuecard.records import Record
+from cuecard.payloads import Fields
 from cuecard.terminal import rendering
 from cuecard.terminal.console import Console
 
-Step = Callable[..., Awaitable[list[Record]]]
+Step = Callable[..., Awaitable[list[Action]]]
 
 
 async def talk(chat: Conversation, console: Console, *, as_json: bool) -> Status:
     """Go on until the bot closes or the user leaves. Timers fire while the user is silent."""
     step: Step = chat.start_async
     reading: asyncio.Task[str | None] | None = None
-    buttons: list[Record] = []
+    buttons: list[Fields] = []
     async with console.session({}):
         try:
             while True:
@@ -42,9 +43,9 @@ async def talk(chat: Conversation, console: Console, *, as_json: bool) -> Status
                 reading.cancel()
 
 
-def _answer(chat: Conversation, line: str, buttons: list[Record]) -> Step:
+def _answer(chat: Conversation, line: str, buttons: list[Fields]) -> Step:
     """Typing the title of a button that was just shown presses it."""
-    match next((button for button in buttons if str(button.title).casefold() == line.casefold()), None):
+    match next((button for button in buttons if str(button.get("title")).casefold() == line.casefold()), None):
         case {"type": "event", "event": str(name), **rest}:
             return partial(chat.deliver_async, "user_event", {"name": name, "payload": rest.get("payload")})
         case {"type": "postback", "payload": str(text)}:
@@ -54,4 +55,4 @@ def _answer(chat: Conversation, line: str, buttons: list[Record]) -> Step:
 
 def _print_action(event: Event) -> None:
     if isinstance(event, Acted) and event.action.sender == "bot":
-        print(json.dumps(event.action), flush=True)
+        print(json.dumps(event.action.to_dict()), flush=True)

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from cuecard.actions import Action, ContentAction, TextAction
 from cuecard.events import Acted, Called, Compacting, Emit, Event, Reset, Returned, Text, Thinking
-from cuecard.records import Record
+from cuecard.payloads import Fields
 from cuecard.terminal.console import Console
 from cuecard.terminal.text import excerpt
 
@@ -55,55 +56,61 @@ def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def buttons(action: Record) -> list[Record]:
+def buttons(action: Action) -> list[Fields]:
     """All the buttons of an action."""
-    cards = [action.payload, *_cards(action.payload)] if action.type == "template" else []
+    cards = _cards(action.payload) if isinstance(action, ContentAction) and action.type == "template" else []
     return [button for card in cards for button in _maps(card.buttons)]
 
 
-def _described(action: Record) -> Iterator[tuple[str, str]]:
+def _described(action: Action) -> Iterator[tuple[str, str]]:
     """An action as messages, each with its role. Pacing and side effects have none."""
-    payload = action.payload
-    match action.type:
-        case "text":
-            yield "assistant", payload.message
+    match action:
+        case TextAction():
+            yield "assistant", action.payload.message
+        case ContentAction():
+            yield from _content(action.type, action.payload)
+        case _:
+            return
+    if choices := _choices(action.payload.quick_replies):
+        yield "choice", choices
+
+
+def _content(type: str, payload: Fields) -> Iterator[tuple[str, str]]:
+    match type:
         case "media":
-            yield "content", _line(f"[{payload.kind}]", payload.caption or payload.alt, payload.url)
+            yield "content", _line(f"[{payload.get('kind')}]", payload.caption or payload.alt, payload.get("url"))
         case "location":
-            yield "content", f"[location] {payload.lat}, {payload.lon}"
+            yield "content", f"[location] {payload.get('lat')}, {payload.get('lon')}"
         case "contact":
             yield "content", f"[contact] {as_json(payload)}"
         case "template" if widget := _maps([payload.input_method]):
-            config = _maps([widget[0].payload, Record()])[0]
-            yield "choice", _line(f"[{widget[0].type}]", config.caption, _choices(config.get("items")))
+            config = _maps([widget[0].get("payload"), Fields()])[0]
+            yield "choice", _line(f"[{widget[0].get('type')}]", config.caption, _choices(config.get("items")))
         case "template":
-            for card in [payload, *_cards(payload)]:
-                if heading := _line(card.text, card.title, card.subtitle, card.image_url, between="\n"):
+            for card in _cards(payload):
+                if heading := _line(*map(card.get, ["text", "title", "subtitle", "image_url"]), between="\n"):
                     yield "content", heading
                 if choices := _choices(card.buttons):
                     yield "choice", choices
-        case _:
-            return
-    if choices := _choices(payload.quick_replies):
-        yield "choice", choices
 
 
 def _choices(offered: Any) -> str:
     shown = []
     for item in offered if type(offered) is list else ():
-        choice = item if isinstance(item, Record) else Record(title=item)
-        target = choice.url or (choice.payload if choice.type == "phone_number" else None)
-        shown.append(f"[{_line(choice.title, target, between=': ')}]")
+        choice = item if isinstance(item, dict) else {"title": item}
+        target = choice.get("url") or (choice.get("payload") if choice.get("type") == "phone_number" else None)
+        shown.append(f"[{_line(choice.get('title'), target, between=': ')}]")
     return " ".join(shown)
 
 
-def _cards(template: Record) -> list[Record]:
-    return _maps([template.card]) + _maps(template.elements)
+def _cards(template: Fields) -> list[Fields]:
+    """The template itself, and the cards in it."""
+    return [template, *_maps([template.card]), *_maps(template.elements)]
 
 
-def _maps(values: Any) -> list[Record]:
+def _maps(values: Any) -> list[Fields]:
     """A script can put any value in a template."""
-    return [value for value in values if isinstance(value, Record)] if isinstance(values, list) else []
+    return [value for value in values if isinstance(value, Fields)] if isinstance(values, list) else []
 
 
 def _line(*parts: object, between: str = " ") -> str:

@@ -1,11 +1,10 @@
-"""The words of `test` blocks. `say`, `show`, `emit` and `pause` are the bot's own, with the user doing them."""
+"""The builtins of `test` blocks. `say`, `show`, `emit` and `pause` are the bot's own, with the user doing them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from cuecard.errors import ProviderError, ScriptRuntimeError, did_you_mean
 from cuecard.interpreter import matching
@@ -16,10 +15,8 @@ from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Atom, Content, Value, plain, text, truthy
 from cuecard.messages import ToolCall
 from cuecard.models import scripted
-
-if TYPE_CHECKING:
-    from cuecard.testing.sandbox import Kind, Line
-    from cuecard.testing.tester import Tester
+from cuecard.testing.sandbox import Kind, Line
+from cuecard.testing.tester import Tester
 
 test_builtin = partial(builtin, table=TEST_BUILTINS)
 
@@ -62,8 +59,8 @@ def pause(machine: Tester, time: Value) -> None:
 
 
 def _script(machine: Tester, reply: scripted.Line) -> None:
-    if not machine.bot.live:
-        machine.bot.replies.append((machine.place, reply))
+    if not machine.sandbox.live:
+        machine.sandbox.replies.append((machine.place, reply))
 
 
 @test_builtin()
@@ -102,8 +99,8 @@ def mock(machine: Tester, name: str, key: str) -> None:
 def unmock(machine: Tester, name: str) -> None:
     def restore() -> None:
         machine.version.mocks.pop(name, None)
-        if tool := machine.bot.real.versions.current.tools.get(name):
-            machine.bot.tools[name] = tool
+        if tool := machine.sandbox.real.versions.current.tools.get(name):
+            machine.sandbox.tools[name] = tool
 
     machine.later(restore)
 
@@ -113,16 +110,16 @@ def mock_http(machine: Tester, route: Value, body: Value, status: Value = 200) -
     if not re.fullmatch(r"(GET|POST|PUT|PATCH|DELETE) [/*][^?\s]*", route := text(route)):
         raise ScriptRuntimeError(f'a route is a method and a path, such as "GET /orders/*", not {shown(route)}')
     reply = {"status_code": as_integer("mock_http", status), "headers": {}, "body": plain(body)}
-    machine.later(partial(machine.bot.routes.append, (route, reply)))
+    machine.later(partial(machine.sandbox.routes.append, (route, reply)))
 
 
 @test_builtin()
 def mock_tool(machine: Tester, tool: Value, result: Value) -> None:
-    name, servers = text(tool), machine.bot.settings.mcp
+    name, servers = text(tool), machine.version.settings.mcp
     if not name.startswith(tuple(f"{server}__" for server in servers)):
         hint = did_you_mean(name.partition("__")[0], servers)
         raise ScriptRuntimeError(f'`mock_tool` takes "SERVER__TOOL", with an MCP server from app.yaml{hint}')
-    machine.later(partial(machine.bot.served.update, {name: plain(result)}))
+    machine.later(partial(machine.sandbox.served.update, {name: plain(result)}))
 
 
 # Expectations
@@ -145,11 +142,15 @@ def _quoted(pattern: Value) -> str:
     return f'"{text(pattern)}"'
 
 
+def _with(fields: Value) -> str:
+    return f" with {text(fields)}" if fields else ""
+
+
 def _sought(machine: Tester, pattern: Value) -> tuple[str, Callable[[Line], bool], Kind]:
     """What the bot is to do or not to do, in words and as a test of one kind of line."""
     if name := read(pattern, "event"):
         fields = plain(pattern.get("payload")) or {}
-        what = f"send the event `{name}`" + f" with {text(fields)}" * bool(fields)
+        what = f"send the event `{name}`{_with(fields)}"
         return what, lambda line: line.text == name and _holds(line.data, fields), "event"
     return f"say {_quoted(pattern)}", partial(_matches, machine, pattern), "bot"
 
@@ -187,7 +188,7 @@ def refute(machine: Tester, pattern: Value) -> None:
 @test_builtin()
 def expect_call(machine: Tester, name: Value, arguments: Value = None) -> None:
     wanted = plain(as_map("expect_call", arguments))
-    what = f"a call of `{text(name)}`" + f" with {text(wanted)}" * bool(wanted)
+    what = f"a call of `{text(name)}`{_with(wanted)}"
     machine.expect(what, lambda line: line.text == text(name) and _holds(line.data, wanted), "call")
 
 

@@ -16,25 +16,22 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cuecard.actions import EventAction, spoken
 from cuecard.agent.tools import Tool, simple_spec
 from cuecard.bots.bot import Bot
 from cuecard.bots.engine import ScriptEngine
 from cuecard.bots.http_client import HttpRequest
-from cuecard.conversations.transcript import spoken
 from cuecard.errors import Location
 from cuecard.events import Acted, Called, Emit, Event, Returned
-from cuecard.interpreter.effects import Log
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Value, text
 from cuecard.language.ir import Routine
-from cuecard.memory import duplicates
-from cuecard.messages import Message
 from cuecard.models.choice import Models
 from cuecard.models.protocol import Reply, Request
 from cuecard.models.scripted import Line as Scripted
 from cuecard.models.scripted import ScriptedModel
+from cuecard.storage import open_database
 from cuecard.storage.conversations import UnitOfWork, find
-from cuecard.storage.database import open_database
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC).timestamp()
 
@@ -69,8 +66,11 @@ class Watched(dict[str, Routine]):
         return super().__getitem__(key)
 
 
-class Sandbox(Bot):
-    """A copy of the `real` bot, whose model it borrows if `live`, and whose back ends if `backends`."""
+class Sandbox:
+    """Stands in for the clock, the model and the back ends of `bot`, which is a copy of the `real` one.
+
+    It borrows the real bot's model if `live`, and its back ends if `backends`.
+    """
 
     def __init__(self, real: Bot, *, live: bool, backends: bool, restarting: bool) -> None:
         self.real, self.live, self.backends, self.restarting = real, live, backends, restarting
@@ -80,9 +80,13 @@ class Sandbox(Bot):
             for name, tool in version.tools.items()
         }
         version = dataclasses.replace(version, mocks={}, tools=self.tools)
-        super().__init__(version, open_database(":memory:"), real.models if live else Models(self, "scripted"))
-        self.time, self.seed, self.clock = START, "test", lambda: self.time
+        bot = self.bot = Bot(version, open_database(":memory:"), real.models if live else Models(self, "scripted"))
+        bot.clock, bot.seed, bot.merge_memories = lambda: self.time, "test", live
+        bot.backends, bot.log, bot.before_step = self, self._log, self._before_step
+        self.time = START
         self.lines: list[Line] = []
+        self._logged: list[Line] = []
+        """A step's log lines, which follow what it said."""
         self.replies = deque[tuple[Location | None, Scripted]]()
         """What the model will answer, each with the place where it was scripted."""
         self.requests: list[list[tuple[str, str]]] = []
@@ -92,17 +96,15 @@ class Sandbox(Bot):
         self.served: dict[str, Value] = {}
 
     async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
-        if request.messages[0].text == duplicates.INSTRUCTION:  # no part of the conversation: both memories stay
-            return Reply(Message("assistant"))
         if not self.replies:
             raise Unprepared("the model is asked, but nothing is scripted; add `model_says` or `model_calls`")
         self.requests.append([(m.role, "" if m.role == "tool" else m.text) for m in request.messages])
         return ScriptedModel(self.replies.popleft()[1]).answer(request)
 
-    def server_tools(self, names: Sequence[str]) -> tuple[list[Tool], str]:
+    def mcp_tools(self, servers: Sequence[str]) -> tuple[list[Tool], str]:
         if self.backends:
-            return self.real.server_tools(names)
-        mocked = [name for name in self.served if name.startswith(tuple(f"{server}__" for server in names))]
+            return self.real.backends.mcp_tools(servers)
+        mocked = [name for name in self.served if name.startswith(tuple(f"{server}__" for server in servers))]
         return [Tool(simple_spec(name, "", {}), partial(self._serve, name)) for name in mocked], ""
 
     async def _serve(self, name: str, _: object) -> Value:
@@ -112,22 +114,23 @@ class Sandbox(Bot):
         route = f"{request.method} {urlsplit(request.url).path or '/'}"
         self.lines.append(Line("call", route, _fields(request)))
         if self.backends:
-            return await super().fetch(request)
+            return await self.real.backends.fetch(request)
         for mock, reply in reversed(self.routes):
             if fnmatchcase(route, mock):
                 return reply
         raise Unprepared(f'the bot would send a real request; first add `mock_http "{route}", BODY`')
 
-    async def between_steps(self, engine: ScriptEngine) -> None:
-        effects = engine.machine.effects
-        logged = [Line("log", effect.text) for effect in effects if isinstance(effect, Log)]
-        effects[:] = [effect for effect in effects if not isinstance(effect, Log)]
-        await engine.commit()
-        self.lines += logged
+    def _log(self, level: int, message: str) -> None:
+        self._logged.append(Line("log", message))
+
+    async def _before_step(self, engine: ScriptEngine) -> None:
+        await engine.runner.commit()
+        self.lines += self._logged
+        self._logged.clear()
         if self.restarting:
-            row = await self.database.run(partial(find, id=engine.work.row.id), write=False)
+            row = await self.bot.database.run(partial(find, id=engine.work.row.id), write=False)
             assert row
-            engine.work = UnitOfWork(self.database, row)
+            engine.work = engine.runner.work = UnitOfWork(self.bot.database, row)
             engine.work.forget_messages(range(row.message_count))
             await engine.load()
 
@@ -137,12 +140,12 @@ class Sandbox(Bot):
                 self.lines.append(Line("call", event.name, event.arguments))
             case Returned():
                 self.lines.append(Line("error" if event.failed else "result", event.content, event.name))
-            case Acted(action) if action.type == "event":
+            case Acted(EventAction() as action):
                 self.lines.append(Line("event", action.payload.name, action.payload.payload))
             case Acted(action) if action.type not in ("typing", "sleep", "side_effect"):
-                said = spoken(action)
-                words = said.text if said and action.type != "template" else " ".join(_words(action.payload))
-                self.lines.append(Line("bot" if action.sender == "bot" else "user", words, action.payload))
+                said, payload = spoken(action), action["payload"]
+                words = said.text if said and action.type != "template" else " ".join(_words(payload))
+                self.lines.append(Line("bot" if action.sender == "bot" else "user", words, payload))
 
 
 async def _refuse_python(name: str, _: object) -> None:

@@ -14,6 +14,7 @@ from cuecard.errors import Diagnostic, ScriptRuntimeError, UsageError
 from cuecard.interpreter.values.types import text
 from cuecard.language.ir import Apply, Routine
 from cuecard.redaction import redact
+from cuecard.testing import builtins  # noqa: F401 - registers them
 from cuecard.testing.sandbox import Line, Sandbox, Watched
 from cuecard.testing.tester import Tester
 
@@ -28,20 +29,22 @@ class Outcome(Struct):
 class Suite:
     """Of `bot`, the tests use the program, the model if `live`, and the back ends if `backends`: never the store."""
 
-    def __init__(self, bot: Bot, *, live: bool = False, backends: bool = False, restart: bool = False) -> None:
+    def __init__(
+        self, bot: Bot, *, live: bool = False, backends: bool = False, restart: bool = False, max_timers: int = 10_000
+    ) -> None:
         if live and restart:
             raise UsageError("a real model does not repeat itself, so --restart-everywhere cannot go with --live")
         self._bot, self._live, self._backends, self._restart = bot, live, backends, restart
-        self._version = bot.versions.current
+        self._version, self._max_timers = bot.versions.current, max_timers
         self._routines = self._version.program.routines = Watched(self._version.program.routines)
         self.tests = _in_order(routine for routine in self._routines.values() if routine.kind == "test")
 
     def run(self, test: Routine) -> Outcome:
         started = time.perf_counter()
-        bot, fault = self._attempt(test, restarting=False)
+        sandbox, fault = self._attempt(test, restarting=False)
         if self._restart and not fault:
-            plain, (bot, fault) = bot, self._attempt(test, restarting=True)
-            if difference := fault or _difference(plain, bot):
+            plain, (sandbox, fault) = sandbox, self._attempt(test, restarting=True)
+            if difference := fault or _difference(plain, sandbox):
                 fault = ScriptRuntimeError(f"only when restarted at every step: {difference}")
                 fault.place = getattr(difference, "place", None)
         failure = None
@@ -49,7 +52,7 @@ class Suite:
             place = fault.place or test.place
             excerpt = self._version.source.excerpt(place)
             failure = Diagnostic(place, "test", self._redacted(str(fault)), excerpt=excerpt)
-        transcript = self._redacted("\n".join(map(_shown, bot.lines)))
+        transcript = self._redacted("\n".join(map(_shown, sandbox.lines)))
         return Outcome(test, time.perf_counter() - started, failure, transcript)
 
     def unreached(self) -> list[Routine]:
@@ -59,13 +62,13 @@ class Suite:
 
     def _attempt(self, test: Routine, *, restarting: bool) -> tuple[Sandbox, ScriptRuntimeError | None]:
         outage = any(isinstance(step, Apply) and step.name == "model_fails" for step in test.steps)
-        bot = Sandbox(self._bot, live=self._live and not outage, backends=self._backends, restarting=restarting)
-        with closing(bot.database):
+        sandbox = Sandbox(self._bot, live=self._live and not outage, backends=self._backends, restarting=restarting)
+        with closing(sandbox.bot.database):
             try:
-                Tester(bot).run(test)
+                Tester(sandbox, self._max_timers).run(test)
             except ScriptRuntimeError as fault:
-                return bot, fault
-        return bot, None
+                return sandbox, fault
+        return sandbox, None
 
     def _redacted(self, report: str) -> str:
         for name, secret in self._version.secrets.items():
@@ -87,9 +90,9 @@ def _difference(plain: Sandbox, restarted: Sandbox) -> str:
     return "" if plain.requests == restarted.requests else "the model is sent other messages"
 
 
-def _repeatable(bot: Sandbox) -> list[Line]:
+def _repeatable(sandbox: Sandbox) -> list[Line]:
     """All but the results of the memory tools, which hold random ids and the real time."""
-    return [line for line in bot.lines if not (line.kind == "result" and line.data.startswith("memory_"))]
+    return [line for line in sandbox.lines if not (line.kind == "result" and line.data.startswith("memory_"))]
 
 
 def _shown(line: Line) -> str:

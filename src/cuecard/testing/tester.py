@@ -23,20 +23,18 @@ from cuecard.interpreter.values.types import Value, plain
 from cuecard.language.ir import Routine
 from cuecard.testing.sandbox import Kind, Line, Sandbox, Unprepared
 
-MAX_TIMERS = 10_000
-
 
 class Tester(Machine):
-    def __init__(self, bot: Sandbox) -> None:
-        super().__init__(bot.versions.current, State("test", "test", "test", "web"), bot.time)
+    def __init__(self, sandbox: Sandbox, max_timers: int) -> None:
+        super().__init__(sandbox.bot.versions.current, State("test", "test", "test", "web"), sandbox.time)
         refused = {
             name: replace(builtin, function=partial(_refuse, name.removeprefix("%")))
             for name, builtin in BUILTINS.items()
             if builtin.signature.converses or name in ("remember", "forget", "KV.put")
         }
         self.builtins = BUILTINS | refused | TEST_BUILTINS
-        self.bot, self.chat = bot, bot.conversation("test", user_id="test")
-        self.status = self.chat.status
+        self.sandbox, self.chat = sandbox, sandbox.bot.conversation("test", user_id="test")
+        self.status, self._max_timers = self.chat.status, max_timers
         self.claimed: set[int] = set()
         """The positions of the lines that were expected."""
         self._put_off: list[tuple[Location | None, Callable[[], object]]] = []
@@ -47,12 +45,14 @@ class Tester(Machine):
         """Raise a `ScriptRuntimeError` unless the test passes."""
         self.evaluate(test)
         self.catch_up(test.place)
-        if self.bot.replies:
-            _fail("the model was never asked for this reply", self.bot.replies[0][0])
-        for at, line in enumerate(self.bot.lines):
-            if line.kind == "error" and at not in self.claimed and not self.bot.live:
-                mock = f' (fake a server\'s tool with `mock_tool "{line.data}", RESULT`)' * ("__" in line.data)
-                _fail(f"the tool `{line.data}` failed; if it should, add `expect_result`{mock}", test.place)
+        if self.sandbox.replies:
+            _fail("the model was never asked for this reply", self.sandbox.replies[0][0])
+        for at, line in enumerate(self.sandbox.lines):
+            if line.kind == "error" and at not in self.claimed and not self.sandbox.live:
+                message = f"the tool `{line.data}` failed; if it should, add `expect_result`"
+                if "__" in line.data:
+                    message += f' (fake a server\'s tool with `mock_tool "{line.data}", RESULT`)'
+                _fail(message, test.place)
 
     # Acting
 
@@ -70,7 +70,7 @@ class Tester(Machine):
     def _provoke(self, act: Callable[..., object], *arguments: Any) -> None:
         self._start()
         if self._fresh:
-            self._fresh, self._since = False, len(self.bot.lines)
+            self._fresh, self._since = False, len(self.sandbox.lines)
         act(*arguments)
 
     def _start(self) -> None:
@@ -79,18 +79,18 @@ class Tester(Machine):
             self._drive(self.chat.start_async)
 
     def _sleep(self, until: float, shown: str) -> None:
-        self.bot.lines.append(Line("pause", shown))
-        for _ in range(MAX_TIMERS + 1):
+        self.sandbox.lines.append(Line("pause", shown))
+        for _ in range(self._max_timers + 1):
             if self.status.wake_at is None or self.status.wake_at > until:
-                self.bot.time = until
+                self.sandbox.time = until
                 return
-            self.bot.time = max(self.bot.time, self.status.wake_at)
+            self.sandbox.time = max(self.sandbox.time, self.status.wake_at)
             self._drive(self.chat.wake_async)
-        raise ScriptRuntimeError(f"more than {MAX_TIMERS:,} timers fire during this pause; make it shorter")
+        raise ScriptRuntimeError(f"more than {self._max_timers:,} timers fire during this pause; make it shorter")
 
     def _drive(self, act: Callable[..., Coroutine[Any, Any, object]], *arguments: Any) -> None:
         # The blocking calls report events on this thread, out of step with the lines that the bot adds on its own.
-        blocking.run(act(*arguments, on_event=self.bot.note))
+        blocking.run(act(*arguments, on_event=self.sandbox.note))
         self.status = self.chat.status
         if self.status.failure:
             raise ScriptRuntimeError(f"the bot stopped on an error at {self.status.failure}")
@@ -112,11 +112,11 @@ class Tester(Machine):
         """The positions of these lines since the user last acted, less those that an expectation has passed."""
         self.catch_up()
         start = max(self._since, self._passed[kinds[0]])
-        return [at for at, line in enumerate(self.bot.lines[start:], start) if line.kind in kinds]
+        return [at for at, line in enumerate(self.sandbox.lines[start:], start) if line.kind in kinds]
 
     def expect(self, what: str, fits: Callable[[Line], object], *kinds: Kind) -> None:
         for at in self.unseen(*kinds):
-            if fits(self.bot.lines[at]):
+            if fits(self.sandbox.lines[at]):
                 self._passed[kinds[0]] = at + 1
                 return self.claimed.add(at)
         raise ScriptRuntimeError(f"expected {what}")
@@ -124,7 +124,7 @@ class Tester(Machine):
     def latest(self, kind: Kind) -> list[Line]:
         """These lines since the user last acted."""
         self.catch_up()
-        return [line for line in self.bot.lines[self._since :] if line.kind == kind]
+        return [line for line in self.sandbox.lines[self._since :] if line.kind == kind]
 
     def variable(self, name: str) -> Value:
         if self.scope(name) is not self.state.variables or name in self.state.variables or name == "bot":

@@ -17,13 +17,12 @@ from procrastinate.jobs import Job, Status
 from procrastinate.manager import JobManager
 from psycopg_pool import AsyncConnectionPool
 
-from cuecard.conversations.host import Host
-from cuecard.errors import ConflictError, CuecardError, StorageError
-from cuecard.events import Reset
+from cuecard.conversations.service import ConversationService
+from cuecard.errors import StorageError
 from cuecard.storage.postgres import Postgres
 from cuecard.workers import jobs
-from cuecard.workers.local import GRACE_SECONDS, LocalDispatcher, Signal, Standing, advance, backoff, log
-from cuecard.workers.relay import Relay
+from cuecard.workers.base import GRACE_SECONDS, MAX_BACKOFF_SECONDS, Worker, log
+from cuecard.workers.relay import PostgresPubSub
 
 CONCURRENCY = 100
 SWEEP_SECONDS = 0.5
@@ -34,20 +33,24 @@ POLL_SECONDS = 0.1
 logging.getLogger("procrastinate").setLevel(logging.CRITICAL)
 
 
-class ClusterDispatcher(LocalDispatcher):
-    """Watchers are kept as on one machine. Every turn streams, since its watchers may be anywhere."""
+class PostgresWorker(Worker):
+    pubsub: PostgresPubSub
 
-    def __init__(self, host: Host, concurrency: int = CONCURRENCY) -> None:
-        super().__init__(host)
-        assert isinstance(host.database, Postgres)
-        self._database, self._concurrency, self._relay = host.database, concurrency, Relay(host.database)
+    def __init__(
+        self, service: ConversationService, concurrency: int = CONCURRENCY, max_backoff: float = MAX_BACKOFF_SECONDS
+    ) -> None:
+        database = service.host.database
+        assert isinstance(database, Postgres)
+        super().__init__(service, PostgresPubSub(database), max_backoff)
+        self._database, self._concurrency = database, concurrency
         self._running: set[asyncio.Task[None]] = set()
         jobs.create(self._database)
 
     async def run(self, stop: asyncio.Event) -> None:
+        listen = partial(self.pubsub.listen, self._enqueue)
         async with asyncio.TaskGroup() as group:
             fetching = [group.create_task(_persevere(duty)) for duty in (self._fetch, self._keep_sweeping)]
-            relaying = [group.create_task(_persevere(duty)) for duty in (self._listen, self._relay.keep_sending)]
+            relaying = [group.create_task(_persevere(duty)) for duty in (listen, self.pubsub.keep_sending)]
             try:
                 await stop.wait()
                 for task in fetching:
@@ -55,13 +58,13 @@ class ClusterDispatcher(LocalDispatcher):
                 await asyncio.wait(fetching)
                 if self._running:
                     await asyncio.wait(self._running, timeout=GRACE_SECONDS)
-                    await asyncio.sleep(POLL_SECONDS)  # for their last signals to come back
+                    await asyncio.sleep(POLL_SECONDS)  # for their last updates to come back
             finally:
                 for task in (*self._running, *relaying):
                     task.cancel()
                 await asyncio.gather(*self._running, return_exceptions=True)
 
-    async def nudge(self, id: str) -> None:
+    async def schedule(self, id: str) -> None:
         await self._enqueue([id])
 
     async def _enqueue(self, ids: list[str], failures: int = 0, delay: float = 0) -> None:
@@ -90,15 +93,10 @@ class ClusterDispatcher(LocalDispatcher):
         await asyncio.shield(turn)
 
     async def _turn(self, id: str, failures: int) -> None:
-        with suppress(StorageError):  # the sweep finds it again
-            try:
-                await advance(self._host, id, partial(self._relay.add, id), live=True)
-            except ConflictError:  # we were presumed dead, and the turn went on elsewhere
-                await self.nudge(id)
-            except Exception as error:
-                log.error("a turn will be tried again: %s", error, exc_info=not isinstance(error, CuecardError))
-                await self._enqueue([id], failures + 1, backoff(failures + 1))
-        await self._relay.flush()
+        if (delay := await self._advance(id, failures)) is not None:
+            with suppress(StorageError):  # the sweep finds it again
+                await self._enqueue([id], failures + 1 if delay else 0, delay)
+        await self.pubsub.flush()
 
     async def _keep_sweeping(self) -> None:
         suspects: list[int] = []
@@ -106,20 +104,6 @@ class ClusterDispatcher(LocalDispatcher):
             sweep = partial(jobs.sweep, kind=self._host.kind, now=self._host.clock(), suspects=suspects)
             suspects = await self._database.run(sweep)
             await asyncio.sleep(SWEEP_SECONDS)
-
-    async def _listen(self) -> None:
-        """Whatever was said while this was not listening, a fresh `Standing` makes up for."""
-        try:
-            await self._relay.listen(lambda: self._enqueue(list(self._watchers)), self._hear)
-        except psycopg.Error:
-            for id in {*self._watchers, *self._drafts}:
-                self._hear(id, Standing("error"))
-            raise
-
-    def _hear(self, id: str, signal: Signal) -> None:
-        if isinstance(signal, Standing) and signal.state == "busy" and id in self._drafts:  # taken over in mid-reply
-            self._tell(id, Reset())
-        self._tell(id, signal)
 
 
 class _Jobs(JobManager):

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from cuecard import Agent, ToolRegistry
 from cuecard.memory import Memory, kv
-from cuecard.storage.database import FORMAT, open_database
+from cuecard.storage import open_database
+from cuecard.storage.database import FORMAT
 from cuecard.testing import ScriptedModel, call
 from tests.support.bots import Chat
 

@@ -6,6 +6,7 @@ from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.requests import PythonCall
 from cuecard.interpreter.state import Asking, Closing, Frame, Handled, Raise, Requesting, Wait
 from cuecard.interpreter.values.coerce import as_integer
 from cuecard.interpreter.values.types import Value, plain, text
@@ -44,7 +45,7 @@ def perform(machine: Machine, name: str, arguments: Value = None) -> None:
         raise ScriptRuntimeError(f"no task named `{name}`{did_you_mean(name, version.tools)}")
     else:
         key = f"{machine.random().getrandbits(128):032x}"
-        machine.wait(Requesting("python", {"name": name, "arguments": plain(arguments or {}), "key": key}))
+        machine.wait(Requesting.of(PythonCall(name, plain(arguments or {}), key)))
 
 
 @builtin(converses=True, statement=True)

@@ -4,6 +4,7 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.effects import Put
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.requests import KvRead
 from cuecard.interpreter.state import Requesting
 from cuecard.interpreter.stdlib.remember import encoded
 from cuecard.interpreter.values.coerce import duration
@@ -32,7 +33,7 @@ def _put(machine: Machine, store: Value, key: Value, value: Value, *, ttl: Value
 
 def _query(machine: Machine, store: Value, **query: Value) -> None:
     personal, prefix = _namespace(store)
-    machine.wait(Requesting("kv", {"personal": personal, "prefix": prefix, **query}))
+    machine.wait(Requesting.of(KvRead(personal, prefix, **query)))
 
 
 @builtin("KV.get")

@@ -3,6 +3,7 @@
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.requests import Compact
 from cuecard.interpreter.state import AgentWait, Requesting
 from cuecard.interpreter.stdlib.ask import wait_for_user
 from cuecard.interpreter.values.operators import read
@@ -98,4 +99,4 @@ def _complete(machine: Machine, prompt: Value, given: Value = None, /, **binding
 
 @builtin("LLM.compact")
 def _compact(machine: Machine) -> None:
-    machine.wait(Requesting("compact", None))
+    machine.wait(Requesting.of(Compact()))

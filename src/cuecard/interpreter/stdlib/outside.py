@@ -9,6 +9,7 @@ from cuecard.interpreter.effects import Forward
 from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
+from cuecard.interpreter.requests import HttpCall
 from cuecard.interpreter.state import Requesting, Scheduled
 from cuecard.interpreter.stdlib.conversions import uuid
 from cuecard.interpreter.stdlib.dates import moment
@@ -60,8 +61,7 @@ def cancel_emit(machine: Machine, id: Value) -> None:
 
 
 def _fetch(method: str, machine: Machine, url: Value, options: Value = None) -> None:
-    """The request is stored as it was written, and encoded only to be sent, so that its secrets can be left out."""
-    machine.wait(Requesting("http", {"method": method.upper(), "url": text(url), "options": options}))
+    machine.wait(Requesting.of(HttpCall(method.upper(), text(url), options)))
 
 
 for _method in ("get", "post", "put", "patch", "delete"):

@@ -1,0 +1,95 @@
+"""What the parts of the script engine share during a turn."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Protocol
+
+from msgspec import Struct
+
+from cuecard.actions import Action
+from cuecard.agent.tools import Tool
+from cuecard.bots.http_client import HttpRequest
+from cuecard.bots.versions import Versions
+from cuecard.conversations.engine import InboxEngine, decode_actions
+from cuecard.events import Emit
+from cuecard.inputs import EventInput
+from cuecard.interpreter.effects import Effect, Forward, Log, Put
+from cuecard.interpreter.machine import Machine
+from cuecard.interpreter.values.types import Value
+from cuecard.models.choice import Models
+from cuecard.payloads import UserEventPayload
+from cuecard.storage import inbox, kv, scopes
+from cuecard.storage.conversations import UnitOfWork
+
+
+class Backends(Protocol):
+    async def fetch(self, request: HttpRequest) -> Value:
+        """Send one of a script's HTTP requests."""
+
+    def mcp_tools(self, servers: Sequence[str]) -> tuple[list[Tool], str]:
+        """The tools and the skills of these MCP servers."""
+
+
+class Resources(Struct):
+    """All that a bot's conversations can reach. A bot under test is given stand-ins."""
+
+    name: str
+    versions: Versions
+    models: Models
+    backends: Backends
+    clock: Callable[[], float]
+    log: Callable[[int, str], None]
+    merge_memories: bool
+    """Whether the model is asked about memories that look alike."""
+
+
+class ScriptContext(InboxEngine):
+    machine: Machine
+
+    def __init__(self, resources: Resources, work: UnitOfWork, emit: Emit | None) -> None:
+        super().__init__(work, emit)
+        self.resources = resources
+
+    @asynccontextmanager
+    async def advancing(self) -> AsyncIterator[None]:
+        """Let the block change the state, then run the script until something waits."""
+        self.machine.time = self.resources.clock()
+        with self.machine.catching():
+            yield
+        for _ in self.machine.advance():
+            # Other conversations get their turn. `asyncio.sleep(0)` would not do: the store's thread needs the GIL,
+            # and gets it only while this thread waits.
+            await asyncio.to_thread(lambda: None)
+
+    def scope(self, personal: bool) -> str:
+        name, row = self.resources.name, self.work.row
+        return scopes.personal(name, row.user_id, row.id) if personal else scopes.shared(name)
+
+    async def actions(self, start: int) -> list[Action]:
+        """The actions past number `start`, up to the script's latest."""
+        self.stage_effects()
+        return decode_actions(self.work.database, self.work.row, await self.work.actions(start))
+
+    def stage_effects(self) -> None:
+        for effect in self.machine.effects:
+            self.stage(effect)
+        self.machine.effects.clear()
+
+    def stage(self, effect: Effect) -> None:
+        work, now = self.work, self.machine.time
+        match effect:
+            case Log(level, text):
+                self.runner.after_commit(partial(self.resources.log, level, text))
+            case Put(personal, key, value, expires_at):
+                scope = self.scope(personal)
+                if value is None:
+                    work.add_write(lambda connection: kv.delete(connection, scope, key))
+                else:
+                    work.add_write(lambda connection: kv.put(connection, scope, key, value, expires_at, now))
+            case Forward(user_id, event):
+                input = EventInput(UserEventPayload(**event), time=now)
+                work.add_write(partial(inbox.post_to_user, user_id=user_id, kind=work.row.kind, input=input))
+            case event:
+                self.runner.stage(event)

@@ -1,0 +1,77 @@
+"""What a conversation with an inbox needs of the engine that advances it: a bot's, or a served agent's."""
+
+from abc import abstractmethod
+from collections import deque
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from cuecard.actions import Action, read_action
+from cuecard.events import Emit
+from cuecard.inputs import Input
+from cuecard.runner import Engine, TurnRunner
+from cuecard.storage.conversations import ConversationRow, UnitOfWork
+from cuecard.storage.database import Connection, Database
+
+StatusName = Literal["busy", "idle", "closed", "failed", "error", "deleted"]
+
+
+class Status(Struct, frozen=True):
+    """Where a conversation stands. After an `error` its turn is tried again; `failed` is closed by a script's error."""
+
+    state: StatusName
+    actions: int = 0
+    """At least this many are stored. A subscriber that has seen fewer reads the rest."""
+    answered: int = -1
+    """At least this many inputs have their whole answer. It is -1 until the greeting is whole."""
+    failure: str = ""
+    wake_at: float | None = None
+    variables: dict[str, Any] = {}
+
+    @property
+    def exists(self) -> bool:
+        return self.state != "deleted"
+
+    @property
+    def closed(self) -> bool:
+        return self.state in ("closed", "failed")
+
+
+class InboxEngine(Engine):
+    def __init__(self, work: UnitOfWork, emit: Emit | None) -> None:
+        self.work, self.runner = work, TurnRunner(work, emit)
+        self.inbox = deque[Input]()
+        """The inputs that this run has yet to take."""
+
+    @abstractmethod
+    async def load(self) -> None:
+        """Take up the stored state."""
+
+    @abstractmethod
+    async def prepare(self, *, start: bool) -> None:
+        """Get ready for the first step. With `start`, the caller opens the conversation."""
+
+    def read(self, connection: Connection, until: int) -> None:
+        """Read the unhandled inputs before position `until`, and whatever else other conversations may write."""
+        row = self.work.row
+        bodies = self.work.read(connection, "inbox", row.inputs_handled, min(until, row.input_count))
+        self.inbox = deque(self.work.decode(body, Input) for body in bodies)
+
+    def take_input(self) -> Input:
+        self.work.row.inputs_handled += 1
+        return self.inbox.popleft()
+
+    def status(self) -> Status:
+        return self._status("idle")
+
+    def _status(self, state: StatusName, **details: Any) -> Status:
+        row = self.work.row
+        return Status(state, row.action_count, row.inputs_handled, wake_at=row.wake_at, **details)
+
+
+def decode_actions(database: Database, row: ConversationRow, bodies: list[bytes]) -> list[Action]:
+    try:
+        return [read_action(msgspec.json.decode(body, type=dict[str, Any])) for body in bodies]
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise database.damaged(f"in conversation `{row.id}`: {error}") from error

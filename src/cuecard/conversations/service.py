@@ -1,0 +1,168 @@
+"""All that can be done to a conversation. The routes, AG-UI, the workers and `Bot.conversation` call this."""
+
+import os
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+from msgspec import Struct, field
+
+from cuecard.actions import Action
+from cuecard.conversations.engine import InboxEngine, Status, decode_actions
+from cuecard.conversations.rights import Caller, was_offered
+from cuecard.conversations.validation import checked_input
+from cuecard.errors import ForbiddenError, LimitError, NotFoundError
+from cuecard.events import Emit
+from cuecard.inputs import EventInput, Input
+from cuecard.middleware import Middleware
+from cuecard.storage import admin, inbox
+from cuecard.storage.conversations import (
+    ConversationRow,
+    UnitOfWork,
+    find,
+    find_or_create,
+    read_log,
+    set_wake_at,
+    writing,
+)
+from cuecard.storage.database import Connection, Database
+
+OFFERING_ACTIONS = 500
+"""How far back a button can be that a visitor presses."""
+
+
+class Identity(Struct, frozen=True):
+    """What a conversation is created from. Where a method takes this in place of an id, it creates one if need be."""
+
+    id: str = field(default_factory=lambda: os.urandom(16).hex())
+    user_id: str | None = None
+    frontend: str = "web"
+    locale: str | None = None
+
+
+class Posted(NamedTuple):
+    """An input as it is stored, with its position in its conversation's inbox."""
+
+    row: ConversationRow
+    position: int
+    input: Input
+
+
+class EngineFactory(Protocol):
+    """A bot, or a served agent."""
+
+    kind: str
+    title: str
+    database: Database
+    clock: Callable[[], float]
+
+    @abstractmethod
+    def first_state(self, identity: Identity) -> object: ...
+
+    @abstractmethod
+    def engine(self, work: UnitOfWork, emit: Emit | None) -> InboxEngine: ...
+
+
+class ConversationService:
+    """`inbox_depth` limits the unhandled inputs of a conversation."""
+
+    def __init__(self, host: EngineFactory, inbox_depth: int | None = None) -> None:
+        self.host, self._database, self._inbox_depth = host, host.database, inbox_depth
+        self.middleware: list[Callable[[str], Middleware]] = []
+        """Each makes one for a turn of the conversation with the given id."""
+
+    # Reading
+
+    async def find(self, caller: Caller, id: str) -> ConversationRow:
+        return await self._database.run(partial(self._row, caller, id), write=False)
+
+    async def listed(self, caller: Caller, **conditions: Any) -> list[dict[str, Any]]:
+        if not caller.trusted:
+            raise ForbiddenError("a visitor cannot list conversations")
+        return await self._database.run(partial(admin.listed, **conditions), write=False)
+
+    async def actions(self, row: ConversationRow, start: int, stop: int) -> list[Action]:
+        return await self._database.run(partial(self._actions, row, start, stop), write=False)
+
+    async def load(self, row: ConversationRow) -> InboxEngine:
+        """An engine with the stored state, to look at and not to run."""
+        engine = self.host.engine(UnitOfWork(self._database, row), None)
+        await engine.load()
+        return engine
+
+    async def status(self, row: ConversationRow) -> Status:
+        """As others see it, for whom a conversation is busy while it has work."""
+        if not row.version or row.wake_at == 0:
+            return Status("busy", row.action_count, row.inputs_handled - 1)
+        return (await self.load(row)).status()
+
+    # Changing
+
+    async def open(self, caller: Caller, identity: Identity, start_in: float) -> ConversationRow:
+        """Store a new conversation, which a worker will start within so many seconds."""
+
+        def create(connection: Connection) -> ConversationRow:
+            row = self._row(caller, identity, connection)
+            if not (row.version or row.input_count):
+                set_wake_at(connection, row.key, self.host.clock() + start_in)
+            return row
+
+        return await self._database.run(create)
+
+    async def post(
+        self, caller: Caller, target: str | Identity, type: str, payload: Mapping[str, Any], id: str | None = None
+    ) -> Posted:
+        """Store an input durably, unless its id is known. No turn runs here."""
+        input = checked_input(type, payload, self.host.clock(), id)
+
+        def admit(connection: Connection) -> Posted:
+            row = self._row(caller, target, connection)
+            if not caller.trusted and isinstance(input, EventInput):
+                recent = self._actions(row, row.action_count - OFFERING_ACTIONS, row.action_count, connection)
+                if not was_offered(input.payload, recent):
+                    raise ForbiddenError("a visitor can send only the event of a button that the bot has shown")
+            full = self._inbox_depth is not None and row.input_count - row.inputs_handled >= self._inbox_depth
+            if full and not inbox.is_posted(connection, row.key, input.id):
+                waiting = f"too many messages are waiting in this conversation ({self._inbox_depth})"
+                raise LimitError(f"{waiting}; try again later", retry_after=5)
+            return Posted(row, *inbox.post(connection, row, input))
+
+        return await self._database.run(admit)
+
+    async def delete(self, caller: Caller, id: str) -> None:
+        await self._database.run(lambda connection: admin.delete(connection, self._row(caller, id, connection).id))
+
+    # Running turns
+
+    @asynccontextmanager
+    async def writing(self, caller: Caller, target: str | Identity, emit: Emit | None) -> AsyncIterator[InboxEngine]:
+        """Become the conversation's one writer, with an engine that holds its stored state."""
+        id = target.id if isinstance(target, Identity) else target
+        async with writing(self._database, id, partial(self._row, caller, target)) as work:
+            engine = self.host.engine(work, emit)
+            await engine.load()
+            yield engine
+
+    async def run(self, engine: InboxEngine, *, until: int | None = None, start: bool = False) -> None:
+        """Go on until the conversation waits, having handled all of its inbox, or what is before position `until`."""
+        row = engine.work.row
+        await self._database.run(partial(engine.read, until=until or row.input_count), write=False)
+        await engine.prepare(start=start)
+        await engine.runner.run_until_idle(engine, self.host.title, [make(row.id) for make in self.middleware])
+
+    def _row(self, caller: Caller, target: str | Identity, connection: Connection) -> ConversationRow:
+        if isinstance(target, Identity):
+            if not caller.trusted and (target.user_id or not caller.may_name(target.id)):
+                raise ForbiddenError("a visitor cannot choose a user_id, or an id that can be guessed")
+            state = msgspec.json.encode(self.host.first_state(target))
+            return find_or_create(connection, target.id, self.host.kind, target.user_id, state)
+        row = find(connection, target) if caller.may_name(target) else None
+        if not row or row.kind != self.host.kind:
+            raise NotFoundError("there is no such conversation")
+        return row
+
+    def _actions(self, row: ConversationRow, start: int, stop: int, connection: Connection) -> list[Action]:
+        return decode_actions(self._database, row, read_log(connection, "actions", row.key, start, stop))

@@ -1,0 +1,36 @@
+"""Input is checked before it is stored, so that nothing in an inbox can jam its conversation."""
+
+from collections.abc import Mapping
+from typing import Any, get_args, get_type_hints
+
+import msgspec
+
+from cuecard.errors import ScriptRuntimeError, UsageError, did_you_mean
+from cuecard.inputs import Input, MessageInput
+from cuecard.interpreter.values.types import measure
+from cuecard.storage.conversations import checked_id
+from cuecard.understanding.tokens import MAX_TEXT
+
+MAX_INPUT_BYTES = 1_000_000
+INPUT_DEPTH = 50
+
+_KINDS = {kind.__struct_config__.tag: (kind, get_type_hints(kind)["payload"]) for kind in get_args(Input)}
+
+
+def checked_input(type: str, payload: Mapping[str, Any], time: float, id: str | None) -> Input:
+    if type not in _KINDS:
+        raise UsageError(f"there is no input of type `{type}`{did_you_mean(type, _KINDS)}")
+    kind, shape = _KINDS[type]
+    try:
+        measure(payload, INPUT_DEPTH)
+        encoded = msgspec.json.encode(msgspec.convert(payload, shape))
+        if len(encoded) > MAX_INPUT_BYTES:
+            raise ValueError(f"it has {len(encoded):,} bytes, and the limit is {MAX_INPUT_BYTES:,}")
+        input: Input = kind(msgspec.json.decode(encoded, type=shape), time=time)
+        if isinstance(input, MessageInput) and len(input.payload.text) > MAX_TEXT:
+            raise ValueError(f"its text has {len(input.payload.text)} characters, and the limit is {MAX_TEXT}")
+    except (msgspec.MsgspecError, ScriptRuntimeError, TypeError, ValueError) as error:
+        raise UsageError(f"this {type} cannot be taken: {error}") from None
+    if id is not None:
+        input.id = checked_id("a message's id", id)
+    return input

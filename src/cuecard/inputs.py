@@ -1,0 +1,38 @@
+"""What a user or a back end sends to a conversation, as it waits in the inbox."""
+
+import os
+from typing import TypeAlias
+
+from msgspec import Struct, field
+
+from cuecard import payloads
+
+
+class BaseInput(Struct, tag_field="type", kw_only=True):
+    time: float
+    id: str = field(default_factory=lambda: os.urandom(8).hex())
+    seen: int = 0
+    """How many actions the conversation had when this arrived."""
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class MessageInput(BaseInput, tag="user_message"):
+    payload: payloads.MessagePayload
+
+
+class EventInput(BaseInput, tag="user_event"):
+    payload: payloads.UserEventPayload
+
+
+class AttachmentInput(BaseInput, tag="user_attachment"):
+    payload: payloads.AttachmentPayload
+
+
+class LocationInput(BaseInput, tag="user_location"):
+    payload: payloads.LocationPayload
+
+
+Input: TypeAlias = MessageInput | EventInput | AttachmentInput | LocationInput

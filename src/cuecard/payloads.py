@@ -1,0 +1,104 @@
+"""What actions and inputs carry. Each reads by attribute, and by the keys of its JSON."""
+
+from collections.abc import KeysView
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+_OPTIONAL_CONTENT = frozenset(
+    ["alt", "buttons", "caption", "card", "elements", "input_method", "preview_image", "quick_replies", "text"]
+)
+
+
+class Fields(dict[str, Any]):
+    """A map that a script has built, such as a card. A misspelt name raises; a part that was left out is `None`."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self or name in _OPTIONAL_CONTENT:
+            return self.get(name)
+        raise AttributeError(f"this map has no field `{name}`; it has: {', '.join(self)}")
+
+
+def with_fields(value: Any) -> Any:
+    """A copy of JSON data in which every map is a `Fields`."""
+    if isinstance(value, dict):
+        return Fields({key: with_fields(item) for key, item in value.items()})
+    if isinstance(value, list):
+        return [with_fields(item) for item in value]
+    return value
+
+
+class JsonStruct(Struct, eq=False, omit_defaults=True, forbid_unknown_fields=True):
+    """A struct that also reads as its JSON object, and equals it."""
+
+    def to_dict(self) -> dict[str, Any]:
+        data: dict[str, Any] = msgspec.to_builtins(self)
+        return data
+
+    def keys(self) -> KeysView[str]:
+        return self.to_dict().keys()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.to_dict().get(key, default)
+
+    def __getitem__(self, key: str) -> Any:
+        return self.to_dict()[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.to_dict()
+
+    def __eq__(self, other: object) -> bool:
+        return self.to_dict() == (other.to_dict() if isinstance(other, JsonStruct) else other)
+
+
+class TextPayload(JsonStruct):
+    message: str
+    quick_replies: list[Fields] | None = None
+    class_: Any = field(name="class", default=None)
+
+
+class EventPayload(JsonStruct):
+    name: str
+    payload: Any
+
+    def __post_init__(self) -> None:
+        self.payload = with_fields(self.payload)
+
+
+class TagPayload(JsonStruct):
+    type: Literal["tag", "untag"]
+    data: str
+
+
+class ApprovalPayload(JsonStruct):
+    calls: list[Fields]
+    error: str | None = None
+
+
+class MessagePayload(JsonStruct):
+    text: str
+    data: Any = None
+    """A widget's value."""
+    type: str | None = None
+    input_type: str | None = None
+
+
+class UserEventPayload(JsonStruct):
+    name: str
+    payload: Any = None
+    sender: str | None = None
+
+
+class AttachmentPayload(JsonStruct):
+    type: Literal["image", "audio", "video", "file"]
+    url: str
+    caption: str | None = None
+    metadata: Any = None
+
+
+class LocationPayload(JsonStruct):
+    lat: Annotated[float, Meta(ge=-90, le=90)]
+    lon: Annotated[float, Meta(ge=-180, le=180)]

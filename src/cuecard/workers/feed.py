@@ -1,0 +1,122 @@
+"""Following a conversation as it happens, with the store filling in whatever a subscriber has missed."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import TypeAlias
+
+from cuecard.actions import Action, Envelope
+from cuecard.conversations.engine import Status
+from cuecard.conversations.rights import Caller
+from cuecard.conversations.service import Posted
+from cuecard.events import Acted, Reset, Text
+from cuecard.storage.conversations import ConversationRow
+from cuecard.workers.base import Worker
+from cuecard.workers.pubsub import Update
+
+PAGE_ACTIONS = 500
+MAX_UNSENT = 50_000
+
+
+class Quiet:
+    """Nothing has happened for a while."""
+
+
+FeedItem: TypeAlias = Action | Text | Reset | Status | Quiet
+
+
+class Feed:
+    def __init__(self, worker: Worker, quiet_seconds: float) -> None:
+        self._worker, self._service, self._quiet_seconds = worker, worker.service, quiet_seconds
+        self._queues: set[asyncio.Queue[Update | None]] = set()
+        self.closed = False
+
+    def close(self) -> None:
+        """End all following, once it has passed on what has happened."""
+        self.closed = True
+        for queue in self._queues:
+            queue.put_nowait(None)
+
+    async def follow(
+        self, caller: Caller, row: ConversationRow, after: int, *, live: bool = True, schedule: bool = False
+    ) -> AsyncGenerator[FeedItem]:
+        """All actions past number `after`, each once and in order, amid provisional text and statuses."""
+        drafting = False
+        async with aclosing(self._updates(caller, row, live=live, schedule=schedule)) as updates:
+            async for update in updates:
+                if isinstance(update, Status):
+                    async for action in self._stored(row, after, update.actions):
+                        yield action
+                    after = max(after, update.actions)
+                    yield update
+                elif isinstance(update, Acted) and update.action.id > after:
+                    async for action in self._stored(row, after, update.action.id - 1):
+                        yield action
+                    after = update.action.id
+                    yield update.action
+                elif isinstance(update, Acted) and update.streamed and drafting:
+                    yield Reset()  # its action was read from the store before its text came
+                elif isinstance(update, Text | Reset):
+                    drafting = isinstance(update, Text)
+                    yield update
+                elif isinstance(update, Quiet):
+                    yield update
+
+    async def answer(self, caller: Caller, to: Posted | ConversationRow, *, live: bool) -> AsyncGenerator[FeedItem]:
+        """What the bot does for one input, or its greeting. This ends with a `Status` unless it is cut off."""
+        row, position, input = to if isinstance(to, Posted) else (to, -1, None)
+        ours, tried = input is None, False
+        async with aclosing(self.follow(caller, row, input.seen if input else 0, live=live, schedule=True)) as items:
+            async for item in items:
+                if isinstance(item, Quiet):
+                    await self._worker.schedule(row.id)  # in case an update was lost between machines
+                    yield item
+                elif isinstance(item, Status):
+                    if item.answered > position or item.state == "deleted" or (item.state == "error" and tried):
+                        yield item
+                        return
+                    tried = True
+                elif isinstance(item, Envelope) and item.input is not None:
+                    if ours:  # the next input's turn has begun
+                        yield Status("busy")
+                        return
+                    ours = input is not None and item.input == input.id
+                elif ours and (isinstance(item, Text | Reset) or caller.may_see(item)):
+                    yield item
+
+    async def _updates(
+        self, caller: Caller, row: ConversationRow, *, live: bool, schedule: bool
+    ) -> AsyncGenerator[Update | Quiet]:
+        """What is published from now on. It begins with a `Status`, which a scheduled turn will send by itself."""
+        queue = asyncio.Queue[Update | None]()
+
+        def listen(update: Update) -> None:
+            if queue.qsize() <= MAX_UNSENT:  # a client that has stopped reading is let go, and can resume
+                queue.put_nowait(update if queue.qsize() < MAX_UNSENT else None)
+
+        self._queues.add(queue)
+        try:
+            with self._worker.pubsub.subscribe(row.id, listen, live=live):
+                if not schedule:
+                    row = await self._service.find(caller, row.id)
+                    yield await self._service.status(row)
+                if schedule or not row.version:
+                    await self._worker.schedule(row.id)
+                while update := await self._next(queue):
+                    yield update
+        finally:
+            self._queues.discard(queue)
+
+    async def _next(self, queue: asyncio.Queue[Update | None]) -> Update | Quiet | None:
+        if not queue.empty() or self.closed:
+            return None if queue.empty() else queue.get_nowait()
+        try:
+            async with asyncio.timeout(self._quiet_seconds):
+                return await queue.get()
+        except TimeoutError:
+            return Quiet()
+
+    async def _stored(self, row: ConversationRow, start: int, stop: int) -> AsyncIterator[Action]:
+        for page in range(start, stop, PAGE_ACTIONS):
+            for action in await self._service.actions(row, page, min(stop, page + PAGE_ACTIONS)):
+                yield action
