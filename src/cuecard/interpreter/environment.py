@@ -38,15 +38,16 @@ class Environment(ABC):
 
     def enter(self, frame: Frame, routine: Routine | None) -> None:
         self.frame, self.routine, self.temporaries = frame, routine, frame.temporaries
+        self._locals = frame.locals
         self._globals = frame.locals if routine and routine.kind == "function" else self.state.variables
 
     def scope(self, name: str) -> Variables:
-        return self.frame.locals if name[0] == "_" or name in self.frame.locals else self._globals
+        return self._locals if name[0] == "_" or name in self._locals else self._globals
 
     def variable(self, name: str) -> Value:
         """The value is borrowed: `disown` it before keeping it, or any part of it."""
-        if name in self.frame.locals:
-            return self.frame.locals[name]
+        if name in self._locals:
+            return self._locals[name]
         if name == "bot" and name not in self._globals:  # not a stored variable, so that it follows `app.yaml`
             return self.version.source.bot | {"tokens": self.version.settings.tokens}
         return self.scope(name).get(name)

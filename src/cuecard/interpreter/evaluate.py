@@ -24,13 +24,13 @@ def evaluate(node: Any, scope: Environment) -> Value:
 def borrow(node: Any, scope: Environment) -> Value:
     """The expression's value, only to be looked at: the next assignment may change it in place."""
     kind = type(node)
-    if kind is nodes.Scalar:
-        return node.value
-    return scope.variable(node.name) if kind is nodes.Name else _RULES[kind](node, scope)
+    if kind is nodes.Name:
+        return scope.variable(node.name)
+    return node.value if kind is nodes.Scalar else _RULES[kind](node, scope)
 
 
 def pairs(node: nodes.MapOf, scope: Environment) -> dict[str, Value]:
-    return {text(borrow(k, scope)): evaluate(v, scope) for k, v in zip(node.keys, node.values, strict=True)}
+    return {text(borrow(key, scope)): evaluate(node.values[at], scope) for at, key in enumerate(node.keys)}
 
 
 def store(step: Store, scope: Environment) -> None:
@@ -131,8 +131,11 @@ def _index(node: nodes.Index, scope: Environment) -> Value:
 
 
 def _interpolation(node: nodes.Interpolation, scope: Environment) -> str:
-    parts = [part if isinstance(part, str) else text(borrow(part, scope)) for part in node.parts]
-    bounded(sum(map(len, parts)))
+    parts, size = [], 0
+    for part in node.parts:
+        parts.append(part if isinstance(part, str) else text(borrow(part, scope)))
+        size += len(parts[-1])
+    bounded(size)
     return "".join(parts)
 
 

@@ -12,6 +12,7 @@ UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "wee
 
 _SECONDS_BY_LETTER = {unit[0]: seconds for unit, seconds in UNIT_SECONDS.items()}
 _SPAN = r"(\d{1,12}(?:\.\d+)?) ?([smhdw]) ?"
+_LARGEST = sys.float_info.max
 _DECIMAL = re.compile(r"[-+]?(?:\d{1,400}(?:\.\d{0,400})?|\.\d{1,400})(?:[eE][-+]?\d{1,4})?")
 
 
@@ -23,7 +24,7 @@ def shown(value: Value) -> str:
 
 
 def finite(number: float) -> float:
-    if not abs(number) <= sys.float_info.max:
+    if not abs(number) <= _LARGEST:
         raise ScriptRuntimeError("the result is too large to be a number")
     return number
 
@@ -35,11 +36,11 @@ def to_number(value: Value) -> float | None:
         if not _DECIMAL.fullmatch(digits):
             return read_number(digits, "en")
         value = int(digits) if digits.lstrip("+-").isdecimal() else float(digits)
-    return value if type(value) in (int, float) and abs(value) <= sys.float_info.max else None
+    return value if type(value) in (int, float) and abs(value) <= _LARGEST else None
 
 
 def as_number(function: str, value: Value) -> float:
-    if (type(value) is int or type(value) is float) and abs(value) <= sys.float_info.max:
+    if (type(value) is int or type(value) is float) and abs(value) <= _LARGEST:
         return value  # the fast path, since every operator calls this
     if (number := 0 if value is None else to_number(value)) is None:
         raise ScriptRuntimeError(f"`{function}` needs a number, not {shown(value)}")

@@ -14,8 +14,8 @@ def written(container: Value, keys: Sequence[Value], value: Value, ownership: Ow
     """The container with a value at the path, which is made where it is missing. What is not owned is copied."""
     if not keys:
         return value
-    key, rest = simple(keys[0]), keys[1:]
-    if is_query(key):
+    key, rest = keys[0], keys[1:]
+    if type(key) is not str and is_query(key := simple(key)):
         items = listed(ownership.disown(container))
         judged = zip(items, verdicts(items, key, limits), strict=True)
         return [written(item, rest, value, Ownership(), limits) if chosen else item for item, chosen in judged]
