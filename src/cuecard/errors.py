@@ -1,7 +1,5 @@
 """What Cuecard raises, by whose fault it is: the calling code, a script, a provider, a server or the store."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Literal

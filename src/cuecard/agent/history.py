@@ -9,7 +9,7 @@ from cuecard.storage.conversations import Spans, UnitOfWork
 
 
 class History:
-    """A list of messages with its token count. With a journal, also `spans` that pick them from its append-only log."""
+    """A list of messages with its token count. A stored one also has `spans`, which pick them from the log."""
 
     def __init__(self, work: UnitOfWork | None = None, spans: Spans | None = None) -> None:
         self._work = work

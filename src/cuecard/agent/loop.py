@@ -4,8 +4,6 @@ Its next step follows from the history: an unanswered call is run, anything else
 the turn. It commits before each request and each tool, so it can start again from any commit in another process.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The tools that a program offers, and the ways to write one."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping

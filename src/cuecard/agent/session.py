@@ -1,7 +1,5 @@
 """Keeping an agent's conversation in step with its store, if it has one, and with a program's edits."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial

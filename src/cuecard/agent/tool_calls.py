@@ -1,7 +1,5 @@
 """The tools' half of a round: running the calls that the model has made, each at most once."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Coroutine, Sequence
 from typing import Any

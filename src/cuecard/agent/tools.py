@@ -1,7 +1,5 @@
 """A tool, and one call of it."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import logging

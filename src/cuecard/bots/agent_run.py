@@ -1,7 +1,5 @@
 """The engine's side of an agent: a prompt's tools and messages, and the agent loop run over them."""
 
-from __future__ import annotations
-
 import logging
 from functools import partial
 from typing import Any

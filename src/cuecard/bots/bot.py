@@ -1,7 +1,5 @@
 """The Bubblescript front door."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Awaitable, Callable

@@ -1,7 +1,5 @@
 """From a bot's files to a version of its program that is ready to run."""
 
-from __future__ import annotations
-
 import hashlib
 import time
 from collections.abc import Mapping
@@ -51,7 +49,7 @@ def _evaluate_constants(version: Version) -> list[Diagnostic]:
     for routine, evaluate in work:
         try:
             evaluate()
-        except ScriptRuntimeError as fault:
-            place = fault.place or routine.place
-            problems[place] = Diagnostic(place, "constant", str(fault), excerpt=version.source.excerpt(place))
+        except ScriptRuntimeError as error:
+            place = error.place or routine.place
+            problems[place] = Diagnostic(place, "constant", str(error), excerpt=version.source.excerpt(place))
     return list(problems.values())

@@ -116,8 +116,8 @@ async def perform(request: HttpRequest) -> dict[str, Value]:
         cause = f"more than {MAX_REDIRECTS} redirects"
     except TimeoutError:
         cause = _unanswered(request, f"no complete reply within {request.timeout:g} s")
-    except ScriptRuntimeError as fault:
-        cause = str(fault)
+    except ScriptRuntimeError as error:
+        cause = str(error)
     except aiohttp.ClientConnectorError as error:
         cause = gate.refusal or f"cannot connect to {error.host} ({error.os_error.strerror or 'no reason given'})"
     except aiohttp.InvalidURL:

@@ -1,7 +1,5 @@
 """Finding the version of a bot's program that a stored conversation can run."""
 
-from __future__ import annotations
-
 import time
 from functools import partial
 

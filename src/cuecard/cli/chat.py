@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from cuecard import blocking
-from cuecard.cli import options
+from cuecard.cli import options, project
 from cuecard.errors import ProviderError, ScriptRuntimeError, UsageError, inert
 from cuecard.terminal.console import Console
 from cuecard.terminal.plain import Plain
@@ -63,12 +63,12 @@ def _with_bot(console: Console, path: str, given: dict[str, Any]) -> None:
     def located(text: str) -> str:
         file, colon, rest = text.partition(":")
         in_script = colon and file in bot.versions.current.source.files
-        return f"{options.folder_of(path) / file}:{rest}" if in_script else text
+        return f"{project.folder_of(path) / file}:{rest}" if in_script else text
 
-    with options.load_bot(path, given["model"], given["base_url"], given["db"]) as bot:
+    with project.load_bot(path, given["model"], given["base_url"], given["db"]) as bot:
         chat = bot.conversation(given["conversation"], user_id=given["user"], frontend=given["frontend"] or "web")
         new = not chat.status.exists
-        options.start_model(bot)
+        project.start_model(bot)
         _show_logs(console, located)
         console.set_status(bot.title)
         with _resumable(console, chat.id, new, lambda: not chat.closed):
@@ -89,9 +89,9 @@ def _with_agent(console: Console, given: dict[str, Any]) -> None:
             raise error
         console.report(error)
 
-    database = open_database(given["db"] or options.default_store())
+    database = open_database(given["db"] or project.default_store())
     memory = Memory(database, scope=scopes.personal("", given["user"] or "", "")) if given["memory"] else None
-    models = options.default_to_local(Models(override=given["model"], base_url=given["base_url"]))
+    models = project.default_to_local(Models(override=given["model"], base_url=given["base_url"]))
     with closing(models), ExitStack() as stack:
         servers = [stack.enter_context(_server(server)) for server in given["mcp"]]
         agent = Agent(None, memory=memory, mcp_servers=servers, store=database, conversation_id=given["conversation"])

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from cuecard.bots.bot import read_bot
 from cuecard.bots.deploys import forecast
-from cuecard.cli.options import existing_store, located
+from cuecard.cli.project import existing_store, located
 from cuecard.errors import inert
 
 

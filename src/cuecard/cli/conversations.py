@@ -1,7 +1,5 @@
 """`cuecard conversations`: looking after a store."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -12,7 +10,8 @@ import click
 import msgspec
 
 from cuecard.actions import read_action, spoken
-from cuecard.cli.options import db_option, existing_store
+from cuecard.cli.options import db_option
+from cuecard.cli.project import existing_store
 from cuecard.errors import ScriptRuntimeError, UsageError, inert
 from cuecard.messages import Message, attributed
 from cuecard.storage import admin, open_database

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cuecard.cli import options
+from cuecard.cli import options, project
 from cuecard.errors import UsageError
 
 if TYPE_CHECKING:
@@ -76,10 +76,10 @@ def load_host(target: str, model: str | None, base_url: str | None, db: str | No
     factory = re.fullmatch(r"[\w.]+:[\w.]+", target) and not Path(target).exists()
     if not (db := db or (None if factory else read_settings(target, os.environ, strict=False).db)):
         place = Path(re.sub("[.:]", "-", target) if factory else target).resolve()
-        db = str(options.default_store().with_name(f"{place.stem}-{zlib.crc32(bytes(place)):08x}.db"))
+        db = str(project.default_store().with_name(f"{place.stem}-{zlib.crc32(bytes(place)):08x}.db"))
         click.echo(f"Conversations are stored in {db}", err=True)
     if not factory:
-        options.start_model(bot := options.load_bot(target, model, base_url, db))
+        project.start_model(bot := project.load_bot(target, model, base_url, db))
         return bot
     sys.path.insert(0, "")
     try:

@@ -1,7 +1,5 @@
 """`cuecard test`."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -9,7 +7,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import click
 
 from cuecard.bots.bot import Bot, read_bot
-from cuecard.cli.options import base_url_option, default_to_local, located, model_option
+from cuecard.cli.options import base_url_option, model_option
+from cuecard.cli.project import default_to_local, located
 from cuecard.errors import ScriptError, UsageError, inert
 from cuecard.models.choice import Models
 from cuecard.storage import open_database

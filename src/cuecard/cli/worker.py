@@ -1,7 +1,5 @@
 """`cuecard worker`."""
 
-from __future__ import annotations
-
 import asyncio
 import signal
 

@@ -1,7 +1,5 @@
 """A Python agent behind an inbox, so that it can be served like a bot."""
 
-from __future__ import annotations
-
 import inspect
 import logging
 import os

@@ -3,8 +3,6 @@
 The store is the only history that the bot believes: the client's earlier messages, tools and state are not read.
 """
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing

@@ -1,7 +1,5 @@
 """What `serve --dev` adds: a view into any conversation, and a bot that follows its files."""
 
-from __future__ import annotations
-
 import asyncio
 import itertools
 import time

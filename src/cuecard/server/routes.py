@@ -1,7 +1,5 @@
 """The routes of the HTTP API. Their docstrings and shapes are also its OpenAPI description."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar

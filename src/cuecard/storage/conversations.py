@@ -1,7 +1,5 @@
 """Stored conversations: a small state row each, beside append-only messages, actions and inbox."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -95,7 +93,7 @@ def _known_messages(database: Database, key: int) -> dict[int, Message]:
 class UnitOfWork:
     """A conversation as its writer sees it. Whatever is added is kept here until `commit` stores it all at once.
 
-    After a commit fails, the journal is ahead of the store, and refuses every further one.
+    After a commit fails, this is ahead of the store, and refuses every further one.
     """
 
     def __init__(self, database: Database, row: ConversationRow) -> None:

@@ -1,7 +1,5 @@
 """The builtins of `test` blocks. `say`, `show`, `emit` and `pause` are the bot's own, with the user doing them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from functools import partial

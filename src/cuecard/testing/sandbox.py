@@ -1,7 +1,5 @@
 """A bot under test: it has a store and a clock of its own, and reaches nothing outside unless it is allowed to."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import deque
 from collections.abc import Iterator, Sequence

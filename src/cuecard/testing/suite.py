@@ -1,7 +1,5 @@
 """A bot's tests, run one by one."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable
 from contextlib import closing
@@ -41,17 +39,17 @@ class Suite:
 
     def run(self, test: Routine) -> Outcome:
         started = time.perf_counter()
-        sandbox, fault = self._attempt(test, restarting=False)
-        if self._restart and not fault:
-            plain, (sandbox, fault) = sandbox, self._attempt(test, restarting=True)
-            if difference := fault or _difference(plain, sandbox):
-                fault = ScriptRuntimeError(f"only when restarted at every step: {difference}")
-                fault.place = getattr(difference, "place", None)
+        sandbox, error = self._attempt(test, restarting=False)
+        if self._restart and not error:
+            plain, (sandbox, error) = sandbox, self._attempt(test, restarting=True)
+            if difference := error or _difference(plain, sandbox):
+                error = ScriptRuntimeError(f"only when restarted at every step: {difference}")
+                error.place = getattr(difference, "place", None)
         failure = None
-        if fault:
-            place = fault.place or test.place
+        if error:
+            place = error.place or test.place
             excerpt = self._version.source.excerpt(place)
-            failure = Diagnostic(place, "test", self._redacted(str(fault)), excerpt=excerpt)
+            failure = Diagnostic(place, "test", self._redacted(str(error)), excerpt=excerpt)
         transcript = self._redacted("\n".join(map(_shown, sandbox.lines)))
         return Outcome(test, time.perf_counter() - started, failure, transcript)
 
@@ -66,8 +64,8 @@ class Suite:
         with closing(sandbox.bot.database):
             try:
                 Tester(sandbox, self._max_timers).run(test)
-            except ScriptRuntimeError as fault:
-                return sandbox, fault
+            except ScriptRuntimeError as error:
+                return sandbox, error
         return sandbox, None
 
     def _redacted(self, report: str) -> str:

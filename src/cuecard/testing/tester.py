@@ -4,8 +4,6 @@ What the user does is put off until the test next looks at the bot, so that the 
 the message that they answer, where they read best.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from functools import partial
@@ -145,6 +143,6 @@ def _refuse(name: str, *_: Value, **__: Value) -> None:
 
 
 def _fail(message: str, place: Location | None) -> NoReturn:
-    fault = ScriptRuntimeError(message)
-    fault.place = place
-    raise fault from None
+    error = ScriptRuntimeError(message)
+    error.place = place
+    raise error from None

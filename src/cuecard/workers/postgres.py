@@ -1,7 +1,5 @@
 """Running turns on whichever machine has room, from a Procrastinate queue in the store's own PostgreSQL."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable

@@ -1,7 +1,5 @@
 """Updates from the machine that runs a turn to the machines that watch it, through PostgreSQL's NOTIFY."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress

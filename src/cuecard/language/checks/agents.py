@@ -89,11 +89,11 @@ def _inline(symbols: SymbolTable, call: n.Call, servers: Collection[str]) -> _Ou
         known = {"text": known.get("text", ""), "tools": known.get("tools"), "memory": "memory" in fields}
     try:
         prompt = read_prompt(known)
-    except ScriptRuntimeError as fault:
-        if "unsupported" in str(fault):
-            symbols.report(call.place, "unsupported", str(fault))
+    except ScriptRuntimeError as error:
+        if "unsupported" in str(error):
+            symbols.report(call.place, "unsupported", str(error))
         else:
-            symbols.warn(call.place, "bad-prompt", str(fault))
+            symbols.warn(call.place, "bad-prompt", str(error))
         return None
     return _outline(symbols, call.place, prompt, servers, fields.get("tools") is not UNKNOWN)
 
@@ -115,8 +115,8 @@ def _outline(
                 symbols.warn(place, "unknown-tool-link", message)
     try:
         bindings = prompt.variables()
-    except ScriptRuntimeError as fault:
-        symbols.warn(place, "bad-prompt", str(fault))
+    except ScriptRuntimeError as error:
+        symbols.warn(place, "bad-prompt", str(error))
         bindings = []
     return _Outline(bindings, [tool.name for tool in prompt.tools if tool.type == "dialog"] if whole else None)
 

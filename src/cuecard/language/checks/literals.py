@@ -87,8 +87,8 @@ def _patterns(symbols: SymbolTable) -> None:
 def _pattern(symbols: SymbolTable, place: Location, text: str) -> None:
     try:
         pattern = compile_pattern(text)
-    except ScriptRuntimeError as fault:
-        symbols.report(place, "unsupported" if str(fault).endswith("unsupported") else "bad-pattern", str(fault))
+    except ScriptRuntimeError as error:
+        symbols.report(place, "unsupported" if str(error).endswith("unsupported") else "bad-pattern", str(error))
         return
     for name in pattern.concepts:
         symbols.require(place, "constant", name)

@@ -1,0 +1,87 @@
+"""Loading a bot and finding its store, as the command line does."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import platformdirs
+from msgspec.structs import replace
+
+from cuecard.errors import Diagnostic, ScriptError, UsageError
+
+if TYPE_CHECKING:
+    from cuecard.bots.bot import Bot
+    from cuecard.interpreter.program import Version
+    from cuecard.models.choice import Models
+    from cuecard.storage.database import Database
+
+
+def default_store() -> Path:
+    """The database that all bots share when they name none. Opening it creates it, for this user's eyes only."""
+    return platformdirs.user_data_path("cuecard", appauthor=False) / "cuecard.db"
+
+
+def existing_store(db: str | None) -> Database:
+    """Opening a mistyped path would create an empty store, and report that there is nothing in it."""
+    from cuecard.storage import is_url, open_database
+
+    location = db or default_store()
+    if not is_url(location) and not Path(location).expanduser().exists():
+        raise UsageError(f"there is no store at {location}; name one with --db")
+    return open_database(location)
+
+
+def load_bot(path: str | Path, model: str | None, base_url: str | None, db: str | None) -> Bot:
+    """The bot, with the default database and the embedded model wherever nothing else is configured."""
+    from cuecard.bots.bot import Bot
+    from cuecard.language.project.settings import read_settings
+
+    try:
+        db = db or read_settings(path, os.environ, strict=False).db
+        bot = Bot.load(path, model=model, base_url=base_url, store=db or default_store())
+    except ScriptError as error:
+        raise ScriptError(*(located(problem, path) for problem in error.problems)) from None
+    if not db:  # the name keeps apart what the bots in one database know of a user
+        bot.name = bot.versions.current.source.bot["id"]
+    default_to_local(bot.models)
+    return bot
+
+
+def default_to_local(models: Models) -> Models:
+    """On the command line, the embedded model answers when nothing else is configured."""
+    from cuecard.models.choice import LOCAL
+
+    if not (models.default or models.base_url):
+        models.default = LOCAL
+    return models
+
+
+def start_model(bot: Bot) -> None:
+    """Start the default model if the bot will need it, so that a download comes before the first conversation."""
+    version = bot.versions.current
+    asks = {"agentloop", "LLM.complete", "GPT.complete"} & version.program.builtins
+    if "LLM.compact" in version.program.builtins or (asks and (bot.models.override or not _names_its_models(version))):
+        bot.models.open(bot.models.name())
+
+
+def _names_its_models(version: Version) -> bool:
+    from cuecard.language.ir import Apply
+    from cuecard.language.nodes import Scalar
+
+    steps = (step for routine in version.program.routines.values() for step in routine.steps)
+    inline = [step.options for step in steps if isinstance(step, Apply) and step.name == "LLM.prompt"]
+    named = [bool(one and any(isinstance(key, Scalar) and key.value == "model" for key in one.keys)) for one in inline]
+    named += [bool(prompt.model) for prompt in version.source.prompts.values()]
+    return all(named) or "llm_smart_model" in version.program.constants
+
+
+def folder_of(bot: str | Path) -> Path:
+    """The folder to which the names of a bot's files are relative."""
+    return Path(bot) if Path(bot).is_dir() else Path(bot).parent
+
+
+def located(problem: Diagnostic, bot: str | Path) -> Diagnostic:
+    """The problem, with a file name that opens from the current directory."""
+    return replace(problem, place=replace(problem.place, file=str(folder_of(bot) / problem.place.file)))
