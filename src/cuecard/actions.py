@@ -1,6 +1,8 @@
 """The record of a conversation: all that passes between it and its user."""
 
 from datetime import UTC, datetime
+from functools import reduce
+from operator import or_
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -101,8 +103,19 @@ def read_action(data: dict[str, Any]) -> Action:
     return action
 
 
+def decode_action(body: bytes) -> Action:
+    try:
+        action: Action = _TAGGED.decode(body)
+    except msgspec.ValidationError:
+        action = msgspec.json.decode(body, type=ContentAction, dec_hook=_as_fields)
+    return action
+
+
 def _as_fields(_: type, value: Any) -> Any:
     return with_fields(value)
+
+
+_TAGGED = msgspec.json.Decoder(reduce(or_, _BY_TYPE.values()), dec_hook=_as_fields)
 
 
 def spoken(action: Action) -> Message | None:

@@ -1,6 +1,6 @@
 import pytest
 
-from cuecard.cli.options import load_bot, start_model
+from cuecard.cli.project import load_bot, start_model
 from tests.support.cli import Shell
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from cuecard.actions import Action, read_action
+from cuecard.actions import Action, decode_action
 from cuecard.events import Emit
 from cuecard.inputs import Input
 from cuecard.runner import Engine, TurnRunner
@@ -72,6 +72,6 @@ class InboxEngine(Engine):
 
 def decode_actions(database: Database, row: ConversationRow, bodies: list[bytes]) -> list[Action]:
     try:
-        return [read_action(msgspec.json.decode(body, type=dict[str, Any])) for body in bodies]
+        return list(map(decode_action, bodies))
     except (msgspec.DecodeError, UnicodeError) as error:
         raise database.damaged(f"in conversation `{row.id}`: {error}") from error

@@ -1,7 +1,7 @@
 """Following a conversation as it happens, with the store filling in whatever a subscriber has missed."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import TypeAlias
 
@@ -44,14 +44,11 @@ class Feed:
         drafting = False
         async with aclosing(self._updates(caller, row, live=live, schedule=schedule)) as updates:
             async for update in updates:
-                if isinstance(update, Status):
-                    async for action in self._stored(row, after, update.actions):
+                for start in range(after, stored := _stored_before(update), PAGE_ACTIONS):
+                    after = min(stored, start + PAGE_ACTIONS)
+                    for action in await self._service.actions(row, start, after):
                         yield action
-                    after = max(after, update.actions)
-                    yield update
-                elif isinstance(update, Acted) and update.action.id > after:
-                    async for action in self._stored(row, after, update.action.id - 1):
-                        yield action
+                if isinstance(update, Acted) and update.action.id > after:
                     after = update.action.id
                     yield update.action
                 elif isinstance(update, Acted) and update.streamed and drafting:
@@ -59,7 +56,7 @@ class Feed:
                 elif isinstance(update, Text | Reset):
                     drafting = isinstance(update, Text)
                     yield update
-                elif isinstance(update, Quiet):
+                elif isinstance(update, Status | Quiet):
                     yield update
 
     async def answer(self, caller: Caller, to: Posted | ConversationRow, *, live: bool) -> AsyncGenerator[FeedItem]:
@@ -116,7 +113,9 @@ class Feed:
         except TimeoutError:
             return Quiet()
 
-    async def _stored(self, row: ConversationRow, start: int, stop: int) -> AsyncIterator[Action]:
-        for page in range(start, stop, PAGE_ACTIONS):
-            for action in await self._service.actions(row, page, min(stop, page + PAGE_ACTIONS)):
-                yield action
+
+def _stored_before(update: Update | Quiet) -> int:
+    """How many actions a subscriber must have been given before this update."""
+    if isinstance(update, Acted):
+        return update.action.id - 1
+    return update.actions if isinstance(update, Status) else 0
