@@ -114,6 +114,8 @@ class Message(Sendable, frozen=True, omit_defaults=True):
     reasoning: Reasoning | None = None
     extra: dict[str, Any] | None = None
     """Other keys of a dict that the caller supplied, such as `name`."""
+    transcript: bool = False
+    """In a tool message, whether the content is what was said in a dialog, as `attributed` lines."""
 
     @property
     def text(self) -> str:

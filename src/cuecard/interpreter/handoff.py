@@ -45,7 +45,7 @@ def _task_ended(machine: Machine, entry: TaskTool) -> None:
 
 @stage(Handoff)
 def _dialog_ended(machine: Machine, entry: Handoff) -> None:
-    _deliver(machine, entry, Message("tool", "\n".join(entry.lines) or SILENT, call_id=entry.call_id))
+    _deliver(machine, entry, Message("tool", "\n".join(entry.lines) or SILENT, call_id=entry.call_id, transcript=True))
 
 
 def _deliver(machine: Machine, entry: Handoff | TaskTool, result: Message) -> None:
