@@ -11,8 +11,10 @@ from cuecard import payloads
 class BaseInput(Struct, tag_field="type", kw_only=True):
     time: float
     id: str = field(default_factory=lambda: os.urandom(8).hex())
-    seen: int = 0
+    after: int = 0
     """How many actions the conversation had when this arrived."""
+    seen: int = 0
+    """The id of the last action that its sender had been shown. It is `after`, unless the sender gave a lower one."""
 
     @property
     def type(self) -> str:

@@ -17,6 +17,7 @@ from cuecard.events import Text
 from cuecard.server import create_app
 from cuecard.server.access import Limits
 from cuecard.testing import ScriptedModel, call
+from tests.support.bots import seen_by_text
 from tests.support.browser import Chat, chromium
 from tests.support.serving import Served, until
 
@@ -94,6 +95,31 @@ def test_a_handoff_outlasts_a_reload_and_a_restart(page, provider, tmp_path):
         expect(chat.box).to_be_hidden()
         chat.click("Start again").bot("How can I help?")
         expect(chat.bubbles).to_have_count(2)
+
+
+def test_a_message_keeps_what_was_on_the_screen_when_it_was_sent(page, tmp_path):
+    (tmp_path / "bot.bubble").write_text("""
+    dialog main, do: say "Hello."
+    dialog __unknown__, do: say "Got #{message}", quick_replies: ["tap"]
+    dialog trigger: "slow" do
+      say "Wait."
+      say "Sure?", typing_indicator: 0.01, delay: 600
+    end
+    """)
+    with Served(tmp_path / "bot.bubble", "--db", tmp_path / "db") as server:
+        page.goto(server.url)
+        chat = Chat(page).bot("Hello.")
+        server.kill()
+        chat.shows("#connection", "Reconnecting").user("a").user("b").shows("#outbox", "b")
+        page.route("**/inputs?*", lambda route: route.abort())
+        server.start()
+        page.reload()
+        chat.bot("Hello.").shows("#outbox", "b")
+        page.unroute("**/inputs?*")
+        chat.bot("Got b").click("tap").bot("Got tap").user("slow").bot("Wait.")
+        page.wait_for_timeout(200)  # for the `typing` action to pass
+        chat.user("c").bot("Got c")
+    assert seen_by_text(tmp_path / "db") == {"a": 1, "b": 1, "tap": 5, "slow": 7, "c": 9}
 
 
 def test_a_reply_streams_even_across_a_reload(chat, page):

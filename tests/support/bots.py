@@ -1,5 +1,9 @@
 """Bots that tests talk to: `play(source).start().bot("Name?").user("Ann").bot("Hello, Ann.")`."""
 
+import json
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from cuecard import Bot
@@ -112,3 +116,10 @@ def play(tmp_path_factory):
     yield play
     for chat in chats:
         chat.loaded.close()
+
+
+def seen_by_text(store):
+    """For each message in an SQLite file, the id of the last action that its sender had seen."""
+    with closing(sqlite3.connect(store)) as connection:
+        inputs = [json.loads(body) for (body,) in connection.execute("SELECT body FROM inbox")]
+    return {input["payload"].get("text"): input["seen"] for input in inputs}

@@ -27,15 +27,26 @@ class Conversation:
         """Start at `main`. A conversation that is under way goes on instead, or else repeats its open question."""
         return _blocking(self.start_async, on_event)
 
-    def send(self, text: str, *, id: str | None = None, on_event: Emit | None = None) -> list[Action]:
-        """Handle a message. One whose `id` was seen before is not handled again, and gives the same actions."""
-        return _blocking(partial(self.send_async, text, id=id), on_event)
+    def send(
+        self, text: str, *, id: str | None = None, seen: int | None = None, on_event: Emit | None = None
+    ) -> list[Action]:
+        """Handle a message. One whose `id` is known is not handled again, and gives the same actions.
+
+        `seen` is the id of the last action that the sender had been shown. By default that is the latest.
+        """
+        return _blocking(partial(self.send_async, text, id=id, seen=seen), on_event)
 
     def deliver(
-        self, type: str, payload: Mapping[str, Any], *, id: str | None = None, on_event: Emit | None = None
+        self,
+        type: str,
+        payload: Mapping[str, Any],
+        *,
+        id: str | None = None,
+        seen: int | None = None,
+        on_event: Emit | None = None,
     ) -> list[Action]:
         """Like `send`, for any input: a `user_message`, `user_event`, `user_attachment` or `user_location`."""
-        return _blocking(partial(self.deliver_async, type, payload, id=id), on_event)
+        return _blocking(partial(self.deliver_async, type, payload, id=id, seen=seen), on_event)
 
     def wake(self, *, on_event: Emit | None = None) -> list[Action]:
         """Do whatever is due: timers, input that was only posted, and a turn that was cut off."""
@@ -49,20 +60,28 @@ class Conversation:
                     engine.runner.publish(Acted(action))
             return _new_actions(engine)
 
-    async def send_async(self, text: str, *, id: str | None = None, on_event: Emit | None = None) -> list[Action]:
-        return await self.deliver_async("user_message", {"text": text}, id=id, on_event=on_event)
+    async def send_async(
+        self, text: str, *, id: str | None = None, seen: int | None = None, on_event: Emit | None = None
+    ) -> list[Action]:
+        return await self.deliver_async("user_message", {"text": text}, id=id, seen=seen, on_event=on_event)
 
     async def deliver_async(
-        self, type: str, payload: Mapping[str, Any], *, id: str | None = None, on_event: Emit | None = None
+        self,
+        type: str,
+        payload: Mapping[str, Any],
+        *,
+        id: str | None = None,
+        seen: int | None = None,
+        on_event: Emit | None = None,
     ) -> list[Action]:
-        _, position, input = await self.post_async(type, payload, id=id)
+        _, position, input = await self.post_async(type, payload, id=id, seen=seen)
         async with self._service.writing(TRUSTED, self._identity, on_event) as engine:
             row = engine.work.row
             handled_before = position < row.inputs_handled
             await self._service.run(engine, until=position + 1)
             if not handled_before:
                 return _new_actions(engine)
-            later = await self._service.actions(row, input.seen, row.action_count)
+            later = await self._service.actions(row, input.after, row.action_count)
             since = dropwhile(lambda action: action.input != input.id, later)
             answer = takewhile(lambda action: action.input in (None, input.id), since)
             return [action for action in answer if action.sender == "bot"]
@@ -72,9 +91,11 @@ class Conversation:
             await self._service.run(engine)
             return _new_actions(engine)
 
-    async def post_async(self, type: str, payload: Mapping[str, Any], *, id: str | None = None) -> Posted:
+    async def post_async(
+        self, type: str, payload: Mapping[str, Any], *, id: str | None = None, seen: int | None = None
+    ) -> Posted:
         """Store an input without handling it."""
-        return await self._service.post(TRUSTED, self._identity, type, payload, id)
+        return await self._service.post(TRUSTED, self._identity, type, payload, id, seen)
 
     @property
     def closed(self) -> bool:

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from cuecard.actions import Action
 from cuecard.conversations.engine import InboxEngine, Status, decode_actions
 from cuecard.conversations.rights import Caller, was_offered
-from cuecard.conversations.validation import checked_input
+from cuecard.conversations.validation import check_seen, checked_input
 from cuecard.errors import ForbiddenError, LimitError, NotFoundError
 from cuecard.events import Emit
 from cuecard.inputs import EventInput, Input
@@ -113,10 +113,17 @@ class ConversationService:
         return await self._database.run(create)
 
     async def post(
-        self, caller: Caller, target: str | Identity, type: str, payload: Mapping[str, Any], id: str | None = None
+        self,
+        caller: Caller,
+        target: str | Identity,
+        type: str,
+        payload: Mapping[str, Any],
+        id: str | None = None,
+        seen: int | None = None,
     ) -> Posted:
         """Store an input durably, unless its id is known. No turn runs here."""
         input = checked_input(type, payload, self.host.clock(), id)
+        check_seen(seen)
 
         def admit(connection: Connection) -> Posted:
             row = self._row(caller, target, connection)
@@ -128,7 +135,7 @@ class ConversationService:
             if full and not inbox.is_posted(connection, row.key, input.id):
                 waiting = f"too many messages are waiting in this conversation ({self._inbox_depth})"
                 raise LimitError(f"{waiting}; try again later", retry_after=5)
-            return Posted(row, *inbox.post(connection, row, input))
+            return Posted(row, *inbox.post(connection, row, input, seen))
 
         return await self._database.run(admit)
 

@@ -34,3 +34,8 @@ def checked_input(type: str, payload: Mapping[str, Any], time: float, id: str | 
     if id is not None:
         input.id = checked_id("a message's id", id)
     return input
+
+
+def check_seen(seen: object) -> None:
+    if seen is not None and (type(seen) is not int or seen < 0):
+        raise UsageError(f"`seen` is the id of an action, or 0 for none; not {seen!r:.60}")

@@ -16,7 +16,7 @@ from starlette.requests import Request
 
 from cuecard.actions import Envelope, TextAction
 from cuecard.conversations.engine import Status
-from cuecard.conversations.service import Identity
+from cuecard.conversations.service import Identity, Posted
 from cuecard.errors import NotFoundError, UsageError
 from cuecard.events import Reset, Text
 from cuecard.server.context import RETRYING, ServerContext, caller_of
@@ -39,7 +39,11 @@ async def run(server: ServerContext, request: Request, body: dict[str, Any]) -> 
     if len(new) > MAX_NEW_MESSAGES:
         raise UsageError(f"a run takes at most {MAX_NEW_MESSAGES} new messages")
     row = await _thread(server, request, given.thread_id)
-    posted = [await server.post(request, row.id, "user_message", {"text": text}, id) for id, text in new]
+    posted: list[Posted] = []
+    for id, text in new:
+        # No reply stands between these messages, so each has seen only what the first had.
+        seen = posted[0].input.seen if posted else None
+        posted.append(await server.post(request, row.id, "user_message", {"text": text}, id, seen))
     to_answer = posted if given.messages else [row]
     return _events(given, [server.feed.answer(caller_of(request), one, live=True) for one in to_answer])
 

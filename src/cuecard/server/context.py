@@ -31,9 +31,11 @@ class ServerContext:
         _count(self._conversations, request)
         return await self.service.open(caller_of(request), identity, self.limits.greeting_seconds)
 
-    async def post(self, request: Request, id: str, type: str, payload: dict[str, Any], input_id: str | None) -> Posted:
+    async def post(
+        self, request: Request, id: str, type: str, payload: dict[str, Any], input_id: str | None, seen: int | None
+    ) -> Posted:
         _count(self._messages, request)
-        return await self.service.post(caller_of(request), id, type, payload, input_id)
+        return await self.service.post(caller_of(request), id, type, payload, input_id, seen)
 
 
 def _count(rate: Rate, request: Request) -> None:

@@ -26,6 +26,7 @@ T = TypeVar("T")
 Handler = Callable[..., Awaitable[Response]]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Id = Annotated[str, Meta(min_length=1, max_length=500)]
+Seen = Annotated[Count, Meta(description="The id of the last action that the sender had been shown.")]
 
 
 class Opening(Struct, forbid_unknown_fields=True):
@@ -37,17 +38,20 @@ class Opening(Struct, forbid_unknown_fields=True):
 class Message(Struct, forbid_unknown_fields=True):
     text: str
     id: Id | None = None
+    seen: Seen | None = None
 
 
 class Event(Struct, forbid_unknown_fields=True):
     payload: Any = None
     id: Id | None = None
+    seen: Seen | None = None
 
 
 class Input(Struct, forbid_unknown_fields=True):
     type: Literal["user_message", "user_event", "user_attachment", "user_location"]
     payload: dict[str, Any]
     id: Id | None = None
+    seen: Seen | None = None
 
 
 class Waiting(Struct):
@@ -141,7 +145,7 @@ async def start(server: ServerContext, request: Request, body: Opening, query: W
 @route("POST", "/conversations/{id}/messages", body=Message, query=Waiting, reply=Reply)
 async def send_message(server: ServerContext, request: Request, id: str, body: Message, query: Waiting) -> Response:
     """Send a message, and get the bot's actions up to its next wait. A repeated message id is not handled again."""
-    return await deliver(server, request, id, Input("user_message", {"text": body.text}, body.id), query)
+    return await deliver(server, request, id, Input("user_message", {"text": body.text}, body.id, body.seen), query)
 
 
 @route("POST", "/conversations/{id}/events/{name}", body=Event, query=Waiting, reply=Reply)
@@ -150,14 +154,14 @@ async def send_event(
 ) -> Response:
     """Deliver an event. A visitor can send only one that a button offered."""
     return await deliver(
-        server, request, id, Input("user_event", {"name": name, "payload": body.payload}, body.id), query
+        server, request, id, Input("user_event", {"name": name, "payload": body.payload}, body.id, body.seen), query
     )
 
 
 @route("POST", "/conversations/{id}/inputs", body=Input, query=Waiting, reply=Reply)
 async def deliver(server: ServerContext, request: Request, id: str, body: Input, query: Waiting) -> Response:
     """Deliver any input: a message with a widget's data, an event, an attachment or a location."""
-    posted = await server.post(request, id, body.type, body.payload, body.id)
+    posted = await server.post(request, id, body.type, body.payload, body.id, body.seen)
     if not query.wait:
         await server.worker.schedule(id)
         return json(Reply(id, [], False), 202)

@@ -8,7 +8,7 @@ from cuecard.storage.conversations import ConversationRow, find
 from cuecard.storage.database import Connection
 
 
-def post(connection: Connection, row: ConversationRow, input: Input) -> tuple[int, Input]:
+def post(connection: Connection, row: ConversationRow, input: Input, seen: int | None = None) -> tuple[int, Input]:
     """Add an input unless its id is known. Gives its position, and the input that is stored there."""
     counts = "SELECT input_count, action_count FROM conversations WHERE key = ? /*pg FOR NO KEY UPDATE*/"
     if not (found := connection.execute(counts, (row.key,)).fetchone()):
@@ -16,7 +16,8 @@ def post(connection: Connection, row: ConversationRow, input: Input) -> tuple[in
     known = connection.execute("SELECT seq, body FROM inbox WHERE conversation = ? AND id = ?", (row.key, input.id))
     for position, body in known.fetchall():
         return position, msgspec.json.decode(body, type=Input)
-    position, input.seen = found
+    position, input.after = found
+    input.seen = input.after if seen is None else min(seen, input.after)
     connection.execute("UPDATE conversations SET input_count = input_count + 1, wake_at = 0 WHERE key = ?", (row.key,))
     connection.execute(
         "INSERT INTO inbox VALUES (?, ?, ?, ?)", (row.key, position, input.id, msgspec.json.encode(input))

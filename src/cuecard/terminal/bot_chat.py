@@ -8,8 +8,7 @@ from functools import partial
 from cuecard.actions import Action
 from cuecard.conversations.conversation import Conversation
 from cuecard.conversations.engine import Status
-from cuecard.events import Acted, Event
-from cuecard.payloads import Fields
+from cuecard.events import Acted, Emit, Event
 from cuecard.terminal import rendering
 from cuecard.terminal.console import Console
 
@@ -20,13 +19,13 @@ async def talk(chat: Conversation, console: Console, *, as_json: bool) -> Status
     """Go on until the bot closes or the user leaves. Timers fire while the user is silent."""
     step: Step = chat.start_async
     reading: asyncio.Task[str | None] | None = None
-    buttons: list[Fields] = []
+    latest: list[Action] = []
     async with console.session({}):
         try:
             while True:
                 with rendering.turn(console) as show:
-                    actions = await step(on_event=_print_action if as_json else show)
-                buttons = [button for action in actions for button in rendering.buttons(action)] if actions else buttons
+                    actions = await step(on_event=_print_action if as_json else partial(_show_and_mark, console, show))
+                latest = actions or latest
                 if (status := await chat.status_async()).closed:
                     return status
                 reading = reading or asyncio.create_task(console.read())
@@ -37,20 +36,28 @@ async def talk(chat: Conversation, console: Console, *, as_json: bool) -> Status
                 elif (line := reading.result()) is None:
                     return status
                 else:
-                    step, reading = _answer(chat, line, buttons), None
+                    step, reading = _answer(chat, line, latest, console.view.seen), None
         finally:
             if reading:
                 reading.cancel()
 
 
-def _answer(chat: Conversation, line: str, buttons: list[Fields]) -> Step:
+def _show_and_mark(console: Console, show: Emit, event: Event) -> None:
+    show(event)
+    if isinstance(event, Acted):
+        console.view.mark(event.action.id)
+
+
+def _answer(chat: Conversation, line: str, latest: list[Action], seen: int | None) -> Step:
     """Typing the title of a button that was just shown presses it."""
+    shown = [action for action in latest if seen is None or action.id <= seen]
+    buttons = [button for action in shown for button in rendering.buttons(action)]
     match next((button for button in buttons if str(button.get("title")).casefold() == line.casefold()), None):
         case {"type": "event", "event": str(name), **rest}:
-            return partial(chat.deliver_async, "user_event", {"name": name, "payload": rest.get("payload")})
+            return partial(chat.deliver_async, "user_event", {"name": name, "payload": rest.get("payload")}, seen=seen)
         case {"type": "postback", "payload": str(text)}:
-            return partial(chat.send_async, text)
-    return partial(chat.send_async, line)
+            return partial(chat.send_async, text, seen=seen)
+    return partial(chat.send_async, line, seen=seen)
 
 
 def _print_action(event: Event) -> None:

@@ -23,6 +23,8 @@ class Plain:
         self.completions: dict[str, str] = {}
         self.on_line: Callable[[], object] | None = None
         self.on_escape: Callable[[], object] | None = None
+        self.seen: int | None = None
+        """The last mark that was showing when the latest line read was entered. A piped line has seen all."""
         self._streams: dict[tuple[str, str], list[str]] = {}
 
     @asynccontextmanager
@@ -46,6 +48,9 @@ class Plain:
         for (role, label), pieces in streams.items():
             if not void and (text := "".join(pieces).strip()):
                 self.show(text, role, label)
+
+    def mark(self, number: int) -> None:
+        """Number all that has been shown so far, for `seen`."""
 
     def clear(self) -> None:
         """Do nothing, since output to a pipe or file cannot be erased."""

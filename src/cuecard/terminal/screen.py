@@ -52,7 +52,8 @@ class Screen(Plain):
         self._rich = Console(file=sys.stdout, force_jupyter=False)
         self._lock, self._unwritten, self._last_role = threading.RLock(), list[str](), ""
         self._blocks, self._role, self._label, self._begun = Blocks(), "", "", False
-        self._typed, self._arrived = deque[str | None](), asyncio.Event()
+        self._typed, self._arrived = deque[tuple[str | None, int]](), asyncio.Event()
+        self._mark = self._drawn_mark = 0
         self._live = ANSI("")
         self._draw_open = lru_cache(1)(self._draw)
         keys = KeyBindings()
@@ -101,7 +102,8 @@ class Screen(Plain):
         while not self._typed:
             self._arrived.clear()
             await self._arrived.wait()
-        return self._typed.popleft()
+        line, self.seen = self._typed.popleft()
+        return line
 
     def _completer(self) -> WordCompleter | None:
         if not self._prompt.default_buffer.text.startswith("/"):
@@ -116,7 +118,7 @@ class Screen(Plain):
         return False
 
     def _enter(self, line: str | None) -> None:
-        self._typed.append(line)
+        self._typed.append((line, self._drawn_mark))
         self._arrived.set()
 
     # Output
@@ -147,6 +149,10 @@ class Screen(Plain):
                 self.show("(The unfinished text above is void.)", "system")
             self._blocks, self._role, self._begun = Blocks(), "", False
 
+    def mark(self, number: int) -> None:
+        self._mark = number
+        self.refresh()
+
     def clear(self) -> None:
         with self._lock:
             self._unwritten, self._last_role = ["\x1b[H\x1b[2J"], ""
@@ -170,10 +176,11 @@ class Screen(Plain):
             if self._unwritten:
                 self._app.renderer.erase()
                 self._write()
+            self._drawn_mark = self._mark
             (width, height), (text, whole) = self._rich.size, self._blocks.preview()
             role = self._role if whole or self._role != "assistant" else "source"
             live = ["\n" + self._draw_open(text.strip("\n"), role, self._label, width)] if text.strip() else []
-        live += ["\n" + self._draw(line, "tool", "", width) for line in self._typed if line]
+        live += ["\n" + self._draw(line, "tool", "", width) for line, _ in self._typed if line]
         spinner = f"{SPINNER[int(time.monotonic() / FRAME_SECONDS) % len(SPINNER)]} {self.activity}"
         status = " · ".join(filter(None, [*self.status, self.activity and spinner]))
         lines = "".join([*live, "\n", status and self._draw(status, "tool", "", width)]).split("\n")

@@ -63,7 +63,7 @@ class Feed:
         """What the bot does for one input, or its greeting. This ends with a `Status` unless it is cut off."""
         row, position, input = to if isinstance(to, Posted) else (to, -1, None)
         ours, tried = input is None, False
-        async with aclosing(self.follow(caller, row, input.seen if input else 0, live=live, schedule=True)) as items:
+        async with aclosing(self.follow(caller, row, input.after if input else 0, live=live, schedule=True)) as items:
             async for item in items:
                 if isinstance(item, Quiet):
                     await self._worker.schedule(row.id)  # in case an update was lost between machines

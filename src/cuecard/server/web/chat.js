@@ -16,7 +16,9 @@ const ENDINGS = {
 const [log, offers, message] = ["log", "offers", "message"].map(byId);
 const pacer = new Pacer();
 let session;
-let view; // `shown` and `offered` are the numbers of actions; `draft` is the bot's provisional text
+// `shown` is the number of the last action on the screen, `offered` that of the bot's last, and `cleared` that of the
+// last to remove the offers. `draft` is the bot's provisional text.
+let view;
 
 function begin() {
   session?.close();
@@ -62,7 +64,7 @@ function receive(action, live, input) {
   });
   pacer.add(() => {
     if (CONTENT[type]) show(action, live, input);
-    update({ typing: false, pausing: false, shown: action.id, ...(type === "text" && { draft: "" }) });
+    update({ typing: false, pausing: false, ...(type === "text" && { draft: "" }) });
   });
   if (action.sender === "user") pacer.hurry();
 }
@@ -71,14 +73,20 @@ function show(action, live, input) {
   const { id, payload, time } = action;
   const asks = payload.template_type === "input_method";
   // What was typed before a question came is no answer to it, and a widget follows its question's quick replies.
-  if (!(input?.seen < view.offered) && !asks) offers.replaceChildren();
+  if (!(input?.seen < view.offered) && !asks) {
+    offers.replaceChildren();
+    view.cleared = id;
+  }
+  // A file or a location takes a while, and must not answer a question that has replaced its own.
+  const answer = (type, content, inputId) => send(type, content, inputId, view.cleared > id ? id : view.shown);
   try {
-    if (asks) offers.prepend(widget(payload.input_method, send, { id, since: live ? Date.now() : Date.parse(time) }));
+    if (asks) offers.prepend(widget(payload.input_method, answer, { id, since: live ? Date.now() : Date.parse(time) }));
     else log.append(row(action));
-    offers.append(...listed(payload.quick_replies).map((reply) => quickReply(reply, send, warn)));
+    offers.append(...listed(payload.quick_replies).map((reply) => quickReply(reply, answer, warn)));
   } catch (error) {
     reportError(error); // a script can put anything in a payload, and the rest of the conversation must still show
   }
+  view.shown = id;
   if (action.sender !== "user") view.offered = id;
 }
 
@@ -124,8 +132,8 @@ function paint() {
   }
 }
 
-function send(type, payload, id) {
-  session.send(type, payload, view.shown, id);
+function send(type, payload, id, seen = view.shown) {
+  session.send(type, payload, seen, id);
   pacer.hurry();
   warn("");
   byId("scroller").scrollTop = 0;

@@ -131,9 +131,9 @@ export class Session {
     this.#flushing = true;
     await this.#persevere(async () => {
       for (let input; (input = outbox().find(({ id }) => !this.#stored.has(id))); this.#on.outbox()) {
-        const { id, type, payload } = input;
+        const { id, type, payload, seen } = input;
         try {
-          await this.#request(`/${this.#id}/inputs?wait=false`, { id, type, payload });
+          await this.#request(`/${this.#id}/inputs?wait=false`, { id, type, payload, seen });
           this.#stored.add(id);
           if (type === "user_event") this.#remove(id); // a visitor is not shown its action
         } catch (error) {
