@@ -17,6 +17,7 @@ from cuecard.errors import UsageError
 from cuecard.mcp import Client, McpError, McpTimeoutError, transports
 from cuecard.mcp.connection import Connection, run
 from tests.support import mcp_clients, mcp_shop
+from tests.support.serving import until
 
 old = mcp_clients.old
 
@@ -218,3 +219,22 @@ def test_the_token_is_sent_and_never_shown():
         with pytest.raises(McpError, match=r"cannot connect to MCP server `shop`.*HTTP 401 Unauthorized") as failure:
             refused.tools()
     assert "secret" not in shown(failure) + repr(refused)
+
+
+@pytest.mark.parametrize("forked", [False, True])
+def test_a_server_that_ignores_its_stdin_and_sigterm_ends_when_we_are_killed(forked):
+    source = f"""
+import os, signal, sys
+from cuecard.mcp.transports import Command
+from tests.support.mcp_old import start
+Command.grace_seconds = 0.05
+client = start()
+print(client.call_tool("linger"), flush=True)
+if {forked} and not os.fork():
+    os._exit(len(sys.stdin.read()))
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+    command = [sys.executable, "-W", "ignore", "-c", source]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        pid = int(process.stdout.readline())
+        until(lambda: not running(pid), seconds=30)  # by itself, it stays for 60 s

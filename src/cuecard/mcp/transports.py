@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from cuecard import blocking
 from cuecard.errors import UsageError
+from cuecard.mcp.watchdog import watching
 from cuecard.redaction import redact
 
 START_SECONDS = 15
@@ -37,6 +38,9 @@ class Transport:
 
 
 class Command(Transport):
+    grace_seconds: float = 2
+    """If we are killed, how long the program has to end by itself, and then again after SIGTERM."""
+
     def __init__(self, command: str, args: Sequence[str] | None, env: Env, start_seconds: int = START_SECONDS) -> None:
         self.start_seconds = start_seconds
         if "://" in command:
@@ -62,7 +66,7 @@ class Command(Transport):
         draining = asyncio.create_task(blocking.call(lambda: self._drain(output), abandonable=True))
         try:
             with os.fdopen(errlog, "w") as stderr:
-                async with stdio_client(parameters, stderr) as streams:
+                async with watching(stdio_client(parameters, stderr), self.grace_seconds) as streams:
                     yield streams
         finally:
             with anyio.move_on_after(1, shield=True):  # a grandchild may hold the pipe open
