@@ -83,7 +83,7 @@ def test_a_redirect_is_not_followed(provider):
 def test_an_oversized_reply_is_refused(provider, body):
     endpoint = transport.Endpoint(provider.script(Raw(body)).url, "large", {}, max_bytes=1 << 20)
     with pytest.raises(Failure, match="more than 1 MiB") as refused:
-        asyncio.run(endpoint.send(b"{}", ChatCompletions(Profile(), Listener()), stall=None))
+        asyncio.run(endpoint.send(b"{}", ChatCompletions(Profile(), Listener()), Request("m", ())))
     assert (refused.value.kind, refused.value.transient) == (ProviderError, False)
 
 

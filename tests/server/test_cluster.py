@@ -137,3 +137,39 @@ def test_a_worker_needs_postgresql(tmp_path):
 def test_nothing_is_lost_or_doubled_by_kills_a_freeze_or_a_database_crash():
     found = chaos(["kill", "freeze", "database", "kill"], conversations=4)
     assert found["outcomes"]["charged"] and found["outcomes"]["unknown"] >= 3
+
+
+class Hanging(ScriptedModel):
+    async def reply(self, request, emit=None):
+        self.requests.append(request)
+        await self.back.wait()
+        return self.answer(request)
+
+
+def test_hung_turns_do_not_hold_up_a_conversation_that_needs_no_model(load):
+    bot = load()
+    bot.models.client = model = Hanging(*["Back."] * 20)
+
+    async def main():
+        worker, stop, model.back = worker_for(bot, concurrency=2), asyncio.Event(), asyncio.Event()
+        worker.slow_seconds = 0.02
+        hung = [bot.conversation(f"hung{number}") for number in range(4)]
+        for conversation in hung:
+            await conversation.start_async()
+            await conversation.post_async("user_message", {"text": "Help"})
+        async with asyncio.timeout(30), asyncio.TaskGroup() as group:
+            group.create_task(worker.run(stop))
+            while len(model.requests) < 4:
+                await worker.schedule("hung0")  # as an impatient customer does
+                await asyncio.sleep(0.02)
+            quick = bot.conversation("quick")
+            await quick.post_async("user_message", {"text": "Hello"})
+            await worker.schedule("quick")
+            while not (await quick.status_async()).actions:  # noqa: ASYNC110 - only the store knows
+                await asyncio.sleep(0.02)
+            assert len(model.requests) == 4
+            model.back.set()
+            stop.set()
+        return [(await conversation.status_async()).actions for conversation in hung]
+
+    assert asyncio.run(main()) == [3] * 4

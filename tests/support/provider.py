@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from cuecard.errors import ProviderError
+from cuecard.models.http.breaker import breaker_for
 from cuecard.testing import ScriptedModel
 from tests.support.provider_formats import FORMATS, Refused
 
@@ -60,6 +61,7 @@ class Provider(ThreadingHTTPServer):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
         self.server_close()
+        breaker_for.cache_clear()  # another test may get this port
 
     def respond(self, path, headers, body):
         self.requests.append(body)

@@ -26,6 +26,8 @@ from cuecard.storage import open_database
 from cuecard.storage.conversations import checked_id
 from cuecard.storage.database import Database
 
+REQUEST_TIMEOUT = 300
+
 Input = str | Mapping[str, Any]
 
 
@@ -65,7 +67,7 @@ class Agent:
         mcp_servers: Sequence[Any] | None = None,
         max_tokens: int = MAX_TOKENS,
         compaction_threshold: int = COMPACTION_THRESHOLD,
-        request_timeout: float = 300,
+        request_timeout: float = REQUEST_TIMEOUT,
         extra_body: Mapping[str, Any] | None = None,
         *,
         store: str | os.PathLike[str] | Database | None = None,

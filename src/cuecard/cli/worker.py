@@ -14,7 +14,7 @@ from cuecard.workers.base import Worker
 
 @click.command("worker")
 @click.argument("bot")
-@click.option("--concurrency", type=click.IntRange(1), default=100, show_default=True, help="Turns to run at once.")
+@click.option("--concurrency", type=click.IntRange(1), default=100, show_default=True, help="Turns to start at once.")
 @options.base_url_option
 @options.model_option
 @options.db_option

@@ -6,6 +6,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from cuecard.conversations.conversation import Conversation
+from cuecard.conversations.limits import TurnLimits
 from cuecard.conversations.service import ConversationService, EngineFactory, Identity
 from cuecard.storage.conversations import checked_id
 from cuecard.storage.database import Database
@@ -16,6 +17,7 @@ class Host(EngineFactory):
 
     def __init__(self, database: Database, title: str = "") -> None:
         self.database, self.title, self.clock = database, title, time.time
+        self.limits = TurnLimits()
 
     def conversation(
         self, id: str | None = None, *, user_id: str | None = None, frontend: str = "web", locale: str | None = None

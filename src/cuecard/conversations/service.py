@@ -12,6 +12,7 @@ from msgspec import Struct, field
 
 from cuecard.actions import Action
 from cuecard.conversations.engine import InboxEngine, Status, decode_actions
+from cuecard.conversations.limits import SilenceLimit, TurnLimits
 from cuecard.conversations.rights import Caller, was_offered
 from cuecard.conversations.validation import check_seen, checked_input
 from cuecard.errors import ForbiddenError, LimitError, NotFoundError
@@ -58,6 +59,7 @@ class EngineFactory(Protocol):
     title: str
     database: Database
     clock: Callable[[], float]
+    limits: TurnLimits
 
     @abstractmethod
     def first_state(self, identity: Identity) -> object: ...
@@ -158,7 +160,8 @@ class ConversationService:
         row = engine.work.row
         await self._database.run(partial(engine.read, until=until or row.input_count), write=False)
         await engine.prepare(start=start)
-        await engine.runner.run_until_idle(engine, self.host.title, [make(row.id) for make in self.middleware])
+        middleware = [SilenceLimit(self.host.limits), *(make(row.id) for make in self.middleware)]
+        await engine.runner.run_until_idle(engine, self.host.title, middleware)
 
     def _row(self, caller: Caller, target: str | Identity, connection: Connection) -> ConversationRow:
         if isinstance(target, Identity):

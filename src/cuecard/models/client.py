@@ -19,11 +19,14 @@ from cuecard.models.completion_builder import CompletionBuilder, Stream
 from cuecard.models.completions import text
 from cuecard.models.formats.base import Codec, ListCodec, Listener
 from cuecard.models.http.errors import Failure, is_outage
-from cuecard.models.http.retry import RetryingTransport
+from cuecard.models.http.retry import DEFAULT_TIMEOUT, RetryingTransport
 from cuecard.models.protocol import Reply, Request
 from cuecard.models.providers import ALIASES, OLLAMA, OPENAI, PROVIDERS, Api, locate, owner
 from cuecard.models.thinking import ThinkingFilter
 from cuecard.records import Record
+
+SLOW_PROVIDERS = ("llamacpp", "lmstudio", OLLAMA)
+"""These may first load their model, run it on a CPU, and take requests one at a time."""
 
 Messages = str | Iterable[Mapping[str, Any]]
 
@@ -62,6 +65,7 @@ class Client:
         tool_calls: Literal["native", "guided"] = "native",
         think_tag_in_prompt: bool = False,
         fallback: Client | tuple[Client, str] | None = None,
+        slow: bool | None = None,
     ) -> None:
         if tool_calls not in ("native", "guided"):
             raise UsageError(f'`tool_calls` is "native" or "guided", not {tool_calls!r}')
@@ -77,6 +81,7 @@ class Client:
         defaults = {"max_tokens": max_tokens or None, "temperature": temperature, "top_p": top_p}
         self._defaults = {name: value for name, value in defaults.items() if value is not None}
         self._guided, self._opened = tool_calls == "guided", think_tag_in_prompt
+        self._slow = provider in SLOW_PROVIDERS if slow is None else slow
         self._fallback = (fallback, None) if isinstance(fallback, Client) else fallback
 
     @property
@@ -154,6 +159,8 @@ class Client:
 
     def _with_defaults(self, request: Request) -> Request:
         unset = {name: value for name, value in self._defaults.items() if getattr(request, name) is None}
+        if self._slow and request.first_byte:
+            request = replace(request, first_byte=DEFAULT_TIMEOUT)
         return replace(request, **unset) if unset else request
 
     def _second_try(self, error: ProviderError, request: Request) -> tuple[Client, Request] | None:

@@ -27,6 +27,8 @@ class Request(Struct):
     """Seconds for the whole request, retries included."""
     stall: float | None = None
     """Seconds of silence after which a streamed answer that has begun is given up."""
+    first_byte: float | None = None
+    """The same before the answer has begun. With this set, a silent attempt is made again, with both limits doubled."""
 
 
 class Reply(Struct):

@@ -6,15 +6,14 @@ import ipaddress
 import time
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
+from cuecard.conversations.limits import TurnLimits
 from cuecard.errors import LimitError
 
 if TYPE_CHECKING:
     from limits.storage import MemoryStorage
 
 
-class Limits(Struct, frozen=True):
+class Limits(TurnLimits, frozen=True):
     body_bytes: int = 1_000_000
     inbox_depth: int = 1000
     messages_per_minute: int = 300

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response
@@ -165,7 +166,8 @@ def create_app(
     Whoever has `key` is trusted, and `public` admits all others as visitors. With neither, it serves this machine.
     """
     logging.getLogger("uvicorn.access").addFilter(_hide_ids)
-    limits, inspector = limits or Limits(), None
+    limits, inspector = limits or Limits(**asdict(host.limits)), None
+    host.limits = limits
     service = ConversationService(host, limits.inbox_depth)
     if dev:
         from cuecard.server.inspector import Inspector

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
+from operator import countOf
 from urllib.parse import unquote
 
 import procrastinate
@@ -23,6 +24,9 @@ from cuecard.workers.base import GRACE_SECONDS, MAX_BACKOFF_SECONDS, Worker, log
 from cuecard.workers.relay import PostgresPubSub
 
 CONCURRENCY = 100
+SLOW_SECONDS = 1
+SLOW_TURNS = 10
+"""A turn that has taken `SLOW_SECONDS` gives up its place in `CONCURRENCY`. Each place may leave so many behind."""
 SWEEP_SECONDS = 0.5
 POLL_SECONDS = 0.1
 """Procrastinate announces a new job, but not one that the end of another has unblocked."""
@@ -33,6 +37,7 @@ logging.getLogger("procrastinate").setLevel(logging.CRITICAL)
 
 class PostgresWorker(Worker):
     pubsub: PostgresPubSub
+    slow_seconds: float = SLOW_SECONDS
 
     def __init__(
         self, service: ConversationService, concurrency: int = CONCURRENCY, max_backoff: float = MAX_BACKOFF_SECONDS
@@ -41,7 +46,7 @@ class PostgresWorker(Worker):
         assert isinstance(database, Postgres)
         super().__init__(service, PostgresPubSub(database), max_backoff)
         self._database, self._concurrency = database, concurrency
-        self._running: set[asyncio.Task[None]] = set()
+        self._running: dict[asyncio.Task[None], str] = {}
         jobs.create(self._database)
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -84,11 +89,18 @@ class PostgresWorker(Worker):
             )
 
     async def _job(self, id: str, failures: int) -> None:
-        """The turn outlives the job, which Procrastinate cancels when it loses the database."""
+        """The turn outlives the job, which Procrastinate cancels when it loses the database.
+
+        A slow turn, which waits for a model or a tool, ends its job too. Its lock keeps the sweep from making another.
+        """
+        if countOf(self._running.values(), id) > 1:  # one is running, and the next will find whatever is new
+            return
         turn = asyncio.create_task(self._turn(unquote(id), failures), context=Context())
-        self._running.add(turn)
-        turn.add_done_callback(self._running.discard)
-        await asyncio.shield(turn)
+        self._running[turn] = id
+        turn.add_done_callback(self._running.pop)
+        await asyncio.wait([turn], timeout=self.slow_seconds)
+        while not turn.done() and len(self._running) > self._concurrency * SLOW_TURNS:
+            await asyncio.wait([turn], timeout=self.slow_seconds)
 
     async def _turn(self, id: str, failures: int) -> None:
         if (delay := await self._advance(id, failures)) is not None:

@@ -39,7 +39,7 @@ def serve(name: str = "", notify: Callable[[str], None] = _print_to_stderr) -> I
         )
     key = secrets.token_urlsafe()
     with _server(file, key) as address:
-        yield Client(f"{address}/v1", api_key=key, tool_calls="native" if name else "guided"), file.stem
+        yield Client(f"{address}/v1", api_key=key, tool_calls="native" if name else "guided", slow=True), file.stem
 
 
 @contextmanager

@@ -34,6 +34,10 @@ class Failure(Exception):
     ) -> None:
         self.text, self.kind, self.status, self.transient, self.wait = text, kind, status, transient, wait
 
+    def repeated(self, wait: float) -> "Failure":
+        """A copy without the traceback, which holds a whole request."""
+        return Failure(self.text, self.kind, status=self.status, transient=self.transient, wait=wait)
+
 
 def parse_error(body: Any, status: int | None = None, headers: Mapping[str, str] | None = None) -> Failure:
     """Classify an error: the body of a response with this status, or without one, an error sent inside a 200."""

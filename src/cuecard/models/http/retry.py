@@ -7,8 +7,11 @@ import random
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from cuecard.errors import (
     AuthenticationError,
@@ -22,6 +25,7 @@ from cuecard.models.formats.anthropic_messages import AnthropicMessages
 from cuecard.models.formats.base import Codec, Listener
 from cuecard.models.formats.chat_completions import ChatCompletions
 from cuecard.models.formats.openai_responses import OpenAIResponses
+from cuecard.models.http.breaker import breaker_for
 from cuecard.models.http.errors import Failure
 from cuecard.models.protocol import Request
 from cuecard.models.providers import Provider, adapted
@@ -60,6 +64,10 @@ class RetryingTransport:
         url = urlsplit(self.provider.url)
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
 
+    @cached_property
+    def _account(self) -> int:
+        return hash((self.provider.url, *self.secrets))
+
     async def send(
         self,
         request: Request,
@@ -69,26 +77,35 @@ class RetryingTransport:
     ) -> T:
         """What `accept` makes of the first attempt that ends without a `Failure`."""
         seconds = request.timeout if request.timeout and request.timeout > 0 else DEFAULT_TIMEOUT
-        tried, retries = [self._learned.get(request.model, self.provider)], 0
+        tried, retries, fell_silent = [self._learned.get(request.model, self.provider)], 0, False
+        breaker, waited_out = breaker_for(self._account, request.model), None
         try:
             async with asyncio.timeout(seconds) as deadline:
                 while True:
                     codec = (kind or FORMATS[tried[-1].api])(tried[-1], listener)
-                    try:
-                        await self._endpoint(codec.path).send(codec.encode(request), codec, request.stall)
-                        result = accept(codec)
-                    except Failure as caught:
-                        failure = caught  # it may quote the key, so it must not become the context of an error
-                    else:
-                        if len(tried) > 1:
-                            self._learned[request.model] = tried[-1]
-                        return result
-                    if not kind and self._adapt(failure, codec, request, tried):
-                        continue
+                    codec.streaming |= fell_silent  # a model that is only slow can then show that it is at work
+                    if not (failure := await breaker.admit(waited_out)):
+                        try:
+                            await self._endpoint(codec.path).send(codec.encode(request), codec, request)
+                            result = accept(codec)
+                        except Failure as caught:
+                            failure = caught  # it may quote the key, so it must not become the context of an error
+                        else:
+                            breaker.succeeded()
+                            if len(tried) > 1:
+                                self._learned[request.model] = tried[-1]
+                            return result
+                        if not kind and self._adapt(failure, codec, request, tried):
+                            continue
+                        breaker.failed(failure, self.backoff)
+                    if failure.kind is ProviderTimeoutError and request.first_byte and not fell_silent:
+                        failure.transient = fell_silent = True
+                        request = _more_patient(request)
                     left = (deadline.when() or 0) - asyncio.get_running_loop().time()
                     if (wait := self._wait(failure, retries)) is None or wait >= left or not listener.retract():
                         raise self._error(failure)
                     retries += 1
+                    waited_out = breaker.pause if failure.wait else None
                     listener.retrying(wait, failure)
                     await asyncio.sleep(wait)
         except TimeoutError:
@@ -133,3 +150,7 @@ class RetryingTransport:
         elif failure.wait:
             text += f" (try again in {failure.wait:.0f} s)"
         return failure.kind(f"{self.address} {text}", status=failure.status)
+
+
+def _more_patient(request: Request) -> Request:
+    return replace(request, first_byte=2 * (request.first_byte or 0), stall=2 * (request.stall or 0))

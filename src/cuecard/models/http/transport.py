@@ -5,7 +5,7 @@ import os
 import re
 import ssl
 from codecs import BOM_UTF8
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
@@ -21,6 +21,7 @@ from cuecard import forks
 from cuecard.errors import ProviderTimeoutError, UsageError
 from cuecard.models.formats.base import Codec
 from cuecard.models.http.errors import Failure, parse_error
+from cuecard.models.protocol import Request
 
 MAX_REPLY_BYTES = 128 << 20
 CONNECT_SECONDS = 20
@@ -87,8 +88,30 @@ class Endpoint:
         if base.scheme == "https" and (bundle := next(filter(None, bundles), None)):
             self._options["ssl"] = _trusting(bundle)
 
-    async def send(self, body: bytes | None, codec: Codec, stall: float | None) -> None:
+    async def send(self, body: bytes | None, codec: Codec, request: Request) -> None:
         """Make a request and hand its reply to `codec`, or raise `Failure`."""
+        if not (request.first_byte or request.stall):
+            return await self._exchange(body, codec, lambda: None)
+        loop = asyncio.get_running_loop()
+
+        def heard() -> None:
+            seconds = request.stall if codec.texts or codec.calls else request.first_byte
+            if not silence.expired():
+                silence.reschedule(loop.time() + seconds if seconds else None)
+
+        try:
+            async with asyncio.timeout(request.first_byte or None) as silence:
+                return await self._exchange(body, codec, heard)
+        except TimeoutError:
+            if not silence.expired():
+                raise
+        if codec.reason:  # only the usage is lost
+            return None
+        if codec.texts or codec.calls:
+            raise Failure(f"fell silent for {request.stall:g} s in the middle of its reply", ProviderTimeoutError)
+        raise Failure(f"sent nothing for {request.first_byte:g} s; if it is slow, set a timeout", ProviderTimeoutError)
+
+    async def _exchange(self, body: bytes | None, codec: Codec, heard: Callable[[], None]) -> None:
         try:
             async with await self._open(body) as response:
                 if 300 <= response.status < 400:
@@ -100,7 +123,7 @@ class Endpoint:
                     raise parse_error(await self._read(response), response.status, response.headers)
                 kind = response.headers.get("content-type", "")
                 if "event-stream" in kind or (codec.streaming and not re.search("json|html", kind)):
-                    await self._read_events(response, codec, stall)
+                    await self._read_events(response, codec, heard)
                 else:
                     codec.read_body(await self._read(response))
         except aiohttp.ClientSSLError as error:
@@ -125,13 +148,8 @@ class Endpoint:
                 if not _reused.get():  # else the server had closed an idle connection, which is no failure
                     raise
 
-    async def _read_piece(self, response: aiohttp.ClientResponse, stall: float | None = None) -> bytes:
-        try:
-            piece = await asyncio.wait_for(response.content.readany(), stall or None)
-        except TimeoutError:
-            if not stall:
-                raise
-            raise Failure(f"fell silent for {stall:g} s in the middle of its reply", ProviderTimeoutError) from None
+    async def _read_piece(self, response: aiohttp.ClientResponse) -> bytes:
+        piece = await response.content.readany()
         if response.content.total_bytes > self._max_bytes:
             raise Failure(f"sent a reply of more than {self._max_bytes >> 20} MiB")
         return piece
@@ -142,15 +160,15 @@ class Endpoint:
             pieces.append(piece)
         return b"".join(pieces)
 
-    async def _read_events(self, response: aiohttp.ClientResponse, codec: Codec, stall: float | None) -> None:
+    async def _read_events(self, response: aiohttp.ClientResponse, codec: Codec, heard: Callable[[], None]) -> None:
         events = EventStream()
         try:
-            while not codec.ended:
-                begun = codec.texts or codec.calls  # before that, a model may be thinking in silence
-                if not (piece := await self._read_piece(response, stall if begun else None)):
-                    break
-                for data in events.feed(piece):
+            while not codec.ended and (piece := await self._read_piece(response)):
+                arrived = events.feed(piece)
+                for data in arrived:
                     codec.read_event(data)
+                if arrived:  # a comment shows only that some proxy is alive
+                    heard()
             for data in events.feed(b"\n\n"):
                 codec.read_event(data)
         except aiohttp.ClientError:
