@@ -122,6 +122,24 @@ def test_a_message_keeps_what_was_on_the_screen_when_it_was_sent(page, tmp_path)
     assert seen_by_text(tmp_path / "db") == {"a": 1, "b": 1, "tap": 5, "slow": 7, "c": 9}
 
 
+def test_a_conversation_gets_the_browsers_zone_if_the_server_knows_it(browser, tmp_path):
+    (tmp_path / "bot.bubble").write_text('dialog main, do: say user.timezone || "none"')
+    with (
+        Served(tmp_path / "bot.bubble", "--db", tmp_path / "db") as server,
+        browser.new_context(timezone_id="Asia/Tokyo") as context,
+    ):
+        page = context.new_page()
+        page.goto(server.url)
+        chat = Chat(page).bot("Asia/Tokyo")
+        page.evaluate("() => { Intl.DateTimeFormat.prototype.resolvedOptions = () => ({ timeZone: 'Etc/Unknown' }) }")
+        chat.click("New chat").bot("none")
+        refused = server.http.post("/conversations", json={"timezone": "Asia/Tokio"})
+        assert (refused.status_code, refused.json()["error"]) == (
+            400,
+            "there is no time zone named `Asia/Tokio`; did you mean `Asia/Tokyo`?",
+        )
+
+
 def test_a_reply_streams_even_across_a_reload(chat, page):
     chat.user("agent")
     expect(page.locator("#draft strong")).to_have_text("on")

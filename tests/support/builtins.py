@@ -17,6 +17,10 @@ class Context:
     seed: int = 0
     limits = Limits()
 
+    @property
+    def zone(self):
+        return self.now.tzinfo
+
     def random(self):
         return Random(self.seed)
 

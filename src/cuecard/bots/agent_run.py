@@ -115,7 +115,11 @@ class AgentRun:
         entry, machine = self.entry, self._machine
         bindings = Bindings(machine, entry.bindings or {})
         parts = render(
-            self._prompt, bindings, locale=machine.locale, default_locale=machine.version.source.bot["locale"]
+            self._prompt,
+            bindings,
+            locale=machine.locale,
+            default_locale=machine.version.source.bot["locale"],
+            now=machine.now,
         )
         if entry.purpose != "complete" and not any(isinstance(part, Marker) for part in parts):
             parts.append(Marker("full_transcript"))

@@ -84,7 +84,7 @@ class Bot(Host):
 
     def first_state(self, identity: Identity) -> State:
         seed, user_id = self.seed or os.urandom(16).hex(), identity.user_id or identity.id
-        return State(seed, user_id, identity.id, identity.frontend, identity.locale)
+        return State(seed, user_id, identity.id, identity.frontend, identity.locale, identity.timezone)
 
     def engine(self, work: UnitOfWork, emit: Emit | None) -> ScriptEngine:
         given = self.name, self.versions, self.models, self.backends, self.clock, self.log, self.merge_memories

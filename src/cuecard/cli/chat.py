@@ -7,7 +7,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from cuecard.cli import options, project
 from cuecard.errors import ProviderError, ScriptRuntimeError, UsageError, inert
 from cuecard.terminal.console import Console
 from cuecard.terminal.plain import Plain
+from cuecard.understanding.timezones import find_zone
 
 # Credentials or a query in a URL, an argument named like a secret, or a run of characters as long as a key.
 _SECRET = re.compile(r"://\S*[@?]|(key|token|secret|password)\w*[=: ]|[a-z0-9]{24}", re.I)
@@ -66,7 +67,10 @@ def _with_bot(console: Console, path: str, given: dict[str, Any]) -> None:
         return f"{project.folder_of(path) / file}:{rest}" if in_script else text
 
     with project.load_bot(path, given["model"], given["base_url"], given["db"]) as bot:
-        chat = bot.conversation(given["conversation"], user_id=given["user"], frontend=given["frontend"] or "web")
+        timezone = None if bot.versions.current.settings.timezone else _machine_timezone()
+        chat = bot.conversation(
+            given["conversation"], user_id=given["user"], frontend=given["frontend"] or "web", timezone=timezone
+        )
         new = not chat.status.exists
         project.start_model(bot)
         _show_logs(console, located)
@@ -75,6 +79,15 @@ def _with_bot(console: Console, path: str, given: dict[str, Any]) -> None:
             status = blocking.run(talk(chat, console, as_json=given["as_json"]))
     if status.failure:
         raise ScriptRuntimeError(located(status.failure))
+
+
+def _machine_timezone() -> str | None:
+    import tzlocal
+
+    with suppress(LookupError, OSError, ValueError):  # `TZ` can hold rules in place of a name
+        name = tzlocal.get_localzone_name()
+        return name if find_zone(name) else None
+    return None
 
 
 def _with_agent(console: Console, given: dict[str, Any]) -> None:

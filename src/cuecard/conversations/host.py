@@ -20,11 +20,17 @@ class Host(EngineFactory):
         self.limits = TurnLimits()
 
     def conversation(
-        self, id: str | None = None, *, user_id: str | None = None, frontend: str = "web", locale: str | None = None
+        self,
+        id: str | None = None,
+        *,
+        user_id: str | None = None,
+        frontend: str = "web",
+        locale: str | None = None,
+        timezone: str | None = None,
     ) -> Conversation:
         """The conversation with this id, which is created when it is first used."""
         user_id = None if user_id is None else checked_id("user_id", user_id)
-        identity = Identity(user_id=user_id, frontend=frontend, locale=locale)
+        identity = Identity(user_id=user_id, frontend=frontend, locale=locale, timezone=timezone)
         if id is not None:
             identity = replace(identity, id=checked_id("a conversation's id", id))
         return Conversation(ConversationService(self), identity)

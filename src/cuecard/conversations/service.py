@@ -15,7 +15,7 @@ from cuecard.conversations.engine import InboxEngine, Status, decode_actions
 from cuecard.conversations.limits import SilenceLimit, TurnLimits
 from cuecard.conversations.rights import Caller, was_offered
 from cuecard.conversations.validation import check_seen, checked_input
-from cuecard.errors import ForbiddenError, LimitError, NotFoundError
+from cuecard.errors import ForbiddenError, LimitError, NotFoundError, UsageError
 from cuecard.events import Emit
 from cuecard.inputs import EventInput, Input
 from cuecard.middleware import Middleware
@@ -30,6 +30,7 @@ from cuecard.storage.conversations import (
     writing,
 )
 from cuecard.storage.database import Connection, Database
+from cuecard.understanding.timezones import check_zone
 
 OFFERING_ACTIONS = 500
 """How far back a button can be that a visitor presses."""
@@ -42,6 +43,10 @@ class Identity(Struct, frozen=True):
     user_id: str | None = None
     frontend: str = "web"
     locale: str | None = None
+    timezone: str | None = None
+
+    def __post_init__(self) -> None:
+        check_zone(self.timezone, UsageError)
 
 
 class Posted(NamedTuple):

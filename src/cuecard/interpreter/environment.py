@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from random import Random
 
 from cuecard.actions import new_action, spoken
@@ -22,6 +22,7 @@ from cuecard.interpreter.values.types import SCALARS, Value, plain, text
 from cuecard.language.ir import Routine
 from cuecard.messages import attributed
 from cuecard.understanding.locales import localized
+from cuecard.understanding.timezones import check_zone, find_zone
 
 GRACE_STEPS = 20_000
 """How many steps `__error__` may take past the limit."""
@@ -54,6 +55,8 @@ class Environment(ABC):
 
     def assign(self, name: str, keys: Sequence[Value], value: Value) -> None:
         scope = self.scope(name)
+        if name == "user" and scope is self.state.variables:
+            _check_timezone(keys, value)
         if keys:
             value = written(self.variable(name), keys, value, self.ownership, self.limits)
         old = scope.get(name)
@@ -72,7 +75,13 @@ class Environment(ABC):
 
     @property
     def now(self) -> datetime:
-        return datetime.fromtimestamp(self.time, UTC)
+        return datetime.fromtimestamp(self.time, self.zone)
+
+    @property
+    def zone(self) -> tzinfo:
+        """The user's time zone, or else the conversation's, or else the bot's."""
+        chosen = find_zone(text(read(self.state.variables.get("user"), "timezone")))
+        return chosen or find_zone(self.state.timezone or self.version.source.bot["timezone"]) or UTC
 
     def time_after(self, seconds: float | None) -> float | None:
         return None if seconds is None else self.time + seconds
@@ -136,3 +145,11 @@ class Environment(ABC):
             raise ScriptRuntimeError(
                 f"the script computed for more than {limits.seconds} s without a break; does it loop forever?"
             )
+
+
+def _check_timezone(keys: Sequence[Value], value: Value) -> None:
+    """Refuse an assignment to this path of `user` that would give it an unknown time zone."""
+    if not keys:
+        check_zone(text(read(value, "timezone")) or None, ScriptRuntimeError)
+    elif keys[0] == "timezone":
+        check_zone(text(value) or None, ScriptRuntimeError)

@@ -14,6 +14,7 @@ def begin(machine: Machine) -> None:
     """Start afresh at `main`, keeping only what is remembered of the user and what is scheduled."""
     state = machine.state
     user = {"id": state.user_id, "user_id": state.user_id, "frontend": state.frontend, "locale": state.locale}
+    user["timezone"] = state.timezone or machine.version.source.bot["timezone"]
     state.variables.clear()
     state.variables |= {"user": user, "conversation": {"g": state.conversation_id, "tags": []}}
     restore(machine, state.remembered)

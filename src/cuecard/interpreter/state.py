@@ -184,6 +184,7 @@ class State(Struct, omit_defaults=True):
     conversation_id: str
     frontend: str
     locale: str | None = None
+    timezone: str | None = None
     program: str = ""
     """The digest of the version that it runs."""
     stack: list[AnyEntry] = []

@@ -33,6 +33,7 @@ class Opening(Struct, forbid_unknown_fields=True):
     user_id: Id | None = None
     frontend: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,40}$")] = "web"
     locale: Annotated[str, Meta(max_length=40)] | None = None
+    timezone: Annotated[str, Meta(description="A name such as Europe/Amsterdam.")] | None = None
 
 
 class Message(Struct, forbid_unknown_fields=True):
@@ -136,7 +137,8 @@ async def start(server: ServerContext, request: Request, body: Opening, query: W
     if body.user_id and not caller_of(request).trusted:
         raise unauthorized()
     locale = canonical(body.locale or "") or None
-    row = await server.open(request, Identity(user_id=body.user_id, frontend=body.frontend, locale=locale))
+    identity = Identity(user_id=body.user_id, frontend=body.frontend, locale=locale, timezone=body.timezone)
+    row = await server.open(request, identity)
     if not query.wait:
         return json(Reply(row.id, [], False), 202)
     return await _reply(row.id, server.feed.answer(caller_of(request), row, live=False))

@@ -2,26 +2,26 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import UNIT_SECONDS, as_integer, as_number, shown
-from cuecard.interpreter.values.types import Value, sized, text
+from cuecard.interpreter.values.types import Value, plain, sized, text
 from cuecard.understanding.locales import conventions
 from cuecard.understanding.times import read_time
+from cuecard.understanding.timezones import check_zone, find_zone, in_zone
 
 _MONTHS = {"months": 1, "years": 12}
+_CALENDAR_UNITS = ("days", "weeks", *_MONTHS)
+"""These go by the zone's clocks, on which a day can have 23 or 25 hours."""
 
 
-def moment(value: Value) -> datetime:
-    """The time that an ISO 8601 string names. Without an offset it is in UTC."""
+def moment(value: Value, zone: tzinfo = UTC) -> datetime:
+    """The time that an ISO 8601 string names, on the clocks of a zone."""
     with suppress(ValueError, OverflowError):
-        time = datetime.fromisoformat(text(value).strip())
-        time = time.replace(tzinfo=time.tzinfo or UTC)
-        time.astimezone(UTC)  # fails at the very ends of the calendar
-        return time
+        return in_zone(datetime.fromisoformat(text(value).strip()), zone)
     raise ScriptRuntimeError(
         f'a date is written like "2031-05-17T09:30:00Z", not {shown(value)}; `date_parse` reads other forms'
     )
@@ -35,29 +35,36 @@ def date_now(context: Environment) -> str:
 @builtin()
 def date_parse(context: Environment, value: Value) -> str | None:
     with suppress(ScriptRuntimeError):
-        return moment(value).isoformat()
+        return moment(value, context.zone).isoformat()
     time = read_time(" ".join(text(value).split()), context.locale, context.now)
     return time.isoformat() if time else None
 
 
 @builtin()
-def date_add(date: Value, count: Value, unit: Value) -> str:
+def date_add(context: Environment, date: Value, count: Value, unit: Value) -> str:
     from dateutil.relativedelta import relativedelta
 
-    start, name = moment(date), _unit(unit)
+    start, name = moment(date, context.zone), _unit(unit)
     try:
+        span: relativedelta | timedelta
         if name in _MONTHS:
-            return (start + relativedelta(months=as_integer("date_add", count) * _MONTHS[name])).isoformat()
-        return (start + timedelta(seconds=as_number("date_add", count) * UNIT_SECONDS[name])).isoformat()
+            span = relativedelta(months=as_integer("date_add", count) * _MONTHS[name])
+        else:
+            span = timedelta(seconds=as_number("date_add", count) * UNIT_SECONDS[name])
+        if span and name in _CALENDAR_UNITS:
+            return in_zone(start + span, context.zone).isoformat()
+        return (start.astimezone(UTC) + span).astimezone(start.tzinfo).isoformat()
     except (OverflowError, ValueError) as error:
         raise ScriptRuntimeError("`date_add` would go outside the years 1 to 9999") from error
 
 
 @builtin()
-def date_diff(later: Value, earlier: Value, unit: Value = "seconds") -> int:
+def date_diff(context: Environment, later: Value, earlier: Value, unit: Value = "seconds") -> int:
     from dateutil.relativedelta import relativedelta
 
-    end, start, name = moment(later), moment(earlier), _unit(unit)
+    end, start, name = moment(later, context.zone), moment(earlier, context.zone), _unit(unit)
+    if name not in _CALENDAR_UNITS:  # Python subtracts two times of one zone by their clocks
+        end, start = end.astimezone(UTC), start.astimezone(UTC)
     if name in UNIT_SECONDS:
         return int((end - start) / timedelta(seconds=UNIT_SECONDS[name]))
     try:
@@ -75,8 +82,10 @@ def _unit(unit: Value) -> str:
 
 
 @builtin()
-def date_format(context: Environment, date: Value, layout: Value) -> str:
-    time, names = moment(date), conventions(context.locale)
+def date_format(context: Environment, date: Value, layout: Value, *, timezone: Value = None) -> str:
+    check_zone(plain(timezone), ScriptRuntimeError)
+    zone = find_zone(plain(timezone)) or context.zone
+    time, names = moment(date, zone), conventions(context.locale)
     months, days, half = names.months["format"], names.days["format"], "AM" if time.hour < 12 else "PM"
     short = {"M": time.month, "D": time.day, "h12": time.hour % 12 or 12}
     padded = {"h24": time.hour, "m": time.minute, "s": time.second, "YY": time.year % 100}

@@ -24,7 +24,7 @@ def emit(
     machine: Machine, name: Value, payload: Value = None, *, to: Value = None, in_: Value = None, at: Value = None
 ) -> None:
     state, later = machine.state, in_ is not None or at is not None
-    when = machine.time + (duration(in_) or 0) if at is None else moment(at).timestamp()
+    when = machine.time + (duration(in_) or 0) if at is None else moment(at, machine.zone).timestamp()
     if to is None:
         to = Atom("self" if later else "client")
     target = to if isinstance(to, Atom) else text(to)

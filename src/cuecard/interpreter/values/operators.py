@@ -2,8 +2,11 @@
 
 import math
 import operator
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable
+from contextlib import suppress
+from datetime import datetime
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.values.coerce import as_number
@@ -11,6 +14,7 @@ from cuecard.interpreter.values.types import Capture, Intent, Special, Utterance
 
 _NUMBERS = (int, float)
 _SPOKEN = (Utterance, Capture)
+_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]{5,18}(?:Z|[-+][\d:]{2,8})")
 
 
 def simple(value: Value) -> Value:
@@ -45,10 +49,18 @@ def compare(left: Value, right: Value) -> int:
     """-1, 0 or 1. Text is compared as a number when the other side is one."""
     left, right = simple(left), simple(right)
     if (left is None or isinstance(left, str)) and (right is None or isinstance(right, str)):
-        left, right = left or "", right or ""
+        left, right = _comparable_texts(left or "", right or "")
     else:
         left, right = as_number("<", left), as_number("<", right)
     return int(left > right) - int(left < right)
+
+
+def _comparable_texts(left: str, right: str) -> tuple[Value, Value]:
+    """Two dates with offsets go by time, since their texts are in order only if the offsets are the same."""
+    if _INSTANT.fullmatch(left) and _INSTANT.fullmatch(right):
+        with suppress(ValueError):
+            return datetime.fromisoformat(left), datetime.fromisoformat(right)
+    return left, right
 
 
 def _arithmetic(symbol: str, apply: Callable[[float, float], float]) -> Callable[[Value, Value], float]:

@@ -13,9 +13,10 @@ from cuecard.language.diagnostics import error, place_at
 from cuecard.language.project.data import Document, Keys, read_yaml
 from cuecard.language.validation import ValidationError, validate
 from cuecard.understanding.locales import canonical
+from cuecard.understanding.timezones import check_zone
 
 FILES = ("app.yaml", "app.yml")
-BOT_FIELDS = ("id", "title", "purpose", "privacy_url", "profile_picture", "locale")
+BOT_FIELDS = ("id", "title", "purpose", "privacy_url", "profile_picture", "locale", "timezone")
 INCLUDES = ("legacy_agentloop",)
 MAX_FILE_BYTES = 5_000_000
 
@@ -52,6 +53,7 @@ class Settings(_Private, frozen=True):
     privacy_url: str | None = None
     profile_picture: str | None = None
     locale: str = "en"
+    timezone: str | None = None
     dev: Dev = Dev()
     model: str | None = None
     base_url: str | None = None
@@ -137,6 +139,10 @@ def settings_from(document: Document, environ: Mapping[str, str], *, strict: boo
 def _cross_check(settings: Settings) -> Iterator[ValidationError]:
     if not canonical(settings.locale):
         yield ValidationError("a locale looks like `nl`, `en_US` or `de.FORMAL`", "locale")
+    try:
+        check_zone(settings.timezone, ValueError)
+    except ValueError as unknown:
+        yield ValidationError(str(unknown), "timezone")
     for index, name in enumerate(settings.dev.include):
         if name not in INCLUDES:
             message = f"including `{name}` is unsupported{did_you_mean(name, INCLUDES)}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -117,15 +118,20 @@ def _split(text: Any) -> tuple[str, Sequence[Any]]:
 
 
 def render(
-    prompt: PromptSpec, bindings: Mapping[str, Any], *, locale: str | None = None, default_locale: str | None = None
+    prompt: PromptSpec,
+    bindings: Mapping[str, Any],
+    *,
+    locale: str | None = None,
+    default_locale: str | None = None,
+    now: datetime | None = None,
 ) -> list[Message | Marker]:
-    """The prompt's messages, without the empty ones. Raises `ScriptRuntimeError`."""
+    """The prompt's messages, without the empty ones. Dates are in the zone of `now`. Raises `ScriptRuntimeError`."""
     source, values = _split(localized(prompt.text, locale, default_locale))
     buffer = OutlineBuffer()
     if _LIQUID.search(source):
         from cuecard.language.prompts import templates
 
-        templates.render(source, values, bindings, buffer)
+        templates.render(source, values, bindings, buffer, now=now)
     else:
         for piece in pieces(source, values):
             buffer.write(piece)

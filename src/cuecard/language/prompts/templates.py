@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import lru_cache
 from time import thread_time
 from typing import Any, TextIO, cast
 
+from dateutil.parser import ParserError, parse
 from liquid import BoundTemplate, Environment, RenderContext, Token, Undefined
 from liquid.builtin.content import ContentNode, Literal
 from liquid.builtin.output import Output, OutputNode
 from liquid.exceptions import LiquidError
+from liquid.filter import with_context
 from liquid.token import TOKEN_EXPRESSION
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.language.prompts.outlines import GAP, MAX_CHARACTERS, OutlineBuffer, as_text, pieces
+from cuecard.understanding.timezones import in_zone
 
 MAX_ITERATIONS = 100_000
 MAX_SECONDS = 5
@@ -47,6 +51,7 @@ class _Environment(Environment):
 class _Context(RenderContext):
     started: float
     max_seconds: float
+    now: datetime
 
     def filter(self, name: str, token: Token | None) -> Callable[..., object]:
         function = super().filter(name, token)
@@ -86,7 +91,26 @@ def _text(value: object) -> str:
     return str(value) if isinstance(value, Undefined | range) else as_text(value)
 
 
+@with_context
+def _date(value: object, layout: object, *, context: _Context) -> str:
+    """Liquid's own filter would use the clock and the zone of the server."""
+    written, zone = _text(value), context.now.tzinfo or UTC
+    if isinstance(layout, Undefined):
+        return written
+    if written in ("now", "today"):
+        time = context.now
+    elif isinstance(value, int) or written.isdecimal():
+        time = datetime.fromtimestamp(int(written), zone)
+    else:
+        try:
+            time = in_zone(parse(written, default=datetime.fromordinal(context.now.toordinal())), zone)
+        except ParserError:
+            return written
+    return str(int(time.timestamp())) if layout == "%s" else time.strftime(str(layout))
+
+
 _environment = _Environment()
+_environment.add_filter("date", _date)
 _environment.add_tag(_Literal)
 _environment.add_tag(_Output)
 _environment.add_filter("json", lambda value: as_text([None if isinstance(value, Undefined) else value])[1:-1])
@@ -106,7 +130,7 @@ def _as_script_error() -> Iterator[None]:
             else ""
         )
         raise ScriptRuntimeError(f"in the prompt's text{line}: {error.message}") from None
-    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:  # filters let these through
+    except (ArithmeticError, LookupError, OSError, RecursionError, TypeError, ValueError) as error:  # from filters
         raise ScriptRuntimeError(f"in the prompt's text: {error}") from None
 
 
@@ -134,6 +158,7 @@ def render(
     bindings: Mapping[str, Any],
     buffer: OutlineBuffer,
     max_seconds: float = MAX_SECONDS,
+    now: datetime | None = None,
 ) -> None:
     names = _Globals({GAP: values})
     names.bindings = bindings
@@ -141,4 +166,5 @@ def render(
         template = _parse(source)[0]
         context = _Context(template, globals=names)
         context.started, context.max_seconds = thread_time(), max_seconds
+        context.now = now or datetime.now(UTC)
         template.render_with_context(context, cast(TextIO, buffer))

@@ -79,10 +79,17 @@ export class Session {
     }
   }
 
+  /** The server may not know the browser's time zone, and the bot's own then serves. */
+  #open() {
+    const open = (body) => this.#request("?wait=false", body);
+    const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    return open({ timezone }).catch((error) => (error.status === 400 ? open({}) : Promise.reject(error)));
+  }
+
   /** The past comes as JSON, because an `EventSource` tells neither why it failed nor what is old. */
   async #follow() {
     if (!this.#id) {
-      const { id } = await this.#request("?wait=false", {});
+      const { id } = await this.#open();
       save("id", (this.#id = load("id") ?? id)); // another tab may have been first
     }
     const path = () => `/${this.#id}/actions?after=${this.#last}`;
