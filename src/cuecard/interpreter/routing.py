@@ -10,6 +10,7 @@ from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.state import Accept, AgentWait, Asking, Awaiting, Frame, Interrupted, Notify, Repeat, Resolve
 from cuecard.interpreter.stdlib.widgets import answer_to
 from cuecard.interpreter.values.coerce import as_number
+from cuecard.interpreter.values.numbers import with_number
 from cuecard.interpreter.values.operators import equal, read
 from cuecard.interpreter.values.types import Atom, Intent, Utterance, Value, listed, text
 from cuecard.language.ir import Routine
@@ -42,6 +43,8 @@ def _accept(machine: Machine, _: Accept) -> None:
 
 
 def _answer(machine: Machine, answer: Utterance) -> None:
+    if isinstance(question := machine.stack[-1], Asking):
+        answer = with_number(answer, question.expecting, machine.locale)
     machine.state.variables["answer"] = answer
     machine.finish(answer)
 

@@ -1,9 +1,12 @@
 """JSON Schemas, and what declarations promise with them."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter.values.numbers import asked_number
+from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Value, plain, text
 
 
@@ -25,7 +28,14 @@ class Schema:
             data = plain(value)
         except ScriptRuntimeError as error:
             raise ValueError(error) from None
-        for problem in self._validator.iter_errors(data):
+        problems = list(self._validator.iter_errors(data))
+        for path in (problem.instance_path for problem in problems):  # an answer may fit as its number, if not as text
+            if (number := asked_number(reduce(read, path, value))) is not None:
+                if path:
+                    reduce(read, path[:-1], data)[path[-1]] = number
+                else:
+                    data = number
+        for problem in self._validator.iter_errors(data) if problems else ():
             where = ".".join(map(str, problem.instance_path))
             raise ValueError(f"{problem.message:.300}" + (f" (at `{where}`)" if where else ""))
         return value

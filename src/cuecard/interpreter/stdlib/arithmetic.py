@@ -1,21 +1,27 @@
 """Functions of numbers. Text that spells a number counts as one, and `nil` as 0."""
 
 import math
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from fractions import Fraction
-from functools import cmp_to_key
+from functools import cmp_to_key, reduce
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.registry import builtin
-from cuecard.interpreter.values.coerce import as_integer, as_list, as_number, finite, to_number
-from cuecard.interpreter.values.operators import compare
+from cuecard.interpreter.values.coerce import as_integer, as_list, as_number, finite, shown, to_number
+from cuecard.interpreter.values.numbers import DECIMALS, as_written, is_short, number_capture, resolved
+from cuecard.interpreter.values.operators import compare, read
 from cuecard.interpreter.values.types import Utterance, Value, text
 from cuecard.understanding.entities import read_number
+from cuecard.understanding.locales import conventions
+
+MAX_DIGITS = 20
 
 
 @builtin()
 def number(context: Environment, value: Value) -> float | None:
     """What a user typed follows their locale. Data does not, so that `"1.250"` from a file is the same for all."""
+    value = resolved(value)
     typed = read_number(text(value).strip(), context.locale) if isinstance(value, Utterance) else None
     return to_number(value) if typed is None else typed
 
@@ -49,7 +55,10 @@ def rem(dividend: Value, divisor: Value) -> float:
     left, right = as_number("rem", dividend), as_number("rem", divisor)
     if not right:
         raise ScriptRuntimeError("`rem` cannot divide by zero")
-    return abs(left) % abs(right) * (-1 if left < 0 else 1)
+    remainder = abs(left) % abs(right) * (-1 if left < 0 else 1)
+    if isinstance(remainder, int) or abs(left / right) > 1e300:
+        return remainder
+    return as_written(remainder, DECIMALS.remainder, left, right)
 
 
 @builtin()
@@ -57,6 +66,8 @@ def sum_(items: Value) -> float:
     numbers = [as_number("sum", item) for item in as_list("sum", items)]
     if all(isinstance(item, int) for item in numbers):
         return finite(sum(numbers))
+    if all(map(is_short, numbers)):
+        return finite(float(reduce(DECIMALS.add, (Decimal(str(item)) for item in numbers))))
     try:
         return math.fsum(numbers)
     except OverflowError:
@@ -75,4 +86,38 @@ def max_(first: Value, second: Value = None) -> Value:
 
 def _candidates(first: Value, second: Value) -> list[Value]:
     items = first if isinstance(first, list) and second is None else [first, second]
-    return [item for item in items if item is not None]
+    return [resolved(item) for item in items if item is not None]
+
+
+@builtin()
+def format_number(context: Environment, value: Value, digits: Value = None) -> str:
+    from babel.numbers import parse_pattern
+
+    number, locale = Decimal(str(as_number("format_number", value))), conventions(context.locale)
+    pattern = parse_pattern(locale.decimal_formats[None].pattern)  # a copy, since the locale's own is shared
+    if digits is not None:
+        if not 0 <= (places := as_integer("format_number", digits)) <= MAX_DIGITS:
+            raise ScriptRuntimeError(f"`format_number` shows from 0 to {MAX_DIGITS} decimals, not {places}")
+        number, pattern.frac_prec = _rounded(number, places), (places, places)
+    with localcontext(DECIMALS):
+        return str(pattern.apply(number, locale, decimal_quantization=False))
+
+
+@builtin()
+def format_money(context: Environment, amount: Value, currency: Value = None) -> str:
+    """Without a currency, that of an `[amount_of_money]` serves."""
+    from babel.numbers import format_currency, get_currency_precision, is_currency
+
+    if currency is None:
+        currency = read(read(number_capture(amount), "extra"), "currency")
+    if not is_currency(code := text(currency).upper()):
+        raise ScriptRuntimeError(f'`format_money` needs the code of a currency, such as "USD", not {shown(currency)}')
+    number = _rounded(Decimal(str(as_number("format_money", amount))), get_currency_precision(code))
+    with localcontext(DECIMALS):
+        return format_currency(number, code, locale=conventions(context.locale))
+
+
+def _rounded(number: Decimal, places: int) -> Decimal:
+    """Halves go away from zero, as in `round`, and a zero loses its sign."""
+    rounded = number.quantize(Decimal(f"1e-{places}"), ROUND_HALF_UP, DECIMALS)
+    return rounded.copy_abs() if rounded.is_zero() else rounded

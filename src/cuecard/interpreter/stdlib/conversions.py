@@ -10,6 +10,7 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import finite
+from cuecard.interpreter.values.numbers import NUMBERS, resolved
 from cuecard.interpreter.values.types import MAX_DEPTH, Atom, Value, plain, sized, text
 from cuecard.text import strip_bom
 
@@ -77,7 +78,7 @@ def is_string(value: Value) -> bool:
 
 @builtin()
 def is_number(value: Value) -> bool:
-    return type(plain(value)) in (int, float)
+    return type(resolved(value)) in NUMBERS
 
 
 @builtin(borrows=True)

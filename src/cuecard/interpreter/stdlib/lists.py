@@ -7,7 +7,8 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import as_integer, as_list, as_map, shown
-from cuecard.interpreter.values.operators import compare, equal, identity, read
+from cuecard.interpreter.values.numbers import resolved
+from cuecard.interpreter.values.operators import compare, equal, identity, key_in, read
 from cuecard.interpreter.values.queries import select
 from cuecard.interpreter.values.types import Capture, Utterance, Value, bounded, listed, plain, text
 
@@ -55,7 +56,7 @@ def reverse(value: Value) -> Value:
 def contains(whole: Value, part: Value) -> bool:
     if isinstance(whole, list | None):
         return any(equal(one, part) for one in whole or ())
-    return part is not None and text(part) in (whole if _is_map(whole) else text(whole))
+    return part is not None and (key_in(whole, part) in whole if _is_map(whole) else text(part) in text(whole))
 
 
 @builtin()
@@ -75,7 +76,7 @@ def flatten(items: Value) -> list[Value]:
 def uniq(items: Value) -> list[Value]:
     firsts: dict[Hashable, Value] = {}
     for one in as_list("uniq", items):
-        firsts.setdefault(identity(plain(one)), one)
+        firsts.setdefault(identity(plain(resolved(one))), one)
     return list(firsts.values())
 
 

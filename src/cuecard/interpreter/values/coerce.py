@@ -4,6 +4,7 @@ import re
 import sys
 
 from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter.values.numbers import number_of
 from cuecard.interpreter.values.types import Value, plain, text
 from cuecard.understanding.entities import read_number
 
@@ -30,7 +31,8 @@ def finite(number: float) -> float:
 
 
 def to_number(value: Value) -> float | None:
-    value = plain(value)
+    number = number_of(value)
+    value = plain(value) if number is None else number
     if isinstance(value, str):
         digits = value.strip()
         if not _DECIMAL.fullmatch(digits):

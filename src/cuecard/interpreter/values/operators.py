@@ -7,12 +7,21 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter.values.coerce import as_number
+from cuecard.interpreter.values.coerce import as_number, to_number
+from cuecard.interpreter.values.numbers import (
+    DECIMALS,
+    NUMBERS,
+    as_written,
+    asked_number,
+    number_capture,
+    number_of,
+    resolved,
+)
 from cuecard.interpreter.values.types import Capture, Intent, Special, Utterance, Value, bounded, listed, plain, text
 
-_NUMBERS = (int, float)
 _SPOKEN = (Utterance, Capture)
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]{5,18}(?:Z|[-+][\d:]{2,8})")
 
@@ -27,11 +36,31 @@ def equal(left: Value, right: Value) -> bool:
         left, right = right, left
     if isinstance(left, Utterance) and isinstance(right, Intent):
         left = left.get("intent")
-    left, right = simple(left), simple(right)
+    if type(left) in _SPOKEN or type(right) in _SPOKEN:
+        if numbers := _as_numbers(left, right):
+            return numbers[0] == numbers[1]
+        if _is_written_as(left, right) or _is_written_as(right, left):
+            return True
+        left, right = simple(left), simple(right)
     if (type(left) is bool) != (type(right) is bool):  # to Python, `true` equals 1
         return False
     # Lengths come first, so that comparing a long list with `nil` or `[]` does not walk it.
     return _length(left) == _length(right) and bool(plain(left) == plain(right))
+
+
+def _as_numbers(left: Value, right: Value) -> tuple[float, float] | None:
+    """Both as numbers, if one is a number or was asked for as one, and the other can be one."""
+    if any(type(side) in NUMBERS or asked_number(side) is not None for side in (left, right)):
+        first, second = number_of(left), number_of(right)
+        if first is not None and second is not None:
+            return first, second
+    return None
+
+
+def _is_written_as(answer: Value, digits: Value) -> bool:
+    """Whether a number that was asked for, such as "two", shows as this text, such as "2"."""
+    capture = number_capture(answer)
+    return capture is not None and text(capture) == digits
 
 
 def _length(value: Value) -> int | None:
@@ -46,13 +75,21 @@ def identity(data: Value) -> Hashable:
 
 
 def compare(left: Value, right: Value) -> int:
-    """-1, 0 or 1. Text is compared as a number when the other side is one."""
-    left, right = simple(left), simple(right)
+    """-1, 0 or 1. Text is compared as a number when the other side is one, or a message that holds one."""
+    if type(left) in _SPOKEN or type(right) in _SPOKEN:
+        left, right = _comparable_messages(left, right)
     if (left is None or isinstance(left, str)) and (right is None or isinstance(right, str)):
         left, right = _comparable_texts(left or "", right or "")
     else:
         left, right = as_number("<", left), as_number("<", right)
     return int(left > right) - int(left < right)
+
+
+def _comparable_messages(left: Value, right: Value) -> tuple[Value, Value]:
+    first, second = to_number(left), to_number(right)
+    if (first is None and left is not None) or (second is None and right is not None):
+        return simple(left), simple(right)
+    return first, second
 
 
 def _comparable_texts(left: str, right: str) -> tuple[Value, Value]:
@@ -63,10 +100,15 @@ def _comparable_texts(left: str, right: str) -> tuple[Value, Value]:
     return left, right
 
 
-def _arithmetic(symbol: str, apply: Callable[[float, float], float]) -> Callable[[Value, Value], float]:
+def _arithmetic(
+    symbol: str, apply: Callable[[float, float], float], in_decimals: Callable[[Decimal, Decimal], Decimal]
+) -> Callable[[Value, Value], float]:
     def calculate(left: Value, right: Value) -> float:
+        left, right = as_number(symbol, left), as_number(symbol, right)
         try:
-            result = apply(as_number(symbol, left), as_number(symbol, right))
+            result = apply(left, right)
+            if type(result) is float:
+                result = as_written(result, in_decimals, left, right)
         except ZeroDivisionError:
             raise ScriptRuntimeError("cannot divide by zero") from None
         except OverflowError:
@@ -78,13 +120,14 @@ def _arithmetic(symbol: str, apply: Callable[[float, float], float]) -> Callable
     return calculate
 
 
-_sum = _arithmetic("+", operator.add)
+_sum = _arithmetic("+", operator.add, DECIMALS.add)
 
 
 def _add(left: Value, right: Value) -> Value:
-    if type(left) in _NUMBERS and type(right) in _NUMBERS:
+    if type(left) in NUMBERS and type(right) in NUMBERS:
         return _sum(left, right)
-    left, right = simple(left), simple(right)
+    if type(left) in _SPOKEN or type(right) in _SPOKEN:
+        return _add_messages(left, right)
     if isinstance(left, str) or isinstance(right, str):
         return _join(left, right)
     if isinstance(left, dict) and (isinstance(right, dict | None) or right == []):
@@ -94,6 +137,16 @@ def _add(left: Value, right: Value) -> Value:
     if isinstance(left, list) or isinstance(right, list):
         return _append(left, right)
     return _sum(left, right)
+
+
+def _add_messages(left: Value, right: Value) -> Value:
+    if numbers := _as_numbers(left, right):
+        return _sum(*numbers)
+    if isinstance(left, list | None) or isinstance(right, list | None):
+        left, right = resolved(left), resolved(right)
+    if isinstance(simple(left), str) or isinstance(simple(right), str):
+        return _join(left, right)
+    return _add(simple(left), simple(right))
 
 
 def _join(left: Value, right: Value) -> str:
@@ -133,15 +186,15 @@ def _range(left: Value, right: Value) -> list[int]:
 def _within(part: Value, whole: Value) -> bool:
     whole = simple(whole)
     if isinstance(whole, str | dict):
-        return text(part) in whole
+        return (key_in(whole, part) if isinstance(whole, dict) else text(part)) in whole
     return any(equal(part, item) for item in listed(whole))
 
 
 BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "+": _add,
-    "-": _arithmetic("-", operator.sub),
-    "*": _arithmetic("*", operator.mul),
-    "/": _arithmetic("/", operator.truediv),
+    "-": _arithmetic("-", operator.sub, DECIMALS.subtract),
+    "*": _arithmetic("*", operator.mul, DECIMALS.multiply),
+    "/": _arithmetic("/", operator.truediv, DECIMALS.divide),
     "++": _append,
     "--": _subtract_items,
     "<>": _join,
@@ -158,13 +211,26 @@ BINARY: dict[str, Callable[[Value, Value], Value]] = {
 def read(container: Value, key: Value) -> Value:
     """`container[key]`, or `None` if there is nothing there."""
     if isinstance(container, dict):
-        name = key if type(key) is str else text(key)
+        name = key if type(key) is str else key_in(container, key)
         if name not in container and isinstance(container, Utterance):
             return read(container.get("captures"), name)
         return container.get(name)
-    if isinstance(container, list) and type(key := simple(key)) is int and -len(container) <= key < len(container):
+    if (
+        isinstance(container, list)
+        and type(key := key_in(container, key)) is int
+        and -len(container) <= key < len(container)
+    ):
         return container[key]
     return None
+
+
+def key_in(container: Value, key: Value) -> Value:
+    """A key as the container takes it. An answer that holds a number is an index, or the name that is its digits."""
+    if isinstance(container, list):
+        number = number_of(key) if type(key) in _SPOKEN else None
+        return simple(key) if number is None else number
+    name, capture = text(key), number_capture(key)
+    return name if capture is None or (isinstance(container, dict) and name in container) else text(capture)
 
 
 def is_query(key: Value) -> bool:

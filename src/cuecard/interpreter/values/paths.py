@@ -4,10 +4,17 @@ from collections.abc import Sequence
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.limits import Limits
-from cuecard.interpreter.values.operators import is_query, read, simple
+from cuecard.interpreter.values.operators import is_query, key_in, read, simple
 from cuecard.interpreter.values.ownership import Ownership
 from cuecard.interpreter.values.queries import verdicts
-from cuecard.interpreter.values.types import Value, bounded, listed, text
+from cuecard.interpreter.values.types import Capture, Utterance, Value, bounded, listed, text
+
+
+def _key(container: Value, key: Value) -> Value:
+    """Only a number itself, and not an answer that holds one, makes a list where there is none."""
+    if type(key) is Utterance or (type(key) is Capture and container is not None):
+        return key_in(container, key)
+    return simple(key)
 
 
 def written(container: Value, keys: Sequence[Value], value: Value, ownership: Ownership, limits: Limits) -> Value:
@@ -15,7 +22,7 @@ def written(container: Value, keys: Sequence[Value], value: Value, ownership: Ow
     if not keys:
         return value
     key, rest = keys[0], keys[1:]
-    if type(key) is not str and is_query(key := simple(key)):
+    if type(key) is not str and is_query(key := _key(container, key)):
         items = listed(ownership.disown(container))
         judged = zip(items, verdicts(items, key, limits), strict=True)
         return [written(item, rest, value, Ownership(), limits) if chosen else item for item, chosen in judged]
@@ -42,7 +49,7 @@ def removed(container: Value, keys: Sequence[Value], limits: Limits) -> Value:
     """A copy of the container without the path, nor the parents that this leaves empty; `None` if nothing is left."""
     if not keys:
         return None
-    key, rest = simple(keys[0]), keys[1:]
+    key, rest = _key(container, keys[0]), keys[1:]
     if isinstance(container, dict):
         copy = type(container)(container)
         name = text(key)
