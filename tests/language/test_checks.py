@@ -262,7 +262,8 @@ def test_warnings(marked, code, advice):
 def test_the_manual_lists_every_code_with_its_severity():
     errors, warnings = (Path(__file__).parents[2] / "docs/check.md").read_text().split("## Warnings")
     assert {code for _, code, _ in ERRORS} <= set(re.findall(r"(?m)^\| `(.*?)`", errors))
-    assert {code for _, code, _ in WARNINGS} == set(re.findall(r"(?m)^\| `(.*?)`", warnings))
+    need_a_table = {"missing-translation", "unused-translation"}  # see test_translations.py
+    assert {code for _, code, _ in WARNINGS} | need_a_table == set(re.findall(r"(?m)^\| `(.*?)`", warnings))
 
 
 @pytest.mark.parametrize(

@@ -57,12 +57,17 @@ class Environment(ABC):
         scope = self.scope(name)
         if name == "user" and scope is self.state.variables:
             _check_timezone(keys, value)
+            locale = self.default_locale
+        else:
+            locale = None
         if keys:
             value = written(self.variable(name), keys, value, self.ownership, self.limits)
         old = scope.get(name)
         if type(old) not in SCALARS and old is not value:
             self.ownership.release(old)
         scope[name] = value
+        if locale is not None:
+            self.follow_default_locale(locale)
 
     def update_conversation(self, **fields: Value) -> None:
         """Set fields of the `conversation` variable, even from inside a function."""
@@ -88,9 +93,18 @@ class Environment(ABC):
 
     @property
     def locale(self) -> str:
-        variables = self.state.variables
-        chosen = read(variables.get("conversation"), "locale") or read(variables.get("user"), "locale")
+        return text(read(self.state.variables.get("conversation"), "locale") or self.default_locale)
+
+    @property
+    def default_locale(self) -> str:
+        chosen = read(self.state.variables.get("user"), "locale")
         return text(chosen or self.state.locale or self.version.source.bot["locale"])
+
+    def follow_default_locale(self, before: str) -> None:
+        """After a change to `user`, keep `conversation.locale` at the default, unless the script has chosen another."""
+        conversation, after = self.state.variables.get("conversation"), self.default_locale
+        if isinstance(conversation, dict) and (held := conversation.get("locale")) != after and held in (None, before):
+            self.update_conversation(locale=after)
 
     def localized(self, value: Value) -> Value:
         return localized(value, self.locale, self.version.source.bot["locale"])

@@ -222,10 +222,11 @@ class Machine(Environment):
         raise ScriptRuntimeError(f"no definition of function `{step.name}` applies to these arguments")
 
     def constant(self, name: str) -> Value:
-        key = self.locale, name
+        locale = self.version.constants_locale(self.locale)
+        key = locale, name
         if key not in self.version.constants:
             # On a state of its own, since every conversation in this locale shares the result.
-            machine = Machine(self.version, State(f"{self.version.digest} {name}", "", "", "", self.locale), self.time)
+            machine = Machine(self.version, State(f"{self.version.digest} {name}", "", "", "", locale), self.time)
             self.version.constants[key] = constant_value(machine, name, machine.evaluate)
         return self.version.constants[key]
 

@@ -11,7 +11,9 @@ from cuecard.interpreter.values.types import Value
 from cuecard.language.ir import Program, Routine
 from cuecard.language.project.loader import Source
 from cuecard.language.project.settings import Settings
+from cuecard.language.project.translations import locales_of
 from cuecard.redaction import map_strings, redact, spellings
+from cuecard.understanding.locales import nearest, with_register
 
 
 @dataclass
@@ -24,7 +26,7 @@ class Version:
     """The Python functions that scripts can use as tasks."""
     limits: Limits = field(default_factory=Limits)
     constants: dict[tuple[str, str], Value] = field(default_factory=dict)
-    """By locale and name."""
+    """By `constants_locale` and name."""
     contracts: dict[tuple[str, str], Contract] = field(default_factory=dict)
     offered: dict[tuple[str, str], Tool] = field(default_factory=dict)
     """The tasks and dialogs that have been given to a model."""
@@ -42,3 +44,17 @@ class Version:
             return data
         tokens = [secret for name, secret in self.secrets.items() if name.startswith("tokens.")]
         return map_strings(data, lambda text: redact(text, tokens))
+
+    @cached_property
+    def locales(self) -> tuple[str, ...]:
+        return locales_of(self.source)
+
+    def constants_locale(self, locale: str) -> str:
+        """The bot's nearest locale. Visitors choose theirs freely, and must not each get a copy of every constant."""
+        default: str = self.source.bot["locale"]
+        if locale == default:
+            return default
+        if ranked := nearest(locale, self.locales):
+            return with_register(ranked[0], locale)
+        # A language that the bot lacks gets the script's own texts, and not their translations into the default.
+        return "und" if default in self.source.translations else default

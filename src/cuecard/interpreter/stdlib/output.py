@@ -9,7 +9,7 @@ from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import as_list, as_map, as_number, duration, shown
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Content, Value, bounded, text
-from cuecard.understanding.locales import canonical, fallbacks
+from cuecard.understanding.locales import canonical, nearest
 
 _GAP = re.compile(r"#\{(?:[^{}]|\{[^{}]*\})*\}")
 
@@ -171,8 +171,12 @@ def call(number: Value) -> dict[str, Value]:
 
 @builtin("_")
 def _translation(machine: Machine, original: Value) -> str:
-    tables, key = machine.version.source.translations, text(original)
-    return next((tables[locale][key] for locale in fallbacks(machine.locale) if key in tables.get(locale, ())), key)
+    """The script's own text counts as the version in the bot's locale, unless a table has one."""
+    source, key = machine.version.source, text(original)
+    versions = {locale: table[key] for locale, table in source.translations.items() if key in table}
+    versions.setdefault(source.bot["locale"], key)
+    ranked = nearest(machine.locale, tuple(versions))
+    return versions[ranked[0]] if ranked else key
 
 
 @builtin("%translate")

@@ -69,13 +69,14 @@ def unset(machine: Machine, path: list[Value]) -> None:
 
 def restore(machine: Machine, record: Mapping[str, str | None]) -> None:
     """Set the variables to what the user's record holds."""
-    variables = machine.state.variables
+    variables, locale = machine.state.variables, machine.default_locale
     for key in sorted(record, key=len):
         (name, *keys), stored = msgspec.json.decode(key), record[key]
         if stored is None:
             variables[name] = removed(variables.get(name), keys, machine.limits)
         else:
             variables[name] = written(variables.get(name), keys, decoded(machine, stored), Ownership(), machine.limits)
+    machine.follow_default_locale(locale)
 
 
 def catch_up(machine: Machine, record: dict[str, str]) -> None:

@@ -8,6 +8,7 @@ from cuecard.language.checks.definitions import check_definitions
 from cuecard.language.checks.literals import check_env, check_literals
 from cuecard.language.checks.statements import Statements
 from cuecard.language.checks.symbols import SymbolTable
+from cuecard.language.checks.translations import check_translations
 from cuecard.language.project.loader import Source
 from cuecard.language.signatures import Signature
 
@@ -31,4 +32,5 @@ def check(
     check_literals(symbols)
     check_env(symbols, env)
     check_agents(symbols, servers)
+    check_translations(symbols)
     return sorted(symbols.problems, key=lambda problem: (problem.place, problem.code, problem.message))

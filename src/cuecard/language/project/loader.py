@@ -48,6 +48,8 @@ class Source(Struct):
     """Where each constant is defined; also `prompts.ID`, `schemas.NAME` and `intents.ID`."""
     translations: dict[str, dict[str, str]] = {}
     """By canonical locale, then by the text in the script."""
+    translated: dict[str, Location] = {}
+    """The first row of each text in the tables of translations."""
     bot: dict[str, Any] = {}
     includes: tuple[str, ...] = ()
     problems: list[Diagnostic] = []
@@ -200,6 +202,8 @@ def _translations(source: Source, table: Table) -> None:
         texts = source.translations.setdefault(locale, {})
         for row in table.rows:
             text, version = row.cells.get(first), row.cells.get(index)
+            if text and version:
+                source.translated.setdefault(text, table.place(row))
             if text and version and texts.setdefault(text, version) != version:
                 message = f"this text already has another translation into {locale}; remove one"
                 source.problems.append(Diagnostic(table.place(row), "duplicate", message))
