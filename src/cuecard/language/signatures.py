@@ -21,7 +21,7 @@ class Signature(Struct, frozen=True):
 TEST_SIGNATURES = {
     **dict.fromkeys(["show", "pause", "model_says", "model_fails", "unmock"], Signature(1, 1)),
     **dict.fromkeys(["refute", "expect_result", "fail"], Signature(1, 1)),
-    **dict.fromkeys(["emit", "model_calls", "expect_call", "assert"], Signature(1, 2)),
+    **dict.fromkeys(["emit", "model_calls", "expect_call", "refute_call", "assert"], Signature(1, 2)),
     **dict.fromkeys(["mock", "mock_tool"], Signature(2, 2)),
     **dict.fromkeys(["mock_http", "model_says_and_calls"], Signature(2, 3)),
     "say": Signature(1, 1, frozenset(["data"])),

@@ -18,6 +18,8 @@ from cuecard.testing.tester import Tester
 
 test_builtin = partial(builtin, table=TEST_BUILTINS)
 
+_REQUEST = re.compile(r"(GET|POST|PUT|PATCH|DELETE) /[^?*\s]*")
+
 
 # The user
 
@@ -183,11 +185,30 @@ def refute(machine: Tester, pattern: Value) -> None:
         raise ScriptRuntimeError(f"expected the bot not to {what}")
 
 
+def _sought_call(name: str, arguments: dict[str, Value]) -> tuple[str, Callable[[Line], bool]]:
+    wanted = plain(arguments)
+    return f"call of `{name}`{_with(wanted)}", lambda line: line.text == name and _holds(line.data, wanted)
+
+
 @test_builtin()
 def expect_call(machine: Tester, name: Value, arguments: Value = None) -> None:
-    wanted = plain(as_map("expect_call", arguments))
-    what = f"a call of `{text(name)}`{_with(wanted)}"
-    machine.expect(what, lambda line: line.text == text(name) and _holds(line.data, wanted), "call")
+    what, fits = _sought_call(text(name), as_map("expect_call", arguments))
+    machine.expect(f"a {what}", fits, "call")
+
+
+@test_builtin()
+def refute_call(machine: Tester, name: Value, arguments: Value = None) -> None:
+    called = text(name)
+    what, fits = _sought_call(called, as_map("refute_call", arguments))
+    if any(map(fits, machine.latest("call"))):
+        raise ScriptRuntimeError(f"expected no {what}")
+    # A name that the model cannot call would be refuted whatever the bot did.
+    version = machine.version
+    known = [*version.tools, *(tool for kind, tool in machine.program.declarations if kind != "function")]
+    served = called.startswith(("memory_", *(f"{server}__" for server in version.settings.mcp)))
+    if not (called in known or served or _REQUEST.fullmatch(called)):
+        advice = did_you_mean(called, known) or '; name a declared tool, or a request such as "POST /orders"'
+        raise ScriptRuntimeError(f"the bot has no tool named `{called}`{advice}")
 
 
 @test_builtin()

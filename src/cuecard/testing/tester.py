@@ -6,20 +6,25 @@ the message that they answer, where they read best.
 
 from collections import Counter
 from collections.abc import Callable, Coroutine
+from datetime import tzinfo
 from functools import partial
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
 
 from cuecard import blocking
-from cuecard.errors import CuecardError, Location, ScriptRuntimeError
+from cuecard.errors import CuecardError, Location, ScriptRuntimeError, UsageError
 from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import BUILTINS, TEST_BUILTINS
 from cuecard.interpreter.state import AnyEntry, State
-from cuecard.interpreter.values.types import Value, plain
+from cuecard.interpreter.values.coerce import shown
+from cuecard.interpreter.values.types import Value, plain, text
 from cuecard.language.ir import Routine
 from cuecard.testing.sandbox import Kind, Line, Sandbox, Unprepared
+from cuecard.understanding.locales import canonical
+
+CONVERSATION_ID = "test-conversation"
 
 
 class Tester(Machine):
@@ -31,7 +36,7 @@ class Tester(Machine):
             if builtin.signature.converses or name in ("remember", "forget", "KV.put")
         }
         self.builtins = BUILTINS | refused | TEST_BUILTINS
-        self.sandbox, self.chat = sandbox, sandbox.bot.conversation("test", user_id="test")
+        self.sandbox, self.chat = sandbox, sandbox.bot.conversation(CONVERSATION_ID, user_id="test")
         self.status, self._max_timers = self.chat.status, max_timers
         self.claimed: set[int] = set()
         """The positions of the lines that were expected."""
@@ -41,6 +46,7 @@ class Tester(Machine):
 
     def run(self, test: Routine) -> None:
         """Raise a `ScriptRuntimeError` unless the test passes."""
+        self._name_customer(test)
         self.evaluate(test)
         self.catch_up(test.place)
         if self.sandbox.replies:
@@ -51,6 +57,24 @@ class Tester(Machine):
                 if "__" in line.data:
                     message += f' (fake a server\'s tool with `mock_tool "{line.data}", RESULT`)'
                 _fail(message, test.place)
+
+    def _name_customer(self, test: Routine) -> None:
+        """Take the options in the test's head. The conversation is not stored until the test first uses it."""
+        given = {"user": "test"} | {option: self.evaluate(head) for option, head in test.heads.items()}
+        for option, value in given.items():
+            if type(plain(value)) not in (str, int, type(None)):
+                _fail(f"a test's `{option}:` is a text or nil, not {shown(value)}", test.place)
+        texts = {option: text(value) for option, value in given.items() if value is not None}
+        locale, timezone = canonical(texts.get("locale", "")), texts.get("timezone")
+        if "locale" in texts and not locale:
+            _fail(f'a locale looks like "nl" or "en_US", not {shown(given["locale"])}', test.place)
+        try:
+            self.chat = self.sandbox.bot.conversation(
+                CONVERSATION_ID, user_id=texts.get("user"), locale=locale, timezone=timezone
+            )
+        except UsageError as error:
+            _fail(str(error), test.place)
+        self.state.locale, self.state.timezone = locale, timezone
 
     # Acting
 
@@ -132,7 +156,14 @@ class Tester(Machine):
 
     @property
     def locale(self) -> str:
-        return Machine(self.version, State("", "", "", "", variables=self.status.variables), self.time).locale
+        return self._as_bot().locale
+
+    @property
+    def zone(self) -> tzinfo:
+        return self._as_bot().zone
+
+    def _as_bot(self) -> Machine:
+        return Machine(self.version, replace(self.state, variables=self.status.variables), self.time)
 
     def wait(self, wait: AnyEntry) -> None:
         raise ScriptRuntimeError("only the bot can make a request, not its test")
