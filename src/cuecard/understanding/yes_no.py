@@ -1,0 +1,146 @@
+"""Yes and no, as people say them.
+
+A wrong yes is the worst outcome, so these are read the other way round from values: each word must be known to be
+harmless, from the language's file or because the question itself has it.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from cuecard.understanding.doubts import QUESTION_MARKS, doubts
+from cuecard.understanding.lexicon import LANGUAGES, lexicon
+from cuecard.understanding.reply import Reply, parse
+from cuecard.understanding.terms import CLAUSE_MARKS, Term, scan, term_at
+from cuecard.words import stem
+
+_PUNCTUATION = CLAUSE_MARKS - QUESTION_MARKS - {"("} | {"'", "$", "€", "£", "#"}
+
+
+class YesNo(NamedTuple):
+    """The choices that stand for yes and for no, and the language that they are in."""
+
+    yes: str
+    no: str
+    language: str
+
+
+def yes_no_pair(choices: Sequence[str], locale: str) -> YesNo | None:
+    """The one choice that begins with a yes and the one that begins with a no, such as "No, thanks"."""
+    return _pair(tuple(choices), lexicon(locale).code)
+
+
+@lru_cache(maxsize=1024)
+def _pair(choices: tuple[str, ...], code: str) -> YesNo | None:
+    for language in dict.fromkeys([code, *LANGUAGES] if code in LANGUAGES else ["en"]):
+        sides = [side_of(choice, language) for choice in choices]
+        if sides.count(True) == sides.count(False) == 1:
+            return YesNo(choices[sides.index(True)], choices[sides.index(False)], language)
+    return None
+
+
+def side_of(choice: str, locale: str) -> bool | None:
+    """Whether a choice begins with a yes or with a no. "No onions" begins with neither."""
+    terms = lexicon(locale).yes_no.group(scan(choice[:100]))
+    first, second = term_at(terms, 0), term_at(terms, 1)
+    if "yes" in first.roles:
+        return True
+    return False if "no" in first.roles and (not second.is_word or "polite" in second.roles) else None
+
+
+def read_yes_no(text: str, locale: str, question: str = "", pair: YesNo | None = None) -> bool | None:
+    """`True` for a clear yes, `False` for a clear no, and `None` for anything else.
+
+    The reply may repeat words of the `question` and of the `pair`'s choice, and may be in the pair's language.
+    """
+    for language in dict.fromkeys([locale, pair.language] if pair else [locale]):
+        reply = parse(text, language)
+        terms = [_without_drawl(reply, term) for term in reply.words.yes_no.group(reply.tokens)]
+        if _is_yes(reply, terms, question, pair.yes if pair else ""):
+            return True
+        if _is_no(reply, terms, question, pair.no if pair else ""):
+            return False
+    return None
+
+
+def _without_drawl(reply: Reply, term: Term) -> Term:
+    """ "Yesss" and "nooo"."""
+    if term.roles or len(term.key) > 20:
+        return term
+    roles = reply.words.yes_no.roles.get(re.sub(r"(.)\1+", r"\1", term.key), {})
+    return term if {"yes", "no", "agree"}.isdisjoint(roles) else Term(term.key, term.start, term.end, roles)
+
+
+def _is_yes(reply: Reply, terms: list[Term], question: str, label: str) -> bool:
+    says_yes = any("yes" in term.roles for term in terms)
+    if not says_yes and not any("agree" in term.roles for term in terms):
+        return False
+    harmless = {"yes", "agree", "polite", "filler", "with_yes"}
+    has_agreed = False
+    for index, term in enumerate(terms):
+        # Only what follows the agreement may say more: "I want a good one" is no yes.
+        allowed = harmless | ({"wish", "action"} if says_yes else {"wish"}) if has_agreed else harmless
+        is_known = term.key in _PUNCTUATION or not allowed.isdisjoint(term.roles)
+        if not is_known and not (has_agreed and _is_echo(terms, index, question, label)):
+            return False
+        if "agree" in term.roles and "wish" in term_at(terms, index - 1).roles and " " not in term.key:
+            return False
+        if "action" in term.roles and _is_about_stopping(question, reply.locale):
+            return False
+        has_agreed |= "yes" in term.roles or "agree" in term.roles
+    idioms = [(term.start, term.end) for term in terms if " " in term.key and term.roles]
+    labelled = _stems(label)
+    return all(stem(term.key) in labelled or _is_asked(term, question) for _, term in doubts(reply, idioms))
+
+
+def _is_asked(term: Term, question: str) -> bool:
+    """ "Yes, cancel it" holds no doubt where the question is whether to cancel."""
+    return len(term.key) > 4 and "opener" not in term.roles and "negation" in term.roles and stem(term.key) in _stems(question)
+
+
+def _is_no(reply: Reply, terms: list[Term], question: str, label: str) -> bool:
+    if not any("no" in term.roles or "decline" in term.roles for term in terms):
+        return False
+    harmless = {"no", "decline", "polite", "filler", "with_no"}
+    is_negated = False
+    for index, term in enumerate(terms):
+        # What is wanted may be named only to refuse it: "No, I want a table" corrects.
+        is_negated = ("decline" in term.roles or is_negated) and term.key not in CLAUSE_MARKS
+        allowed = harmless | {"wish", "action"} if is_negated else harmless
+        is_known = term.key in _PUNCTUATION or not allowed.isdisjoint(term.roles)
+        is_refused = is_negated and term.key in ("do it", "do that")
+        if not is_known and not is_refused and not _is_echo(terms, index, question if is_negated else "", label):
+            return False
+    phrases = [(term.start, term.end) for term in terms if "decline" in term.roles or "with_no" in term.roles]
+    return not any(kind == "question" for kind, _ in doubts(reply, phrases))
+
+
+def _is_echo(terms: list[Term], index: int, question: str, label: str) -> bool:
+    """Whether the term only repeats the choice or the question. A figure must also follow the same word as there."""
+    term = terms[index]
+    if not term.is_word or not {"yes", "no", "decline", "unsure", "with_no"}.isdisjoint(term.roles):
+        return False
+    if term.key[0].isdecimal():
+        return f" {term_at(terms, index - 1).key} {term.key} " in f" {' '.join(_keys(question))} "
+    return stem(term.key) in _stems(label) or stem(term.key) in _stems(question)
+
+
+@lru_cache(maxsize=64)
+def _keys(question: str) -> list[str]:
+    """The words of the last sentence that asks, since those before it may name what else could be done."""
+    sentences = re.split(r"(?<=[.!?])\s+", question[-1000:])
+    asking = [sentence for sentence in sentences if "?" in sentence] or sentences
+    return [token.key for token in scan(asking[-1])]
+
+
+@lru_cache(maxsize=64)
+def _stems(question: str) -> frozenset[str]:
+    return frozenset(map(stem, _keys(question)))
+
+
+@lru_cache(maxsize=64)
+def _is_about_stopping(question: str, locale: str) -> bool:
+    """At "Cancel your table?", "yes, book it" is no yes."""
+    roles = lexicon(locale).interruptions.roles
+    return any("cancellation" in roles.get(key, ()) for key in _keys(question))
