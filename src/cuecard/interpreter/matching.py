@@ -1,18 +1,16 @@
-"""Intents and entities, and whether a message is what a trigger or a question is after."""
+"""Whether a message is what a trigger or a question is after.
 
-import re
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import lru_cache
+The readers of replies are imported on use, so that a bot which reads none starts no slower for them.
+"""
+
+from collections.abc import Callable, Iterator
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.values.types import Capture, Entity, Intent, Utterance, Value, text
-from cuecard.understanding.patterns import Found, Match, Pattern, compile_pattern, search, tokenise
-from cuecard.understanding.tokens import Sentence, fold
-
-_PATTERN_SYNTAX = re.compile(r"[|\[]|^[/^]|^\.\*$|<.*>|(?:^|\s)(?:_|@\w)")
-_DENIED = re.compile(r"(?i)(?:\b(?:not|never|without|cannot|dont)\b|n['’]t\b)[^.,;:!?]*$|\bno $|(?<!\S)-$")
+from cuecard.understanding.patterns import Found, Match, Pattern, compile_pattern, reads_as_pattern, search, tokenise
+from cuecard.understanding.patterns.states import Kind, Mark, Step
+from cuecard.understanding.tokens import Sentence, check_length, fold
 
 
 def utterance(text: str, **fields: Value) -> Utterance:
@@ -37,25 +35,62 @@ def match(context: Environment, matcher: Value, message: Utterance) -> Utterance
     return None
 
 
-def expected(context: Environment, expecting: Value, message: Utterance) -> Utterance | None:
-    """Like `match`, but a list's plain strings are choices: the answer's `text` is the one meant, as it is listed."""
+def expected(context: Environment, expecting: Value, message: Utterance, question: str = "") -> Utterance | None:
+    """The message as a clear answer, or `None`. For a choice, the answer's `text` is the choice as it is listed."""
+    typed, listed = text(message), choices(expecting)
+    check_length(typed)
+    if typed in listed:  # a tap on a quick reply
+        return Utterance(message, text=typed, raw=typed)
+    others = matchers(expecting)
+    for option in others:
+        if _is_label(option, typed):
+            return match(context, option, message)
+    if listed:
+        from cuecard.understanding.choices import read_choice
+
+        if (choice := read_choice(listed, typed, context.locale, context.now, question)) is not None:
+            return Utterance(message, text=choice, raw=typed)
+    return _matched_answer(context, others, message, question) if others else None
+
+
+def _matched_answer(context: Environment, options: list[Value], message: Utterance, question: str) -> Utterance | None:
+    """The first matcher that the reply clearly fits, if no other fits elsewhere in it."""
+    from cuecard.understanding.answers import is_answer, read_value
+
+    typed, locale, now = text(message), context.locale, context.now
+    match [pattern.start for pattern in patterns(options)]:
+        case [Mark(then=Step(Kind(kind), Mark(name, None)))] if len(options) == 1:  # one entity needs no search
+            entity = read_value(kind, typed, locale, now, question)
+            return entity and _enriched(context, message, options[0], Match(*entity.span, {name: entity}, entity))
+    sentence = tokenise(typed, locale)
+    hits = [(option, found) for option in options if (found := _find(context, option, sentence))]
+    for option, found in hits:
+        has_rival = any(other.end <= found.start or found.end <= other.start for _, other in hits if other is not found)
+        has_words = any(pattern.has_words or pattern.concepts for pattern in patterns(option))
+        if not has_rival and is_answer(found, typed, locale, now, has_words=has_words):
+            return _enriched(context, message, option, found)
+    return None
+
+
+def choices(expecting: Value) -> list[str]:
+    """What a list in `expecting:` offers to say."""
+    options = _each(expecting) if isinstance(expecting, list) else ()
+    return list(dict.fromkeys(text(option) for option in options if _is_choice(option)))
+
+
+def matchers(expecting: Value) -> list[Value]:
+    """The patterns, intents and entities in an `expecting:`."""
+    return [option for option in _each(expecting) if not isinstance(expecting, list) or not _is_choice(option)]
+
+
+def with_labels(expecting: Value, is_literal: Callable[[str], bool]) -> Value:
+    """Keep the listed strings that come from data, and not from a script, from being read as patterns."""
     if not isinstance(expecting, list):
-        return match(context, expecting, message)
-    options, typed = list(_each(expecting)), text(message)
-    choices = list(dict.fromkeys(text(option) for option in options if _is_choice(option)))
-    sentence = tokenise(typed, context.locale)
-    meant = (
-        [choice for choice in choices if choice.strip() == typed.strip()]
-        or [choice for choice in choices if choice.strip().casefold() == typed.strip().casefold()]
-        or [choice for choice in choices if sentence.words and _words(choice) == sentence.words]
-        or [choice for choice in choices if not (sentence.words or typed.strip().isascii()) and typed.strip() in choice]
-    )
-    others = [option for option in options if not _is_choice(option)]
-    if not meant and not any(_is_label(option, sentence) for option in others):
-        meant = _mentioned(context, choices, sentence)
-    if len(meant) == 1:
-        return Utterance(message, text=meant[0], raw=typed)
-    return match(context, others, message)
+        return expecting
+    return [
+        utterance(option) if isinstance(option, str) and reads_as_pattern(option) and not is_literal(option) else option
+        for option in _each(expecting)
+    ]
 
 
 def labels(expecting: Value) -> list[str]:
@@ -97,13 +132,13 @@ def _find(context: Environment, matcher: Value, sentence: Sentence) -> Match | N
     for pattern in patterns(matcher):
         if found := search(pattern, sentence, context.now, concept):
             return found
-    return Match(0, len(sentence.text), {}) if _is_label(matcher, sentence) else None
+    return Match(0, len(sentence.text), {}) if _is_label(matcher, sentence.text) else None
 
 
-def _is_label(matcher: Value, sentence: Sentence) -> bool:
+def _is_label(matcher: Value, typed: str) -> bool:
     """A tap on a quick reply sends its label, which the pattern need not cover."""
     label = text(matcher.get("label")).strip() if isinstance(matcher, Intent | Entity) else ""
-    return bool(label) and len(sentence.keys) <= len(label) and fold(label) == fold(sentence.text.strip())
+    return bool(label) and len(typed.strip()) <= 4 * len(label) and fold(label) == fold(typed.strip())
 
 
 def _enriched(context: Environment, message: Utterance, matcher: Value, found: Match) -> Utterance:
@@ -120,46 +155,12 @@ def _enriched(context: Environment, message: Utterance, matcher: Value, found: M
 
 
 def _capture(captured: str | Found, matcher: Value) -> Capture:
-    kind, value, raw = captured if isinstance(captured, Found) else ("pattern", captured, captured)
+    found = captured if isinstance(captured, Found) else Found("pattern", captured, captured)
+    value: Value = found.value
     if isinstance(matcher, Entity) and matcher.get("return") is not None:
         value = matcher["return"]
-    return Capture(kind=kind, value=value, raw=raw, provider="cuecard", extra={})
+    return Capture(kind=found.kind, value=value, raw=found.raw, provider="cuecard", extra=dict(found.extra))
 
 
 def _is_choice(option: Value) -> bool:
-    """Whether a listed value is something to say, such as "Yes, please", and not a pattern, such as "yes | ok"."""
-    if isinstance(option, str) and _PATTERN_SYNTAX.search(option):
-        with suppress(ScriptRuntimeError):
-            compile_pattern(option)
-            return False
-    return not isinstance(option, Intent | Entity)
-
-
-@lru_cache(maxsize=4096)
-def _words(choice: str) -> list[str]:
-    return Sentence(choice, "").words
-
-
-def _mentioned(context: Environment, choices: list[str], sentence: Sentence) -> list[str]:
-    """The one choice that the sentence names, if it names no other outside it, and does not deny it."""
-    found = [(choice, hit) for choice in choices if (hit := _mention(context, choice, sentence))]
-    found.sort(key=lambda pair: pair[1].start - pair[1].end)
-    if not found:
-        return []
-    (longest, (start, end, *_)), *rivals = found
-    if _DENIED.search(sentence.text[max(0, start - 100) : start]):
-        return []
-    rest = rivals and Sentence(f"{sentence.text[:start]} {sentence.text[end:]}", sentence.locale)
-    for rival, hit in rivals:
-        part_of_longest = start <= hit.start <= hit.end <= end and hit[:2] != (start, end)
-        if not part_of_longest or (rest and _mention(context, rival, rest)):
-            return []
-    return [longest]
-
-
-def _mention(context: Environment, choice: str, sentence: Sentence) -> Match | None:
-    for source in dict.fromkeys([choice.rstrip("?"), " ".join(_words(choice))]):
-        with suppress(ScriptRuntimeError):  # a choice need not be a valid pattern
-            if (hit := _find(context, source, sentence)) and hit.end:
-                return hit
-    return None
+    return not reads_as_pattern(option) if isinstance(option, str) else not isinstance(option, Intent | Entity)

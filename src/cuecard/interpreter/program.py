@@ -9,6 +9,7 @@ from cuecard.interpreter.limits import Limits
 from cuecard.interpreter.schemas import Contract
 from cuecard.interpreter.values.types import Value
 from cuecard.language.ir import Program, Routine
+from cuecard.language.nodes import Scalar, walk
 from cuecard.language.project.loader import Source
 from cuecard.language.project.settings import Settings
 from cuecard.language.project.translations import locales_of
@@ -37,6 +38,12 @@ class Version:
         """What must not be stored, in each usual encoding and longest first, by a name that finds it again."""
         env = {f"env.{name}": value for name, value in self.settings.env.items()}
         return spellings(env | {f"tokens.{name}": value for name, value in self.settings.tokens.items()})
+
+    @cached_property
+    def literals(self) -> frozenset[str]:
+        """The strings that are written out in the scripts."""
+        scalars = (node.value for node in walk(tuple(self.source.forms)) if isinstance(node, Scalar))
+        return frozenset(value for value in scalars if isinstance(value, str))
 
     def masked(self, data: Value) -> Value:
         """Plain data without its tokens, for what is stored as it is shown: actions, logs and a model's history."""

@@ -8,7 +8,7 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter import matching
 from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.state import Accept, AgentWait, Asking, Awaiting, Frame, Interrupted, Notify, Repeat, Resolve
-from cuecard.interpreter.stdlib.widgets import answer_to
+from cuecard.interpreter.stdlib.ask import ask_again, read_answer
 from cuecard.interpreter.values.coerce import as_number
 from cuecard.interpreter.values.numbers import with_number
 from cuecard.interpreter.values.operators import equal, read
@@ -35,7 +35,7 @@ def _accept(machine: Machine, _: Accept) -> None:
         case [Asking(expecting=None)]:
             if not _trigger(machine, message, iter(next(machine.active()).inner)):
                 _answer(machine, message)
-        case [Asking(expecting=expecting)] if (answer := answer_to(machine, expecting, message)) is not None:
+        case [Asking() as question] if (answer := read_answer(machine, question, message)) is not None:
             _answer(machine, answer)
         case _:
             machine.push(Resolve())
@@ -55,7 +55,7 @@ def _resolve(machine: Machine, entry: Resolve) -> None:
         if unknown := entry.fallback and machine.find("dialog", "__unknown__"):
             _interrupt(machine, unknown)
         else:
-            machine.push(Repeat())
+            ask_again(machine)
 
 
 def _trigger(machine: Machine, message: Utterance, dialogs: Iterator[Routine]) -> bool:

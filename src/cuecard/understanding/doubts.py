@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import takewhile
+from typing import Literal
 
 from cuecard.understanding.lexicon import Lexicon
 from cuecard.understanding.reply import Reply, Span, outside
-from cuecard.understanding.terms import CLAUSE_MARKS, Term, term_at
+from cuecard.understanding.terms import CLAUSE_MARKS, NOTHING, Term, term_at
 
 QUESTION_MARKS = frozenset("?¿؟❓❔")
 
@@ -13,6 +15,8 @@ _ANYWHERE = ("question", "condition", "contrast", "negation", "correction", "hea
 _NUMBERS = frozenset(["number", "ordinal", "figure", "denominator"])
 _DAYS = frozenset(["month", "weekday", "relative", "named_hour"])
 _TIMES = _DAYS | {"part", "vague", "week", "month_word", "year_word"}
+_SHORTEST = {"time": {"weekday": 5, "relative": 5, "month": 7, "part": 7}, "number": {"numeral": 6, "scale": 6}}
+"""By role, the length from which a word is unlike enough to ordinary ones for a misspelling of it to be known."""
 
 
 def doubts(reply: Reply, spans: Sequence[Span] = ()) -> Iterator[tuple[str, Term]]:
@@ -44,8 +48,18 @@ def _clause_starts(terms: list[Term]) -> set[int]:
 
 
 def _is_yes(reply: Reply, terms: list[Term], index: int) -> bool:
-    """Spanish "si" is "if", except where its clause ends with it."""
-    return "yes" in reply.words.yes_no.roles.get(terms[index].key, ()) and not term_at(terms, index + 1).is_word
+    """Spanish "si" is "if", except where it has its accent or ends its clause."""
+    term = terms[index]
+    is_marked = not reply.text[term.start : term.end].isascii() or not term_at(terms, index + 1).is_word
+    return is_marked and "yes" in reply.words.yes_no.roles.get(term.key, ())
+
+
+def is_commented_on(reply: Reply, end: int) -> bool:
+    """Whether what ends here is talked about and not chosen, as in "Friday is tricky". "Friday is fine" chooses."""
+    verb, *rest = [token for token in reply.tokens if token.start >= end] or [NOTHING]
+    clause = takewhile(lambda token: token.key not in CLAUSE_MARKS, rest)
+    is_copula = "copula" in reply.words.doubts.roles.get(verb.key, ())
+    return is_copula and any(token.is_word and token.key not in reply.words.small_words for token in clause)
 
 
 def has_other_value(reply: Reply, spans: Sequence[Span], *, about_time: bool) -> bool:
@@ -73,24 +87,26 @@ def is_number(terms: list[Term], index: int) -> bool:
 def is_time_word(reply: Reply, term: Term) -> bool:
     """Whether the term says something of a time, be it only as "payday" or a misspelt "Wendesday" does."""
     if term.roles:
-        return not _TIMES.isdisjoint(term.roles) and not ("weak" in term.roles and "weekday" not in term.roles)
-    if not 5 <= len(term.key) <= 20:
+        is_ordinary = "weak" in term.roles and "weekday" not in term.roles
+        return term.roles.get("unit", "day") != "day" or not (is_ordinary or _TIMES.isdisjoint(term.roles))
+    is_day = len(term.key) >= 5 and term.key.endswith(tuple(reply.words.file.day_endings))
+    return is_day or is_misspelt(reply, term, "time")
+
+
+def is_misspelt(reply: Reply, term: Term, subject: Literal["time", "number"]) -> bool:
+    """Two words are one slip apart if dropping at most a letter from each makes them the same."""
+    if term.roles or not 5 <= len(term.key) <= 20:
         return False
-    return term.key.endswith(tuple(reply.words.file.day_endings)) or not _near_misses(reply.words).isdisjoint(
-        _shortened(term.key)
-    )
+    return not _near_misses(reply.words, subject).isdisjoint(_shortened(term.key))
 
 
 @cache
-def _near_misses(words: Lexicon) -> frozenset[str]:
-    """Two words are one slip apart if dropping at most a letter from each makes them the same."""
+def _near_misses(words: Lexicon, subject: str) -> frozenset[str]:
     names = [
         key
         for key, roles in words.values.roles.items()
-        if (len(key) >= 5 and not {"weekday", "relative"}.isdisjoint(roles)) or (len(key) >= 7 and _DAYS & set(roles))
-        if key.isalpha()
+        if key.isalpha() and any(role in roles and len(key) >= size for role, size in _SHORTEST[subject].items())
     ]
-    names += [key for key, roles in words.values.roles.items() if len(key) >= 7 and "part" in roles]
     return frozenset(short for name in names for short in _shortened(name) if len(short) >= 5)
 
 

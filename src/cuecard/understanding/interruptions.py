@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from cuecard.understanding.doubts import QUESTION_MARKS, doubts, is_number
 from cuecard.understanding.reply import Reply, parse
-from cuecard.understanding.terms import CLAUSE_MARKS, Term, term_at
+from cuecard.understanding.terms import CLAUSE_MARKS, NOTHING, Term, term_at
 from cuecard.understanding.yes_no import YesNo, read_yes_no
 
 MAX_LEAD = 200
@@ -44,7 +44,7 @@ def _is_separate_question(text: str, locale: str) -> bool:
     """Each sentence asks, and none sets a condition, objects or asks for a change."""
     reply = parse(text, locale)
     found = list(doubts(reply))
-    if any(kind in ("contrast", "correction", "negation") for kind, _ in found) or _cancels(reply) or _corrects(reply):
+    if any(kind in ("contrast", "correction") for kind, _ in found) or _cancels(reply) or _corrects(reply):
         return False
     if any(kind == "condition" and term.start == 0 and "opener" not in term.roles for kind, term in found):
         return False
@@ -69,8 +69,9 @@ def _asks(reply: Reply) -> bool:
     if any(term.key in QUESTION_MARKS for term in asking):
         return True
     terms = reply.words.doubts.group(reply.tokens)
-    first = next((term for term in terms if term.is_word and "lead_in" not in term.roles), None)
-    if not first or {"question", "opener", "asks_first"}.isdisjoint(first.roles):
+    first, second, *_ = [*(term for term in terms if term.is_word and "lead_in" not in term.roles), NOTHING, NOTHING]
+    has_subject = " " in first.key or second.key in reply.words.small_words  # "was it damaged", not "was damaged"
+    if {"question", "asks_first"}.isdisjoint(first.roles) and not ("opener" in first.roles and has_subject):
         return False
     return not any("statement" in term.roles and term.start == first.start for term in _terms(reply))
 
@@ -102,4 +103,5 @@ def _corrects(reply: Reply) -> bool:
     if any("correction" in term.roles for term in terms):
         return True
     apologises = "apology" in term_at(terms, 0).roles
-    return apologises and any(is_number(reply.terms, index) for index in range(len(reply.terms)))
+    numbers = [index for index in range(len(reply.terms)) if is_number(reply.terms, index)]
+    return apologises and any("unit" not in term_at(reply.terms, index + 1).roles for index in numbers)

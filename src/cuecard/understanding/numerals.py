@@ -93,6 +93,8 @@ def _figure_roles(figure: str, locale: str, words: Lexicon) -> dict[str, object]
     if mixed := re.fullmatch(r"(\d{0,20})([¼-¾⅐-⅞])", figure):
         part = Fraction(unicodedata.numeric(mixed[2])).limit_denominator(10)
         return {"digits": int(mixed[1] or 0) + part, "part_of_one": not mixed[1]}
+    if re.fullmatch(r"\d+,\d{4,}", figure) and number_symbol("decimal", locale) != ",":
+        return {"figure": True}  # a list of two
     number = read_number("".join(figure.split()).translate(_OTHER_MARKS), "en" if "٫" in figure else locale)
     return {"figure": True} if number is None else {"digits": Fraction(str(number)), "figure": True}
 
@@ -197,12 +199,13 @@ class _Number:
         ahead = self._after_and()
         first, second = self._term(ahead).roles, self._term(ahead + 1).roles
         count = 1 if "article" in first else first.get("numeral")
-        may_follow = not self.groups or ahead
-        if may_follow and count == 1 and "fraction" in second:
+        may_follow = not self.groups or (ahead and self._term().start != self._term(1).start)
+        is_one_word = self._term(ahead).start == self._term(ahead + 1).start  # "eineinhalb" is one and a half
+        if may_follow and not is_one_word and count == 1 and "fraction" in second:
             part, size = second["fraction"], 2
         elif may_follow and count and count < second.get("denominator", 0):
             part, size = Fraction(count, second["denominator"]), 2
-        elif "fraction" in first and (may_follow or self._term().start == self._term(-1).start):
+        elif "fraction" in first and (not self.groups or ahead or self._term().start == self._term(-1).start):
             part, size = first["fraction"], 1
         else:
             return False
@@ -221,10 +224,11 @@ class _Number:
         if not self.groups or self.is_ordinal or "point" not in self._term().roles:
             return False
         digits, index = "", self.index + 1
-        while index - self.first < MAX_TERMS and "numeral" in (roles := term_at(self.terms, index).roles):
-            adds_ones = len(digits) == 2 and digits[0] > "1" and digits[1] == "0" and roles["numeral"] < 10
-            digits = (digits[0] if adds_ones else digits) + str(roles["numeral"])
-            index += 1
+        while index - self.first < MAX_TERMS and "numeral" in term_at(self.terms, index).roles:
+            part = _Number(self.terms, index)  # "one four", or "fourteen"
+            while part._amount():
+                pass
+            digits, index = digits + str(sum(amount for amount, _ in part.groups)), part.index
         if not digits:
             return False
         self.groups.append((Fraction(f"0.{digits}"), 1))

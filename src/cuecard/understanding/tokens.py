@@ -16,7 +16,6 @@ MAX_TEXT = 100_000
 _LETTER = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
 SIGN = r"(?:\p{Regional_Indicator}{1,2}|\X)"  # \X alone takes quadratic time over a row of flags
 _TOKEN = regex.compile(rf"(?V1)\d+(?:[.,]\d+)++|(?:{_LETTER}\p{{M}}*)+(?:(?<=[nN])['’][tT]\b)?|(?![\s\p{{Cf}}]){SIGN}")
-_WORD = regex.compile(r"[\p{L}\p{N}\p{Sc}]|(?<!\S)-\d")
 _ACCENTS = regex.compile(r"[\u0300-\u036f\u05b0-\u05c7\u064b-\u0652\ufe0f\p{Emoji_Modifier}\p{Cf}]|(?<=n)'")
 _PLAIN = str.maketrans("øłđı’‘“”", "oldi''\"\"")
 # What the library's English dictionary lacks or has wrong.
@@ -35,25 +34,23 @@ def token_keys(text: str) -> list[str]:
     return [fold(token) for token in _TOKEN.findall(text)]
 
 
+def check_length(text: str) -> None:
+    if len(text) > MAX_TEXT:
+        raise ScriptRuntimeError(
+            f"this text is too long to match a pattern against: the limit is {MAX_TEXT:,} characters"
+        )
+
+
 class Sentence:
     """A text and what is known of it. Each fact is worked out once, when a pattern first needs it."""
 
     def __init__(self, text: str, locale: str) -> None:
-        if len(text) > MAX_TEXT:
-            raise ScriptRuntimeError(
-                f"this text is too long to match a pattern against: the limit is {MAX_TEXT:,} characters"
-            )
+        check_length(text)
         self.text, self.locale = text, locale
         self.spans = [token.span() for token in _TOKEN.finditer(text)]
         self.keys = [fold(text[start:end]) for start, end in self.spans]
         self.key_set = set(self.keys)
         self.entities: dict[object, Any] = {}
-
-    @cached_property
-    def words(self) -> list[str]:
-        """The keys less punctuation and emoji. A currency or minus sign stays, as it changes what a number means."""
-        pairs = zip(self.keys, self.spans, strict=True)
-        return [key for key, (start, _) in pairs if _WORD.match(self.text, start)]
 
     @cached_property
     def lemmas(self) -> list[str]:

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from cuecard.search.terms import stem
 from cuecard.understanding.doubts import QUESTION_MARKS, doubts
 from cuecard.understanding.lexicon import LANGUAGES, lexicon
 from cuecard.understanding.reply import Reply, parse
 from cuecard.understanding.terms import CLAUSE_MARKS, Term, scan, term_at
-from cuecard.words import stem
 
 _PUNCTUATION = CLAUSE_MARKS - QUESTION_MARKS - {"("} | {"'", "$", "€", "£", "#"}
 
@@ -33,7 +33,7 @@ def yes_no_pair(choices: Sequence[str], locale: str) -> YesNo | None:
 
 @lru_cache(maxsize=1024)
 def _pair(choices: tuple[str, ...], code: str) -> YesNo | None:
-    for language in dict.fromkeys([code, *LANGUAGES] if code in LANGUAGES else ["en"]):
+    for language in dict.fromkeys(["en", code, *LANGUAGES] if code in LANGUAGES else ["en"]):
         sides = [side_of(choice, language) for choice in choices]
         if sides.count(True) == sides.count(False) == 1:
             return YesNo(choices[sides.index(True)], choices[sides.index(False)], language)
@@ -84,19 +84,16 @@ def _is_yes(reply: Reply, terms: list[Term], question: str, label: str) -> bool:
         is_known = term.key in _PUNCTUATION or not allowed.isdisjoint(term.roles)
         if not is_known and not (has_agreed and _is_echo(terms, index, question, label)):
             return False
-        if "agree" in term.roles and "wish" in term_at(terms, index - 1).roles and " " not in term.key:
-            return False
         if "action" in term.roles and _is_about_stopping(question, reply.locale):
             return False
         has_agreed |= "yes" in term.roles or "agree" in term.roles
     idioms = [(term.start, term.end) for term in terms if " " in term.key and term.roles]
-    labelled = _stems(label)
-    return all(stem(term.key) in labelled or _is_asked(term, question) for _, term in doubts(reply, idioms))
+    return all(_is_asked(term, question, label) for _, term in doubts(reply, idioms))
 
 
-def _is_asked(term: Term, question: str) -> bool:
+def _is_asked(term: Term, question: str, label: str) -> bool:
     """ "Yes, cancel it" holds no doubt where the question is whether to cancel."""
-    return len(term.key) > 4 and "opener" not in term.roles and "negation" in term.roles and stem(term.key) in _stems(question)
+    return "action" in term.roles and stem(term.key) in _stems(question) | _stems(label)
 
 
 def _is_no(reply: Reply, terms: list[Term], question: str, label: str) -> bool:
@@ -109,7 +106,11 @@ def _is_no(reply: Reply, terms: list[Term], question: str, label: str) -> bool:
         is_negated = ("decline" in term.roles or is_negated) and term.key not in CLAUSE_MARKS
         allowed = harmless | {"wish", "action"} if is_negated else harmless
         is_known = term.key in _PUNCTUATION or not allowed.isdisjoint(term.roles)
-        is_refused = is_negated and term.key in ("do it", "do that")
+        before = term_at(terms, index - 1)
+        follows_negation = "with_no" in before.roles and "negation" in reply.words.doubts.roles.get(before.key, ())
+        if follows_negation and ("decline" in term.roles or "no" in term.roles):
+            return False  # "not wrong"
+        is_refused = is_negated and "command" in term.roles
         if not is_known and not is_refused and not _is_echo(terms, index, question if is_negated else "", label):
             return False
     phrases = [(term.start, term.end) for term in terms if "decline" in term.roles or "with_no" in term.roles]

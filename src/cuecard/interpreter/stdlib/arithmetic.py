@@ -12,7 +12,7 @@ from cuecard.interpreter.values.coerce import as_integer, as_list, as_number, fi
 from cuecard.interpreter.values.numbers import DECIMALS, as_written, is_short, number_capture, resolved
 from cuecard.interpreter.values.operators import compare, read
 from cuecard.interpreter.values.types import Utterance, Value, text
-from cuecard.understanding.entities import read_number
+from cuecard.understanding.digits import read_number
 from cuecard.understanding.locales import conventions
 
 MAX_DIGITS = 20

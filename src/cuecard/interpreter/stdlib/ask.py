@@ -7,10 +7,10 @@ from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.state import AnyEntry, Asking, Awaiting, Closing, Prompting, Repeat
 from cuecard.interpreter.stdlib.flow import invoke
 from cuecard.interpreter.stdlib.output import send, speech
-from cuecard.interpreter.stdlib.widgets import offers
+from cuecard.interpreter.stdlib.widgets import answer_to, hint_for, offers
 from cuecard.interpreter.values.coerce import duration
 from cuecard.interpreter.values.operators import read
-from cuecard.interpreter.values.types import Value, listed, text
+from cuecard.interpreter.values.types import Utterance, Value, listed, text
 
 
 def wait_for_user(machine: Machine, wait: AnyEntry) -> None:
@@ -34,6 +34,7 @@ def ask(
     delay: Value = None,
     typing_indicator: Value = None,
 ) -> None:
+    expecting = matching.with_labels(expecting, lambda option: option in machine.version.literals)
     replies, widgets = offers(expecting)
     delivery = {"as_": as_, "delay": delay, "typing_indicator": typing_indicator}
     said = speech(machine, question, replies if quick_replies is None else quick_replies, class_, **delivery)
@@ -57,6 +58,20 @@ def await_(machine: Machine, event: Value, *, timeout: Value = None) -> None:
         raise ScriptRuntimeError('`await` needs an event, as in `await event("paid")`')
     seconds = duration(timeout)
     wait_for_user(machine, Awaiting(text(name), seconds, machine.time_after(seconds)))
+
+
+def read_answer(machine: Machine, question: Asking, message: Utterance) -> Utterance | None:
+    """The message as a clear answer to the question, or `None`."""
+    _type, payload, _delivery = question.actions[0]
+    return answer_to(machine, question.expecting, message, payload["message"])
+
+
+def ask_again(machine: Machine) -> None:
+    """After a message that nothing took, say what is wanted, and put the waiting question again."""
+    match machine.stack[-1:]:
+        case [Asking(expecting=expecting)] if expecting is not None and (hint := hint_for(machine, expecting)):
+            send(machine, *speech(machine, hint))
+    machine.push(Repeat())
 
 
 @stage(Repeat)

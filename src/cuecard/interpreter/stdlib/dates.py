@@ -10,8 +10,8 @@ from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import UNIT_SECONDS, as_integer, as_number, shown
 from cuecard.interpreter.values.types import Value, plain, sized, text
 from cuecard.understanding.locales import conventions
-from cuecard.understanding.times import read_time
 from cuecard.understanding.timezones import check_zone, find_zone, in_zone
+from cuecard.understanding.tokens import MAX_TEXT
 
 _MONTHS = {"months": 1, "years": 12}
 _CALENDAR_UNITS = ("days", "weeks", *_MONTHS)
@@ -36,7 +36,10 @@ def date_now(context: Environment) -> str:
 def date_parse(context: Environment, value: Value) -> str | None:
     with suppress(ScriptRuntimeError):
         return moment(value, context.zone).isoformat()
-    time = read_time(" ".join(text(value).split()), context.locale, context.now)
+    from cuecard.understanding.answers import read_time
+
+    written = " ".join(text(value).split())
+    time = read_time(written, context.locale, context.now) if len(written) <= MAX_TEXT else None
     return time.isoformat() if time else None
 
 

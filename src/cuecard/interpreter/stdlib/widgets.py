@@ -18,6 +18,8 @@ from cuecard.interpreter.values.coerce import as_integer, as_list, as_map
 from cuecard.interpreter.values.types import Atom, Utterance, Value, Widget, listed, plain, text
 from cuecard.language.signatures import UPLOADS
 
+_HINTS = {"item_picker": "long_choice", "date_picker": "date"}
+
 
 @builtin()
 def input_method(type: Value, config: Value = None) -> Widget:
@@ -45,13 +47,26 @@ def offers(expecting: Value) -> tuple[list[Value], list[Value]]:
     return replies, [{"template_type": "input_method", "input_method": dict(widget)} for widget in widgets]
 
 
-def answer_to(context: Environment, expecting: Value, message: Utterance) -> Utterance | None:
+def answer_to(context: Environment, expecting: Value, message: Utterance, question: str) -> Utterance | None:
     widgets, _, rest = _divided(expecting)
     for widget in widgets:
         with suppress(ValueError):
             data = _READERS[widget["type"]](context, widget["payload"], message)
             return Utterance(message, type=widget["type"], data=data)
-    return matching.expected(context, rest, message)
+    return matching.expected(context, rest, message, question)
+
+
+def hint_for(context: Environment, expecting: Value) -> str | None:
+    """What to tell a customer whose reply was unclear, if there are words for it in their language."""
+    from cuecard.understanding.phrases import choice_hint, hint
+
+    widgets, uploads, rest = _divided(expecting)
+    kinds = {kind for pattern in matching.patterns(matching.matchers(rest)) for kind in pattern.kinds}
+    kinds |= {_HINTS.get(widget["type"], "other") for widget in widgets}
+    offered = matching.labels(rest)
+    if offered and not kinds and not uploads:
+        return choice_hint(offered, context.locale)
+    return hint(kinds.pop() if len(kinds) == 1 and not offered else "other", context.locale)
 
 
 def _require(condition: object) -> None:
@@ -66,7 +81,8 @@ def _item_picker(context: Environment, config: dict[str, Value], message: Uttera
     several, data = config.get("mode") == "multiple", message.get("data")
     if data is None:
         typed = text(message).split(",") if several else [text(message)]
-        found = [matching.expected(context, list(by_title), matching.utterance(one)) for one in typed]
+        titles = matching.with_labels(list(by_title), is_literal=lambda _: False)
+        found = [matching.expected(context, titles, matching.utterance(one)) for one in typed]
         _require(all(text(one) in by_title for one in found))
         chosen = [by_title[text(one)] for one in found]
     else:
@@ -86,7 +102,12 @@ def _form(_: Environment, config: dict[str, Value], message: Utterance) -> Value
 
 
 def _date_picker(context: Environment, config: dict[str, Value], message: Utterance) -> Value:
-    _require(time := date_parse(context, message.get("data") or message))
+    if message.get("data"):
+        time = date_parse(context, message["data"])
+    else:
+        answer = matching.expected(context, "[date]", message)
+        time = text(answer["captures"]["date"]) if answer else None
+    _require(time)
     day, limits = moment(time).date(), as_map("constraints:", config.get("constraints"))
     _require(not limits.get("min") or moment(limits["min"]).date() <= day)
     _require(not limits.get("max") or day <= moment(limits["max"]).date())

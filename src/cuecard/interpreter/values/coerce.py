@@ -6,7 +6,7 @@ import sys
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.values.numbers import number_of
 from cuecard.interpreter.values.types import Value, plain, text
-from cuecard.understanding.entities import read_number
+from cuecard.understanding.digits import read_number
 
 MAX_DURATION_DAYS = 36_500
 UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}

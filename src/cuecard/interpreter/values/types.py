@@ -141,12 +141,20 @@ def _plain(value: Value) -> Value:
     return value
 
 
+def _is_padded(capture: Capture) -> bool:
+    """Whether it is a number that was typed with zeros in front, as 00742 is."""
+    raw = capture.get("raw")
+    return capture.get("kind") == "number" and isinstance(raw, str) and raw.lstrip("0") == str(capture.get("value"))
+
+
 def text(value: Value) -> str:
     """The value as `say` and interpolation show it."""
     if type(value) is str:
         return value
     if type(value) is int:
         return str(value)
+    if type(value) is Capture and _is_padded(value):
+        return str(value["raw"])
     value = plain(value)
     if value is None:
         return ""

@@ -8,7 +8,7 @@ from cuecard.language import nodes as n
 from cuecard.language.checks.symbols import UNKNOWN, SymbolTable
 from cuecard.language.nodes import options_of
 from cuecard.language.signatures import UPLOADS
-from cuecard.understanding.patterns import compile_pattern
+from cuecard.understanding.patterns import compile_pattern, reads_as_pattern
 
 
 def check_literals(symbols: SymbolTable) -> None:
@@ -71,6 +71,8 @@ def _patterns(symbols: SymbolTable) -> None:
         match (expecting := options_of(call).get("expecting")) and symbols.origin(expecting):
             case n.Scalar():
                 matchers.append(expecting)
+            case n.ListOf(items=items):
+                matchers += [item for item in map(symbols.origin, items) if _is_listed_pattern(symbols, item)]
             case n.Symbol(place, name) if name not in UPLOADS:
                 advice = f'write a pattern, such as "[number]", or one of :{", :".join(UPLOADS)}'
                 symbols.report(place, "bad-pattern", f"`expecting:` cannot take `:{name}`; {advice}")
@@ -84,6 +86,16 @@ def _patterns(symbols: SymbolTable) -> None:
                 _pattern(symbols, node.place, node.value)
 
 
+def _is_listed_pattern(symbols: SymbolTable, item: n.Expression) -> bool:
+    """Warns where a choice may have been meant. An entity such as "[email]" is plainly no label."""
+    if not (isinstance(item, n.Scalar) and isinstance(item.value, str) and reads_as_pattern(item.value)):
+        return False
+    if not compile_pattern(item.value).kinds:
+        advice = "for a label write `entity(label: ...)`, and for a pattern `entity(match: ...)`"
+        symbols.warn(item.place, "choice-is-pattern", f"this choice is read as a pattern, and is not offered; {advice}")
+    return True
+
+
 def _pattern(symbols: SymbolTable, place: Location, text: str) -> None:
     try:
         pattern = compile_pattern(text)
@@ -93,5 +105,6 @@ def _pattern(symbols: SymbolTable, place: Location, text: str) -> None:
     for name in pattern.concepts:
         symbols.require(place, "constant", name)
     for kind in pattern.unmatchable:
-        advice = "`[time]` reads dates" if kind in ("date", "moment") else f"capture words with `[1+={kind}]`"
-        symbols.warn(place, "unmatchable-entity", f"nothing recognises `[{kind}]`; {advice}")
+        nearest = {"moment": "time", "money": "amount_of_money"}.get(kind)
+        advice = f"use `[{nearest}]`" if nearest else f"capture words with `[1+={kind}]`"
+        symbols.report(place, "unmatchable-entity", f"nothing recognises `[{kind}]`; {advice}")

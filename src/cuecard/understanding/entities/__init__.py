@@ -1,5 +1,6 @@
 """The entities that rules can find in a text. Each kind's module is imported when it is first needed."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from importlib import import_module
@@ -20,6 +21,14 @@ KINDS = {
     "url": ("contacts", "find_urls"),
 }
 TIME_KINDS = ("date", "time")
+UNSUPPORTED_KINDS = frozenset(
+    re.findall(
+        r"\w+",
+        """credit_card_number distance event fac gpe language law loc moment money norp org person product quantity
+        temperature volume work_of_art""",
+    )
+)
+"""The language has these too, but no rule here finds them."""
 
 
 class Found(NamedTuple):
@@ -36,5 +45,7 @@ class Found(NamedTuple):
 
 def find_entities(kind: str, text: str, locale: str, now: datetime) -> list[Found]:
     """Each whole value of a kind in the text, in order. Part of a number or of a time is never among them."""
+    if kind not in KINDS:
+        return []
     module, function = KINDS[kind]
     return list(getattr(import_module(f"{__name__}.{module}"), function)(text, locale, now))

@@ -58,6 +58,8 @@ def moment(fields: Fields, locale: str, now: datetime) -> datetime:
         _require("which_day" in fields or fields.get("relative") == 0 or {"relative", "part"} <= fields.keys())
     wall = datetime.combine(day or there.date(), time(), zone)
     wall += timedelta(minutes=minutes if day else minutes % _DAY, seconds=_clock(fields).second)
+    if day == there.date() and minutes > _DAY and wall - timedelta(days=1) >= there:
+        wall -= timedelta(days=1)  # "tonight at 2", said at 1 in the night
     if not day and wall < there.replace(second=0, microsecond=0):
         wall += timedelta(days=1)
     result = wall.astimezone(UTC)
@@ -157,7 +159,7 @@ def _day_of_month(fields: Fields, today: date) -> date:
 
 def _weekday(fields: Fields, today: date) -> date:
     """ "Next Friday" is the one in next week, and a week begins on Monday."""
-    offset, which = fields["weekday"] - today.weekday(), fields.get("which")
+    offset, which = fields["weekday"] - today.weekday(), fields.get("which", "")
     if "which_week" in fields or which in ("next", "previous"):
         offset += 7 * _STEPS[fields.get("which_week", which)]
     elif which == "last":

@@ -44,6 +44,8 @@ def _shape(group: re.Match[str]) -> str:
 
 def _is_letter_group(reply: Reply, group: re.Match[str], follows: bool) -> bool:
     """Whether a word belongs to the code beside it, as in "INV 1042" and "1012 ab"."""
+    if group[0].lower() in reply.words.doubts.roles:
+        return False
     is_unknown = group[0].lower() not in reply.words.small_words
     if follows and len(group[0]) <= 2 and not reply.text[group.end() : group.end() + 2].strip(" .,!"):
         return is_unknown or group[0].isupper()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 
 import regex
@@ -11,9 +12,8 @@ from cuecard.understanding.lexicon import lexicon
 from cuecard.understanding.locales import conventions
 from cuecard.words import UNSPACED
 
-_ADDRESS = re.compile(
-    r"\w[\w!#$%&'’*+/=?^`{|}~-]*(?:\.[\w!#$%&'’*+/=?^`{|}~-]+)*@(?:[^\W_][\w-]{0,62}\.){1,8}[^\W\d_]{2,63}"
-)
+_ATOM = r"[\w\u0300-\u036f!#$%&'’*+/=?^`{|}~-]+"
+_ADDRESS = re.compile(rf"(?=\w){_ATOM}(?:\.{_ATOM})*@(?:[^\W_][\w-]{{0,62}}\.){{1,8}}[^\W\d_]{{2,63}}")
 _RUN_ON = re.compile(r"[a-z]\.[A-Z][a-z]+$|\.(?i:com|org|net|edu|gov)\.\w{3,}$")  # a@example.com.Thanks
 _PHONE = re.compile(r"(?<![\w+])\(?\+? ?\d(?:[\s()./\u2010-\u2015-]{0,4}\d)*+")
 _NO_PHONE = re.compile(r"\d{4}[-/.]\d\d[-/.]\d\d\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b|\d+\.\d\d?$")  # a date or an amount
@@ -21,7 +21,11 @@ _NO_PHONE = re.compile(r"\d{4}[-/.]\d\d[-/.]\d\d\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b|\
 
 def _spaced(text: str) -> str:
     """Blank out the scripts that run straight into an address or a number, and invisible marks of direction."""
-    return text if text.isascii() else regex.sub(rf"{UNSPACED}|[\u200e\u200f\u202a-\u202e\u2066-\u2069]", " ", text)
+    return (
+        text
+        if text.isascii()
+        else regex.sub(rf"(?!\p{{scx=Latin}}){UNSPACED}|[\u200e\u200f\u202a-\u202e\u2066-\u2069]", " ", text)
+    )
 
 
 def find_emails(text: str, _: str, __: datetime) -> Iterator[Found]:
@@ -64,14 +68,15 @@ def _can_be_dialled(number: str, locale: str) -> bool:
 
     territory = conventions(locale).territory
     likeliest, *others = [territory] if territory else lexicon(locale).file.regions or [_usual_region(locale)]
-    checks = [(likeliest, phonenumbers.is_possible_number)]
-    checks += [(region, phonenumbers.is_valid_number) for region in others]
-    for region, check in checks:
-        try:
-            if check(phonenumbers.parse(number, region)):
+    with suppress(phonenumbers.NumberParseException):
+        if phonenumbers.is_possible_number(phonenumbers.parse(number, likeliest)):
+            return True
+    for region in others:
+        with suppress(phonenumbers.NumberParseException):
+            parsed = phonenumbers.parse(number, region)
+            as_dialled = phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.NATIONAL)
+            if phonenumbers.is_valid_number(parsed) and re.sub(r"\D", "", as_dialled) == number:
                 return True
-        except phonenumbers.NumberParseException:
-            continue
     return False
 
 

@@ -76,6 +76,6 @@ def find_durations(text: str, locale: str, _: datetime) -> Iterator[Found]:
             start, end = terms[index].start, terms[duration.end - 1].end
             before, after = term_at(terms, index - 1), term_at(terms, duration.end)
             is_part = (before.end == start and (before.is_word or "sign" in before.roles)) or "number" in after.roles
-            if not is_part:
+            if not is_part and "ago" not in after.roles and "ago_before" not in before.roles:
                 yield Found("duration", as_value(duration.seconds), text[start:end], start)
         index = duration.end if duration else index + 1

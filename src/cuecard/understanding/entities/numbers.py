@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import regex
 
-from cuecard.understanding.doubts import is_number
+from cuecard.understanding.doubts import is_misspelt, is_number
 from cuecard.understanding.entities import Found
 from cuecard.understanding.locales import conventions
 from cuecard.understanding.numerals import Exact
@@ -29,14 +29,15 @@ class Number(NamedTuple):
 
 
 def as_value(number: Exact) -> float:
-    return int(number) if number.denominator == 1 else float(number)
+    """A third has the 15 digits that a float can be trusted with."""
+    return int(number) if number.denominator == 1 else float(f"{float(number):.15g}")
 
 
 def whole_numbers(reply: Reply) -> Iterator[Number]:
     """The numbers, with their signs, that are not part of a code, a range or a time of day."""
     terms = reply.terms
     for index, term in enumerate(terms):
-        if "number" in term.roles and is_number(terms, index) and _ends_here(reply, index):
+        if "number" in term.roles and is_number(terms, index) and _ends_here(reply, index) and _is_exact(reply, index):
             sign = index - 1
             if not _CURRENCIES.isdisjoint(term_at(terms, sign).roles) and terms[sign].end == term.start:
                 sign -= 1  # -$5
@@ -44,8 +45,16 @@ def whole_numbers(reply: Reply) -> Iterator[Number]:
             touches = before.end == terms[sign + 1].start
             if "minus" in before.roles or ("sign" in before.roles and touches and not _is_joined(terms, sign, -1)):
                 yield Number(-term.roles["number"], before.start, term.end, index)
-            elif not _is_joined(terms, sign + 1, -1):
+            elif not _is_joined(terms, sign + 1, -1) and not (sign == 0 and "sign" in before.roles):
                 yield Number(term.roles["number"], term.start, term.end, index)
+
+
+def _is_exact(reply: Reply, index: int) -> bool:
+    """It is not, in "< 5", "twenty something" and "two hunderd"."""
+    before, after = term_at(reply.terms, index - 1), term_at(reply.terms, index + 1)
+    if "bound" in before.roles or "point" in before.roles or "inexact" in after.roles:
+        return False
+    return not (is_misspelt(reply, before, "number") or is_misspelt(reply, after, "number"))
 
 
 def _is_joined(terms: list[Term], index: int, step: int) -> bool:
@@ -69,7 +78,8 @@ def _ends_here(reply: Reply, index: int) -> bool:
     if "meridiem" in after.roles:
         return False
     if not _is_joined(terms, index, 1):
-        return True
+        letter = reply.text[after.start : after.end]
+        return not (len(letter) == 1 and letter.isupper() and not beyond.is_word)  # 1042 A
     if not after.is_word:
         return len(beyond.key) > 2 and reply.text[beyond.start : beyond.end].islower()  # a 2-bedroom flat
     is_unit = not _UNITS.isdisjoint(after.roles) and (len(after.key) > 1 or reply.text[after.start].islower())

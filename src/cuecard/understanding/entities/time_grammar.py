@@ -7,7 +7,7 @@ A piece keeps each role's value as a field, under the role's name or under the o
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import product
+from itertools import permutations, product
 from typing import Any, NamedTuple, TypeAlias
 
 from msgspec import Struct
@@ -20,7 +20,7 @@ Fields: TypeAlias = dict[str, Any]
 Edge: TypeAlias = tuple[str, Any, int]
 """A role that begins at some term, its value, and the position of the term after it."""
 
-_DAY_MONTHS = ["day dot? of? month", "day joint month", "month joint? the? day"]
+_DAY_MONTHS = ["day_article? day dot? of? month", "day_article? day joint month", "month joint? the? day"]
 _YEARS = ["", "dot? comma? year", "of year", "joint year"]
 _DAYS = [
     "iso",
@@ -28,7 +28,7 @@ _DAYS = [
     "dotted_date:date dot",
     *(f"{day_month} {year}" for day_month in _DAY_MONTHS for year in _YEARS),
     "day joint month joint short_year:year",
-    "year joint month joint day",
+    *(" joint ".join(order) for order in permutations(["day", "month", "year"])),
     "nth_day:day",
     "day_article day dot?",
     "nth_day:day day_word? of? the? which:which_month month_word",
@@ -84,7 +84,7 @@ _FORMS = [
         for hour in ("hour", "clock", "figure_clock:clock", "named_hour")
         for end in _ENDS
     ),
-    *(f"day:first_day dot? until the? day dot? of? month {year}" for year in _YEARS),
+    *(f"day_article? day:first_day dot? until the? day dot? of? month {year}" for year in _YEARS),
     *(f"month day:first_day until the? day {year}" for year in _YEARS),
     "now",
 ]
@@ -182,7 +182,7 @@ def _piece(reply: Reply, first: int, end: int, path: Fields) -> Piece | None:
     is_open = "number" in last.roles or "ordinal" in last.roles
     if is_open and ("percent" in after.roles or "currency" in after.roles or "local_currency" in after.roles):
         return None
-    if is_open and "month" not in path and "weekday" not in last.roles:
+    if is_open and "month" not in path and {"weekday", "figure"}.isdisjoint(last.roles):
         is_counting = reply.names_something(after) or "pronoun" in after.roles or "unit" in after.roles
         if is_counting and "day_word" not in path:  # "at 5 Main Street", "the 2nd floor"
             return None
@@ -225,12 +225,12 @@ def _derived_roles(reply: Reply, index: int) -> Fields:
     terms = reply.terms
     term, before = terms[index], term_at(terms, index - 1)
     roles, derived = term.roles, dict[str, Any]()
+    is_either = "to" in roles and "until" in roles and before.key in ("5", "10")  # "10 to 5": minutes, or a range?
     if is_until(terms, index):
         derived["until"] = True
-        if "at" not in roles:
+        if "at" not in roles and not is_either:
             derived["range_word"] = True
-    # "5 to 6" and "10 to 11" may be ranges, so these need words or minutes.
-    if "to" in roles and not ("until" in roles and before.key in ("5", "10")):
+    if "to" in roles and not is_either:
         derived["minutes_to"] = True
     if "part" in roles and "relative" not in roles and not ("counted" in roles and "number" in before.roles):
         derived["daypart"] = roles["part"]

@@ -18,7 +18,6 @@ MAX_GLUE = 3
 _GLUE = frozenset(["glue", "comma", "the", "of", "at", "during", "day_article"])
 
 
-
 class Mention(NamedTuple):
     start: int
     end: int
@@ -126,8 +125,11 @@ def _runs_on(reply: Reply, first: int, end: int) -> bool:
             index, skipped = index + step, skipped + 1
         if 0 <= index < len(terms):
             term = terms[index]
-            is_own_number = step > 0 and is_number(terms, index) and not reply.names_something(term_at(terms, index + 1))
-            if is_own_number or is_time_word(reply, term) or (step > 0 and zone_named(reply, index)):
+            is_own_number = (
+                step > 0 and is_number(terms, index) and not reply.names_something(term_at(terms, index + 1))
+            )
+            qualifies = zone_named(reply, index) if step > 0 else "which" in term.roles
+            if is_own_number or qualifies or is_time_word(reply, term):
                 return True
     after, beyond = term_at(terms, end), term_at(terms, end + 1)
     touches = after.start == terms[end - 1].end and (after.is_word or ("dash" in after.roles and beyond.is_word))

@@ -9,7 +9,7 @@ from typing import NoReturn, TypeAlias, TypeVar
 import regex
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
-from cuecard.understanding.entities import RECOGNISERS, UNMATCHABLE
+from cuecard.understanding.entities import KINDS, UNSUPPORTED_KINDS
 from cuecard.understanding.patterns.regexes import compile_regex
 from cuecard.understanding.patterns.states import (
     Concept,
@@ -34,6 +34,7 @@ Rule: TypeAlias = Callable[[State], State]
 S = TypeVar("S", Step, Fork, Mark)
 
 _syntax = cache(regex.compile)
+_PATTERN_SYNTAX = r"[|\[]|^[/^]|^\.\*$|<.*>|(?:^|\s)(?:_|@\w)"
 _NAME = r"[^\W\d]\w*"
 _PART = r"(?:[\p{L}\p{N}\p{M}\p{Sc}\p{So}\p{Emoji_Modifier}\p{Cf}]|(?<=\d)[.,](?=\d)|(?<=[^\W_])_(?=[^\W_]))+"
 _COUNT = rf"\[\s*(?P<least>\d{{1,9}})(?:-(?P<most>\d{{1,9}})|(?P<open>\+))?(?P<lazy>\?)?\s*(?:=(?P<name>{_NAME}))?\s*\]"
@@ -51,8 +52,19 @@ def compile_pattern(text: str) -> Pattern:
         start,
         any(isinstance(test, Word) for test in tests),
         frozenset(test.name for test in tests if isinstance(test, Concept)),
-        UNMATCHABLE.intersection(test.name for test in tests if isinstance(test, Kind)),
+        frozenset(test.name for test in tests if isinstance(test, Kind)),
     )
+
+
+def reads_as_pattern(choice: str) -> bool:
+    """Whether a listed string is a pattern, such as "yes | ok", and not something to say, such as "Yes, please"."""
+    if not _syntax(_PATTERN_SYNTAX).search(choice):
+        return False
+    try:
+        compile_pattern(choice)
+    except ScriptRuntimeError:
+        return False
+    return True
 
 
 def _chain(rules: list[Rule]) -> Rule:
@@ -125,7 +137,7 @@ class _Parser:
         if found := self.take(r"\[(Start|End)\]"):
             return self.step("Start" if found[1] == "Start" else "End")
         if found := self.take(rf"\[\s*({_NAME})\s*(?:=({_NAME}))?\s*\]"):
-            if found[1] not in (known := [*RECOGNISERS, *UNMATCHABLE, "Start", "End"]):
+            if found[1] not in (known := [*KINDS, *UNSUPPORTED_KINDS, "Start", "End"]):
                 self.fail(f"no entity kind named `{found[1]}`{did_you_mean(found[1], known)}", at)
             return self.capture(self.step(Kind(found[1])), found[2] or found[1])
         if found := self.take(r"""(?s)(['"])((?:\\.|[^\\])*?)\1"""):

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import regex
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.understanding.entities import RECOGNISERS, Found
+from cuecard.understanding.entities import TIME_KINDS, Found, find_entities
 from cuecard.understanding.patterns.regexes import find
 from cuecard.understanding.patterns.states import (
     Concept,
@@ -167,15 +167,12 @@ class _Search:
 
     def entities(self, kind: str) -> dict[int, Match]:
         """The entities of a kind, by their first token."""
-        if kind not in RECOGNISERS:
-            return {}
-        sentence, key = self.sentence, (kind, self.now.isoformat() if kind == "time" else None)
+        sentence, key = self.sentence, (kind, self.now.isoformat() if kind in TIME_KINDS else None)
         if key not in sentence.entities:
             by_token = {}
-            for (start, end), value in RECOGNISERS[kind](sentence.text, sentence.locale, self.now):
-                if value is not None:
-                    token = bisect_right(sentence.spans, (start + 1,)) - 1
-                    by_token[token] = Match(start, end, {}, Found(kind, value, sentence.text[start:end]))
+            for entity in find_entities(kind, sentence.text, sentence.locale, self.now):
+                token = bisect_right(sentence.spans, (entity.start + 1,)) - 1
+                by_token[token] = Match(*entity.span, {}, entity)
             sentence.entities[key] = by_token
         found: dict[int, Match] = sentence.entities[key]
         return found

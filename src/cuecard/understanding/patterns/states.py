@@ -7,6 +7,8 @@ from typing import Literal, TypeAlias
 import regex
 from msgspec import Struct
 
+from cuecard.understanding.entities import UNSUPPORTED_KINDS
+
 
 class Word(Struct):
     """One token, by its spelling or its lemma."""
@@ -67,5 +69,9 @@ class Pattern(Struct, frozen=True, eq=False):
     has_words: bool
     concepts: frozenset[str]
     """The constants that it names."""
-    unmatchable: frozenset[str]
-    """The entity kinds that it names and that nothing here recognises."""
+    kinds: frozenset[str]
+    """The kinds of entity that it names."""
+
+    @property
+    def unmatchable(self) -> frozenset[str]:
+        return self.kinds & UNSUPPORTED_KINDS
