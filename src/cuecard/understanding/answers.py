@@ -1,14 +1,18 @@
 """The one rule: a reply is read if it holds exactly one candidate and the rest casts no doubt on it."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
-from cuecard.understanding.doubts import QUESTION_MARKS, doubts, is_clear, is_commented_on
+from cuecard.understanding.doubts import QUESTION_MARKS, doubts, has_other_value, is_clear, is_commented_on
 from cuecard.understanding.entities import TIME_KINDS, Found, find_entities
 from cuecard.understanding.lexicon import lexicon
 from cuecard.understanding.patterns import Match
 from cuecard.understanding.reply import Reply, Span, outside, parse
 from cuecard.understanding.terms import term_at
+
+_MAIL_DATE = r"(?:\w{3}, )?\d\d? \w{3} \d{4} [\d:]{5,8} [-+]\d{4}"
 
 
 def read_value(kind: str, text: str, locale: str, now: datetime, question: str = "") -> Found | None:
@@ -25,14 +29,21 @@ def _answered_no(reply: Reply, question: str) -> list[Span]:
     first, second = term_at(reply.tokens, 0), term_at(reply.tokens, 1)
     if second.key not in (",", ".", "!") or "no" not in reply.words.yes_no.roles.get(first.key, ()):
         return []
-    asking = [term for kind, term in doubts(parse(question, reply.locale)) if kind == "question"]
-    return [(first.start, first.end)] if any("opener" in term.roles for term in asking) else []
+    asked = parse(question[-300:], reply.locale)
+    is_closed = any(kind == "question" and "opener" in term.roles for kind, term in doubts(asked))
+    proposes = has_other_value(asked, [], about_time=False)
+    return [(first.start, first.end)] if is_closed or proposes else []
 
 
 def read_time(text: str, locale: str, now: datetime) -> datetime | None:
-    """Like `read_value`, but in a language with no file here it also takes any full date that `dateparser` knows."""
+    """Like `read_value`, but also the date of an e-mail, and in a language with no file any that `dateparser` knows."""
     if found := read_value("time", text, locale, now):
         return datetime.fromisoformat(str(found.value))
+    if re.fullmatch(_MAIL_DATE, text):
+        from email.utils import parsedate_to_datetime
+
+        with suppress(ValueError):
+            return parsedate_to_datetime(text)
     words = lexicon(locale)
     if words.is_known or len(text) > 100 or text.isdecimal():
         return None

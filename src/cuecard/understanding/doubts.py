@@ -13,7 +13,7 @@ QUESTION_MARKS = frozenset("?¿؟❓❔")
 
 _ANYWHERE = ("question", "condition", "contrast", "negation", "correction", "hearsay")
 _NUMBERS = frozenset(["number", "ordinal", "figure", "denominator"])
-_DAYS = frozenset(["month", "weekday", "relative", "named_hour"])
+_DAYS = frozenset(["month", "weekday", "relative", "named_hour", "holiday"])
 _TIMES = _DAYS | {"part", "vague", "week", "month_word", "year_word"}
 _SHORTEST = {"time": {"weekday": 5, "relative": 5, "month": 7, "part": 7}, "number": {"numeral": 6, "scale": 6}}
 """By role, the length from which a word is unlike enough to ordinary ones for a misspelling of it to be known."""
@@ -80,7 +80,7 @@ def is_number(terms: list[Term], index: int) -> bool:
     if "article" in roles:
         after = term_at(terms, index + 1)
         is_counted = not {"counted", "unit", "currency", "local_currency", "percent"}.isdisjoint(after.roles)
-        return "number" in roles and (is_counted or not after.is_word)
+        return "number" in roles and (is_counted or not after.is_word or "only" in term_at(terms, index - 1).roles)
     return not _NUMBERS.isdisjoint(roles)
 
 

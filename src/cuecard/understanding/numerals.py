@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from cuecard.understanding.digits import number_symbol, read_number
 from cuecard.understanding.lexicon import Lexicon
-from cuecard.understanding.terms import Term, term_at
+from cuecard.understanding.terms import POWER, Term, term_at
 
 Exact: TypeAlias = int | Fraction
 
@@ -51,6 +51,8 @@ def _with_figures(terms: list[Term], text: str, locale: str, words: Lexicon) -> 
         index += 1
         if term.roles:
             result.append(term)
+        elif text[term.start : term.end] == "M" and result and result[-1].end == term.start:
+            result.append(Term(term.key, term.start, term.end, {"multiplier": 10**6}))  # a small m may be metres
         elif term.key[0].isdecimal() or (len(term.key) == 1 and unicodedata.decomposition(term.key)[:5] == "<frac"):
             start, end = _figure_span(term, text, locale, words)
             while index < len(terms) and terms[index].end <= end:
@@ -84,6 +86,10 @@ def _figure_span(term: Term, text: str, locale: str, words: Lexicon) -> tuple[in
 def _figure_roles(figure: str, locale: str, words: Lexicon) -> dict[str, object]:
     if figure.isdecimal() and len(figure) <= 300:
         return {"digits": int(figure)}
+    if re.fullmatch(POWER, figure):
+        base, caret, power = figure.replace(",", ".").partition("^")
+        value = float(base) ** int(power) if caret and float(base) else float(base)
+        return {"digits": Fraction(str(value)), "figure": True}
     if ordinal := re.fullmatch(r"(\d+)\.?(?:[^\W\d¼-¾⅐-⅞]+|°)", figure):
         return {"ordinal": int(ordinal[1])}
     if fraction := re.fullmatch(r"([1-9]\d?)/(\d\d?)", figure):

@@ -8,6 +8,7 @@ from msgspec import Struct
 from cuecard.understanding.tokens import fold
 
 ISO_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d[\d:.]{0,13}(?:Z|[+-]\d\d:?\d\d)?"
+POWER = r"(?:\d{1,3}(?:[.,]\d\d?)?\^|\d(?:[.,]\d{1,15})?e)[-+]?\d\d?\b"
 CLAUSE_MARKS = frozenset([*".,;:!?¿¡-–—()。、\n", "..."])
 
 _FRACTION = "¼-¾⅐-⅞"
@@ -15,6 +16,7 @@ _LETTER = rf"[^\W\d_{_FRACTION}]"
 _TOKEN = re.compile(
     rf"""(?<={_LETTER})['’"-](?={_LETTER})  # joins two words, and is no token
       | ( {ISO_TIME}
+        | {POWER}
         | \d+(?:-\d+){{2,}} | \d+(?:[.,:/٫٬]\d+|['’]\d{{3}})*[{_FRACTION}]?
         | (?:{_LETTER}[\u0300-\u036f]*)+(?:(?<=[nN])['’][tT]\b)?
         | \S | \n )""",

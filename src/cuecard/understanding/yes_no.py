@@ -10,11 +10,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cuecard.search.terms import stem
-from cuecard.understanding.doubts import QUESTION_MARKS, doubts
+from cuecard.understanding.doubts import QUESTION_MARKS, doubts, has_other_value
 from cuecard.understanding.lexicon import LANGUAGES, lexicon
 from cuecard.understanding.reply import Reply, parse
 from cuecard.understanding.terms import CLAUSE_MARKS, Term, scan, term_at
 
+MAX_REASON = 40
+"""Terms in the reason that may follow a "not now"."""
+
+_REFUSALS = frozenset(["no", "decline", "defer"])
 _PUNCTUATION = CLAUSE_MARKS - QUESTION_MARKS - {"("} | {"'", "$", "€", "£", "#"}
 
 
@@ -97,30 +101,40 @@ def _is_asked(term: Term, question: str, label: str) -> bool:
 
 
 def _is_no(reply: Reply, terms: list[Term], question: str, label: str) -> bool:
-    if not any("no" in term.roles or "decline" in term.roles for term in terms):
+    if all(_REFUSALS.isdisjoint(term.roles) for term in terms):
         return False
-    harmless = {"no", "decline", "polite", "filler", "with_no"}
+    harmless = _REFUSALS | {"polite", "filler", "with_no"}
     is_negated = False
     for index, term in enumerate(terms):
+        before = term_at(terms, index - 1)
+        if "defer" in before.roles and not term.is_word and _only_explains(reply, terms[index:]):
+            break
         # What is wanted may be named only to refuse it: "No, I want a table" corrects.
         is_negated = ("decline" in term.roles or is_negated) and term.key not in CLAUSE_MARKS
-        allowed = harmless | {"wish", "action"} if is_negated else harmless
+        allowed = harmless | {"wish", "action", "command"} if is_negated else harmless
         is_known = term.key in _PUNCTUATION or not allowed.isdisjoint(term.roles)
-        before = term_at(terms, index - 1)
-        follows_negation = "with_no" in before.roles and "negation" in reply.words.doubts.roles.get(before.key, ())
-        if follows_negation and ("decline" in term.roles or "no" in term.roles):
-            return False  # "not wrong"
-        is_refused = is_negated and "command" in term.roles
-        if not is_known and not is_refused and not _is_echo(terms, index, question if is_negated else "", label):
+        if not is_known and not _is_echo(terms, index, question if is_negated else "", label):
             return False
-    phrases = [(term.start, term.end) for term in terms if "decline" in term.roles or "with_no" in term.roles]
+        follows_negation = "with_no" in before.roles and "negation" in reply.words.doubts.roles.get(before.key, ())
+        if follows_negation and not _REFUSALS.isdisjoint(term.roles):
+            return False  # "not wrong"
+    phrases = [(term.start, term.end) for term in terms if " " in term.key and term.roles]
     return not any(kind == "question" for kind, _ in doubts(reply, phrases))
+
+
+def _only_explains(reply: Reply, rest: list[Term]) -> bool:
+    """After "Not yet,", any reason will do, if it holds no agreement, number or day."""
+    if len(rest) > MAX_REASON:
+        return False
+    agrees = any("with_no" not in term.roles and not {"yes", "agree"}.isdisjoint(term.roles) for term in rest)
+    known = [(term.start, term.end) for term in rest if "with_no" in term.roles]
+    return not agrees and not has_other_value(reply, [(0, rest[0].start), *known], about_time=False)
 
 
 def _is_echo(terms: list[Term], index: int, question: str, label: str) -> bool:
     """Whether the term only repeats the choice or the question. A figure must also follow the same word as there."""
     term = terms[index]
-    if not term.is_word or not {"yes", "no", "decline", "unsure", "with_no"}.isdisjoint(term.roles):
+    if not term.is_word or not (_REFUSALS | {"yes", "unsure", "with_no"}).isdisjoint(term.roles):
         return False
     if term.key[0].isdecimal():
         return f" {term_at(terms, index - 1).key} {term.key} " in f" {' '.join(_keys(question))} "

@@ -15,15 +15,8 @@ from cuecard.understanding.lexicon import lexicon
 from cuecard.understanding.locales import conventions
 
 CLOCK_FIELDS = frozenset(["clock", "hour", "named_hour"])
-DAY_FIELDS = frozenset(["date", "day", "month", "year", "relative", "weekday", "days_after", "days_before"]) | {
-    "which",
-    "which_day",
-    "which_week",
-    "which_month",
-    "which_year",
-    "ahead",
-    "back",
-}
+DAY_FIELDS = frozenset(["date", "holiday", "day", "month", "year", "relative", "weekday", "ahead", "back"])
+DAY_FIELDS |= {"days_after", "days_before", "which", "which_day", "which_week", "which_month", "which_year"}
 
 _DAY = 24 * 60
 _STEPS = {"this": 0, "next": 1, "coming": 1, "last": -1, "previous": -1}
@@ -91,10 +84,12 @@ def named_day(fields: Fields, locale: str, now: datetime) -> date:
         _require("day" not in fields)
         fields = fields | _written_date(fields["date"], locale)
     days = []
+    if "holiday" in fields:
+        days.append(_holiday(fields, today))
     if "day" in fields:
         days.append(_day_of_month(fields, today))
     else:
-        _require({"month", "which_month", "which_year"}.isdisjoint(fields))
+        _require({"month", "which_month"}.isdisjoint(fields) and ("which_year" not in fields or "holiday" in fields))
     if "relative" in fields:
         days.append(today + timedelta(days=fields["relative"]))
     if "which_day" in fields:
@@ -113,6 +108,23 @@ def named_day(fields: Fields, locale: str, now: datetime) -> date:
         if field in fields:
             day = _shifted(day, fields[field], sign)
     return day
+
+
+def _holiday(fields: Fields, today: date) -> date:
+    """Its value is a month and day, such as "12-24", or a count of days from Easter, such as "easter-2"."""
+    from dateutil.easter import easter
+
+    def in_year(year: int) -> date:
+        name = fields["holiday"]
+        if name.startswith("easter"):
+            return easter(year) + timedelta(days=int(name.removeprefix("easter")))
+        return date.fromisoformat(f"{year}-{name}")
+
+    if "year" in fields or "which_year" in fields:
+        return in_year(fields.get("year") or today.year + _STEPS[fields["which_year"]])
+    if fields.get("which") in ("last", "previous"):
+        return in_year(today.year if in_year(today.year) < today else today.year - 1)
+    return in_year(today.year if in_year(today.year) >= today else today.year + 1)
 
 
 def _written_date(figure: str, locale: str) -> Fields:
@@ -142,6 +154,8 @@ def _day_of_month(fields: Fields, today: date) -> date:
     if "which_year" in fields:
         _require(month is not None and year is None)
         year = today.year + _STEPS[fields["which_year"]]
+    if year is not None and "century" in fields:
+        year += 100 * fields["century"]
     if year is not None and year < 100:
         year += 2000 if year + 2000 <= today.year + 20 else 1900
     if year is not None:

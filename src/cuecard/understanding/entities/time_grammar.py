@@ -21,7 +21,7 @@ Edge: TypeAlias = tuple[str, Any, int]
 """A role that begins at some term, its value, and the position of the term after it."""
 
 _DAY_MONTHS = ["day_article? day dot? of? month", "day_article? day joint month", "month joint? the? day"]
-_YEARS = ["", "dot? comma? year", "of year", "joint year"]
+_YEARS = ["", "dot? comma? year", "of year", "joint year", "comma? of? century spelled_year:year"]
 _DAYS = [
     "iso",
     "date",
@@ -32,6 +32,12 @@ _DAYS = [
     "nth_day:day",
     "day_article day dot?",
     "nth_day:day day_word? of? the? which:which_month month_word",
+    "day_article day of month_number:month",
+    "day of month of short_year:year",
+    "which? holiday of? year?",
+    "minute:first_part minute:second_part year",
+    "coming day of? month",
+    *(f"end_of the? {day}" for day in ("relative", "which? weekday", "day_word")),
     "relative",
     "weekday",
     "weekday dot? comma? the? day",
@@ -63,6 +69,8 @@ _HOURS = [
     "hour oclock? and minutes:past_by",
     "hour and spelled_minute:past_by",
     "named_hour and minutes:past_by",
+    "hour meridiem and minutes:past_by",
+    "hour meridiem less round_minutes:to_by",
     "half_hour hour",
     *(f"{hour} less {minutes.format('to_by')}" for hour in ("hour oclock?", "named_hour") for minutes in _MINUTES),
     *(
@@ -91,7 +99,7 @@ _FORMS = [
 _VALUES = frozenset(
     re.findall(
         r"\w+",
-        """iso date day month year relative weekday which which_day which_week which_month which_year ahead back now
+        """iso date holiday century day month year relative weekday which which_day which_week which_month which_year ahead back now
         days_after days_before part clock named_hour hour half_hour past_by to_by meridiem zone first_clock first_day
         at oclock from""",
     )
@@ -190,7 +198,13 @@ def _piece(reply: Reply, first: int, end: int, path: Fields) -> Piece | None:
     is_spelled = "hour" in path and "past_by" in path and "spelled" in reply.terms[first].roles
     if "hour" in path and not is_marked and not is_spelled:
         return None
+    if "clock" in path and not is_marked and last.roles.get("number") in range(1900, 2101):
+        return None  # a year
     fields = {field: value for field, value in path.items() if field in _VALUES}
+    if "first_part" in path:
+        fields = {"date": f"{path['first_part']}/{path['second_part']}/{path['year']}"}
+    if "end_of" in path:
+        fields["clock"] = Clock(23, 59)
     if "relative" in path and "part" in last.roles:
         fields["part"] = last.roles["part"]  # tonight
     return Piece(first, end, fields, is_bare="clock" in path and not is_marked and ":" not in last.key)
@@ -203,7 +217,7 @@ def _edges(reply: Reply, index: int) -> Iterator[Edge]:
     if "relative" in roles:
         roles.pop("part", None)
     if "number" in roles or "ordinal" in roles or "figure" in roles:
-        runs_on = before.end == term.start and before.is_word and "oclock" not in before.roles
+        runs_on = before.end == term.start and before.is_word and {"oclock", "month"}.isdisjoint(before.roles)
         if runs_on or "currency" in before.roles or "local_currency" in before.roles:
             return
         roles |= _number_roles(reply, term)
@@ -236,6 +250,8 @@ def _derived_roles(reply: Reply, index: int) -> Fields:
         derived["daypart"] = roles["part"]
     if roles.get("unit") in ("minute", "day"):
         derived[f"{roles['unit']}_word"] = True
+    if roles.get("which") in ("next", "coming"):
+        derived["coming"] = True
     if "minutes" in roles:
         derived["round_minutes"] = roles["minutes"]
     if zone := zone_named(reply, index):
@@ -280,6 +296,12 @@ def _number_roles(reply: Reply, term: Term) -> Fields:
                 roles["round_minutes"] = number
             if number >= 10 and is_spelled:
                 roles["spelled_minute"] = number
+        if is_short and 1 <= number <= 12:
+            roles["month_number"] = number
+        if is_spelled and 10 <= number < 100:
+            roles["spelled_year"] = number
+        if is_spelled and number in (19, 20):
+            roles["century"] = number
         if 1900 <= number <= 2100:
             roles["year"] = number
         elif len(key) == 2:
