@@ -106,7 +106,9 @@ def main(arguments):
     for name in (argument for argument in arguments if argument != "-v"):
         cases = [json.loads(line) for line in Path(name).read_text().split("\n") if line]
         times = sorted(map(case_milliseconds, cases))
-        print(f"{name}: median {statistics.median(times):.3f} ms, 95th percentile {times[len(times) * 95 // 100]:.3f} ms")
+        print(
+            f"{name}: median {statistics.median(times):.3f} ms, 95th percentile {times[len(times) * 95 // 100]:.3f} ms"
+        )
         with tempfile.TemporaryDirectory() as folder:
             score(cases, folder, "-v" in arguments)
 

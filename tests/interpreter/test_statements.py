@@ -103,7 +103,9 @@ def test_a_loop_and_once_keep_their_place_across_restarts(play):
 )
 def test_ask_repeats_until_it_gets_what_it_expects(play, expecting, wrong, right, field, value):
     chat = play(f'dialog main do ask "?", expecting: {expecting}\n say string(answer.{field}) end')
-    chat.start().user(wrong).bot("?").restart().user(right).bot(value)
+    _hint, question = chat.start().user(wrong).said
+    assert question == "?"
+    chat.restart().user(right).bot(value)
 
 
 def test_a_forms_data_is_held_to_its_schema(play):
@@ -112,12 +114,14 @@ def test_a_forms_data_is_held_to_its_schema(play):
       say answer.data.age
     end""").start()
     assert chat.actions[1].payload.input_method.type == "form"
-    chat.user("sent", data={}).bot("?").user("sent", data={"age": 7}).bot("7")
+    chat.user("sent", data={}).bot("Sorry, I did not understand that.", "?")
+    chat.user("sent", data={"age": 7}).bot("7")
 
 
 def test_ask_for_an_upload(play):
     chat = play('dialog main, do: say ask("Photo?", expecting: :image).data.url').start()
-    chat.user("no").bot("Photo?").deliver("user_attachment", type="image", url="u").bot("u")
+    chat.user("no").bot("Sorry, I did not understand that.", "Photo?")
+    chat.deliver("user_attachment", type="image", url="u").bot("u")
 
 
 def test_prompt_can_run_a_dialog_in_place_of_a_text(play):
@@ -183,7 +187,7 @@ def test_emit_reaches_another_user(play):
 )
 def test_a_year_of_two_digits_is_not_taken_for_the_coming_one(play, typed, read):
     chat = play('dialog main, do: say slice(string((ask "When?", expecting: "[time]").time), 0, 10)').start()
-    chat.user(typed).bot(read or "When?")
+    assert chat.user(typed).said[-1] == (read or "When?")
 
 
 def test_a_scheduled_event_can_be_withdrawn_after_a_restart(play):

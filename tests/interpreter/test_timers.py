@@ -13,7 +13,8 @@ def test_a_question_times_out_after_a_restart(play):
 
 
 def test_an_answer_cancels_the_timeout_and_a_repeat_restarts_it(play):
-    play(ASKING).start().wait(50).user("b").bot("?").wait(50).bot().user("a").bot("Got a", "Next?").wait(99).bot()
+    chat = play(ASKING).start().wait(50).user("b").bot("Please choose one of these: a.", "?")
+    chat.wait(50).bot().user("a").bot("Got a", "Next?").wait(99).bot()
 
 
 def test_a_late_answer_comes_after_the_timeout_even_if_nothing_woke_the_bot(play):

@@ -121,6 +121,8 @@ def test_an_error_stops_a_load_and_a_warning_does_not(tmp_path):
 
 
 ERRORS = [
+    ('dialog trigger: ‸"[person]", do: close', "unmatchable-entity", "[person]"),
+    ('ask "How much?", expecting: ["Skip", ‸"[money]"]', "unmatchable-entity", "`[amount_of_money]`"),
     ('ask "How many?", expecting: ‸:number', "bad-pattern", '"[number]"'),
     ('‸http_post "https://shop.example", %{a: 1}, headers: %{b: "c"}', "wrong-arity", "`json: "),
     ("‸dialog start, do: close # not dialog main", "no-main", "`dialog main do"),
@@ -203,7 +205,7 @@ ERRORS = [
 DONE = '%{type: "dialog", dialog: "done"}'
 WARNINGS = [
     ("say @env‸.FIEN", "unknown-env", "did you mean `FINE`?"),
-    ('ask "When?", expecting: ‸"[date]"', "unmatchable-entity", "`[time]`"),
+    ('ask "Which?", expecting: ["Blue", ‸"Red | M", "[email]"]', "choice-is-pattern", "`entity(label: ...)`"),
     ("total = 1; say ‸totl; say totl", "unset-variable", "`total`"),
     ("_a = 1; dialog b, do: say ‸_a", "unset-variable", "local"),
     ("task t, do: g = 1\nfunction f, do: return ‸g", "unset-variable", "no globals"),
@@ -216,7 +218,6 @@ WARNINGS = [
     ("x = [a: 1, ‸a: 2]", "duplicate-key", "twice"),
     ("dialog a, do: close\n‸dialog a when true, do: close", "shadowed", "put it first"),
     ("‸dialog __unkown__, do: close", "unknown-special-dialog", "`__unknown__`"),
-    ('dialog trigger: ‸"[person]", do: close', "unmatchable-entity", "[person]"),
     ('_p = "Be kind"; ‸agentloop(_p)', "not-a-prompt", "agentloop requires a prompt"),
     ("reader = 1; ‸agentloop(:legacy, @prompts.desk)", "bad-engine", "legacy_agentloop"),
     ("reader = 1; ‸agentloop(:new, @prompts.desk)", "bad-engine", ":legacy"),

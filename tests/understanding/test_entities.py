@@ -13,7 +13,7 @@ def value(kind, text, locale="en"):
     [
         ("number", "I need 12.", 12),
         ("number", "it is -4.5 outside", -4.5),
-        ("number", "3-4", 3),
+        ("number", "3-4", None),
         ("number", "$1,299.50", 1299.5),
         ("number", "1.299,50", 1299.5),
         ("number", "1,000", 1000),

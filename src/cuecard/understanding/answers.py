@@ -30,7 +30,7 @@ def _answered_no(reply: Reply, question: str) -> list[Span]:
     if second.key not in (",", ".", "!") or "no" not in reply.words.yes_no.roles.get(first.key, ()):
         return []
     asked = parse(question[-300:], reply.locale)
-    is_closed = any(kind == "question" and "opener" in term.roles for kind, term in doubts(asked))
+    is_closed = any("opener" in term.roles for _, term in doubts(asked))
     proposes = has_other_value(asked, [], about_time=False)
     return [(first.start, first.end)] if is_closed or proposes else []
 

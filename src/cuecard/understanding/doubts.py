@@ -69,7 +69,9 @@ def has_other_value(reply: Reply, spans: Sequence[Span], *, about_time: bool) ->
         before = term_at(terms, index - 1)
         if is_number(terms, index) or ("meridiem" in term.roles and not _NUMBERS.isdisjoint(before.roles)):
             return True
-        if is_time_word(reply, term) if about_time else not _DAYS.isdisjoint(term.roles) and "weak" not in term.roles:
+        is_by_number = "number" in before.roles or "number" in term_at(terms, index + 1).roles
+        is_day = not _DAYS.isdisjoint(term.roles) and ("weak" not in term.roles or is_by_number)
+        if is_day or (about_time and is_time_word(reply, term)):
             return True
     return False
 

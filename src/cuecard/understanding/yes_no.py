@@ -123,12 +123,14 @@ def _is_no(reply: Reply, terms: list[Term], question: str, label: str) -> bool:
 
 
 def _only_explains(reply: Reply, rest: list[Term]) -> bool:
-    """After "Not yet,", any reason will do, if it holds no agreement, number or day."""
+    """After "Not yet,", any reason will do, if it holds no agreement, second thought, number or day."""
     if len(rest) > MAX_REASON:
         return False
     agrees = any("with_no" not in term.roles and not {"yes", "agree"}.isdisjoint(term.roles) for term in rest)
     known = [(term.start, term.end) for term in rest if "with_no" in term.roles]
-    return not agrees and not has_other_value(reply, [(0, rest[0].start), *known], about_time=False)
+    spans = [(0, rest[0].start), *known]
+    is_firm = all(kind == "negation" for kind, _ in doubts(reply, spans))
+    return is_firm and not agrees and not has_other_value(reply, spans, about_time=False)
 
 
 def _is_echo(terms: list[Term], index: int, question: str, label: str) -> bool:

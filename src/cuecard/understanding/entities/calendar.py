@@ -121,7 +121,7 @@ def _holiday(fields: Fields, today: date) -> date:
         return date.fromisoformat(f"{year}-{name}")
 
     if "year" in fields or "which_year" in fields:
-        return in_year(fields.get("year") or today.year + _STEPS[fields["which_year"]])
+        return in_year(fields["year"] if "year" in fields else today.year + _STEPS[fields["which_year"]])
     if fields.get("which") in ("last", "previous"):
         return in_year(today.year if in_year(today.year) < today else today.year - 1)
     return in_year(today.year if in_year(today.year) >= today else today.year + 1)
@@ -175,7 +175,7 @@ def _weekday(fields: Fields, today: date) -> date:
     """ "Next Friday" is the one in next week, and a week begins on Monday."""
     offset, which = fields["weekday"] - today.weekday(), fields.get("which", "")
     if "which_week" in fields or which in ("next", "previous"):
-        offset += 7 * _STEPS[fields.get("which_week", which)]
+        offset += 7 * _STEPS[fields.get("which_week") or which]
     elif which == "last":
         offset = -(-offset % 7 or 7)
     elif which == "this" or "days_after" in fields:
