@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from benchmarks import plan, report, run
+from benchmarks import plan, report, run, understanding
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
 
@@ -31,6 +31,12 @@ def url():
 )
 def test_a_scenario_does_its_work(url, target, command, figures):
     assert list(run.measure(sys.executable, url, target, command)) == figures.split()
+
+
+def test_replies_are_counted_as_read_asked_again_or_misread(tmp_path, capsys):
+    case = {"expecting": '"[number]"', "show": "answer.number", "locale": "en", "right": [2]}
+    understanding.score([case | {"typed": typed} for typed in ("two", "2", "2?", "3")], tmp_path, verbose=False)
+    assert " ".join(capsys.readouterr().out.split()) == "all 4 read 50.0% asked again 25.0% misread 25.0%"
 
 
 def test_the_best_peer_sets_the_bar():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 
 from cuecard.understanding.doubts import QUESTION_MARKS, doubts, has_other_value, is_clear, is_commented_on
 from cuecard.understanding.entities import TIME_KINDS, Found, find_entities
@@ -11,6 +11,7 @@ from cuecard.understanding.lexicon import lexicon
 from cuecard.understanding.patterns import Match
 from cuecard.understanding.reply import Reply, Span, outside, parse
 from cuecard.understanding.terms import term_at
+from cuecard.understanding.timezones import in_zone
 
 _MAIL_DATE = r"(?:\w{3}, )?\d\d? \w{3} \d{4} [\d:]{5,8} [-+]\d{4}"
 
@@ -42,8 +43,8 @@ def read_time(text: str, locale: str, now: datetime) -> datetime | None:
     if re.fullmatch(_MAIL_DATE, text):
         from email.utils import parsedate_to_datetime
 
-        with suppress(ValueError):
-            return parsedate_to_datetime(text)
+        with suppress(ValueError, OverflowError):
+            return in_zone(parsedate_to_datetime(text), now.tzinfo or UTC)
     words = lexicon(locale)
     if words.is_known or len(text) > 100 or text.isdecimal():
         return None
@@ -54,7 +55,7 @@ def read_time(text: str, locale: str, now: datetime) -> datetime | None:
         time: datetime | None = dateparser.parse(text, languages=[words.code], settings=settings)
     except (ValueError, OverflowError):
         return None
-    return time and time.replace(tzinfo=time.tzinfo or now.tzinfo)
+    return time and in_zone(time, now.tzinfo or UTC)
 
 
 def is_answer(match: Match, text: str, locale: str, now: datetime, *, has_words: bool) -> bool:
@@ -83,7 +84,7 @@ def _are_clear(reply: Reply, entities: Sequence[Found], spans: Sequence[Span]) -
 
 
 def _may_be_longer(reply: Reply, address: Found) -> bool:
-    """ "pat smith@example.com" and "pat@example.co m" may each be one address with a slip in it."""
+    """Both "pat smith@example.com" and "pat@example.co m" may be one address with a slip in it."""
     start, end = address.span
     words = [token for token in reply.tokens if token.is_word]
     before = next((word for word in reversed(words) if word.end <= start), None)

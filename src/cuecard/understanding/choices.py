@@ -144,7 +144,7 @@ def _is_alone(reply: Reply, span: Span) -> bool:
 
 
 def _by_value(choices: Sequence[str], reply: Reply, now: datetime) -> _Hit | None:
-    """ "8pm" for "20:00", "two" for "2", and "tomorrow" for "Friday"."""
+    """The choice that has the reply's value, as "20:00" has for "8pm", and "2" for "two"."""
     clocks = {choice: minutes for choice in choices if (minutes := _time_of_day(choice, reply.locale))}
     if clocks and (said := _said_time_of_day(reply)):
         span, minutes = said

@@ -81,7 +81,7 @@ def _terms(reply: Reply) -> list[Term]:
 
 
 def _cancels(reply: Reply) -> bool:
-    """ "Stop" cancels in a clause with no subject of its own, and so not in "it won't stop beeping"."""
+    """A word such as "stop" cancels in a clause with no subject of its own, and so not in "it won't stop beeping"."""
     has_word, has_subject = False, False
     for term in _terms(reply):
         if "strong_cancellation" in term.roles:

@@ -17,6 +17,7 @@ from cuecard.understanding.terms import Phrases, scan
 
 LANGUAGES = ("en", "nl", "de", "fr", "es", "pt")
 
+_WIDTHS = ("wide", "abbreviated")
 _RELATIVE_DAYS = {"2 day ago": -2, "1 day ago": -1, "0 day ago": 0, "in 1 day": 1, "in 2 day": 2}
 
 
@@ -98,9 +99,6 @@ class Lexicon:
             phrases.add(name, "weekday", number)
         if not self.is_known:
             _add_relative_days(phrases, self.code)
-
-
-_WIDTHS = ("wide", "abbreviated")
 
 
 def _add_relative_days(phrases: Phrases, code: str) -> None:

@@ -201,7 +201,7 @@ class _Number:
         return True
 
     def _fraction(self) -> bool:
-        """ "Half a", "two thirds", and "and a half" after a whole number."""
+        """Reads "half a", "two thirds", and "and a half" after a whole number."""
         ahead = self._after_and()
         first, second = self._term(ahead).roles, self._term(ahead + 1).roles
         count = 1 if "article" in first else first.get("numeral")

@@ -69,7 +69,7 @@ def read_yes_no(text: str, locale: str, question: str = "", pair: YesNo | None =
 
 
 def _without_drawl(reply: Reply, term: Term) -> Term:
-    """ "Yesss" and "nooo"."""
+    """Reads "yesss" and "nooo" as "yes" and "no"."""
     if term.roles or len(term.key) > 20:
         return term
     roles = reply.words.yes_no.roles.get(re.sub(r"(.)\1+", r"\1", term.key), {})
@@ -96,7 +96,7 @@ def _is_yes(reply: Reply, terms: list[Term], question: str, label: str) -> bool:
 
 
 def _is_asked(term: Term, question: str, label: str) -> bool:
-    """ "Yes, cancel it" holds no doubt where the question is whether to cancel."""
+    """There is no doubt in "yes, cancel it" where the question is whether to cancel."""
     return "action" in term.roles and stem(term.key) in _stems(question) | _stems(label)
 
 

@@ -13,6 +13,7 @@ from cuecard.understanding.entities.durations import Duration
 from cuecard.understanding.entities.time_grammar import Clock, Fields
 from cuecard.understanding.lexicon import lexicon
 from cuecard.understanding.locales import conventions
+from cuecard.understanding.timezones import in_zone
 
 CLOCK_FIELDS = frozenset(["clock", "hour", "named_hour"])
 DAY_FIELDS = frozenset(["date", "holiday", "day", "month", "year", "relative", "weekday", "ahead", "back"])
@@ -30,11 +31,10 @@ def _require(condition: object) -> None:
 
 
 def moment(fields: Fields, locale: str, now: datetime) -> datetime:
-    """In the zone of `now`, unless it was written with an offset. A day alone is its midnight."""
+    """In the zone of `now`. A day alone is its midnight."""
     if "iso" in fields:
         _require(len(fields) == 1)
-        written = datetime.fromisoformat(fields["iso"])
-        return written.replace(tzinfo=written.tzinfo or now.tzinfo)
+        return in_zone(datetime.fromisoformat(fields["iso"]), now.tzinfo or UTC)
     if "now" in fields:
         _require(len(fields) == 1)
         return now.replace(microsecond=0)
@@ -42,8 +42,9 @@ def moment(fields: Fields, locale: str, now: datetime) -> datetime:
         return _from_now(distance, 1 if "ahead" in fields else -1, now)
     day = None if DAY_FIELDS.isdisjoint(fields) else named_day(fields, locale, now)
     if CLOCK_FIELDS.isdisjoint(fields):
-        _require("part" not in fields)
-        return datetime.combine(day or date.fromordinal(0), time(), now.tzinfo)
+        if not day or "part" in fields:
+            raise ValueError
+        return in_zone(datetime.combine(day, time()), now.tzinfo or UTC)
     zone = ZoneInfo(fields["zone"]) if "zone" in fields else now.tzinfo
     there = now.astimezone(zone)
     minutes = _likeliest(fields, locale, there if day == there.date() else None)
@@ -172,7 +173,7 @@ def _day_of_month(fields: Fields, today: date) -> date:
 
 
 def _weekday(fields: Fields, today: date) -> date:
-    """ "Next Friday" is the one in next week, and a week begins on Monday."""
+    """A week begins on Monday, and "next Friday" is the one in next week."""
     offset, which = fields["weekday"] - today.weekday(), fields.get("which", "")
     if "which_week" in fields or which in ("next", "previous"):
         offset += 7 * _STEPS[fields.get("which_week") or which]

@@ -92,7 +92,7 @@ def find_numbers(text: str, locale: str, _: datetime) -> Iterator[Found]:
 
 
 def find_ordinals(text: str, locale: str, _: datetime) -> Iterator[Found]:
-    """ "The third", or a reply that is just "3"."""
+    """Such as "the third", or a reply that is just "3"."""
     reply = parse(text, locale)
     for index, term in enumerate(reply.terms):
         value, after = term.roles.get("ordinal"), term_at(reply.terms, index + 1)
@@ -105,7 +105,7 @@ def find_ordinals(text: str, locale: str, _: datetime) -> Iterator[Found]:
 
 
 def find_percents(text: str, locale: str, _: datetime) -> Iterator[Found]:
-    """ "15%", or a reply that is just "15"."""
+    """Such as "15%", or a reply that is just "15"."""
     reply = parse(text, locale)
     for value, start, end, position in whole_numbers(reply):
         after = term_at(reply.terms, position + 1)
@@ -116,7 +116,7 @@ def find_percents(text: str, locale: str, _: datetime) -> Iterator[Found]:
 
 
 def find_money(text: str, locale: str, _: datetime) -> Iterator[Found]:
-    """ "$5", "5 euros and 20 cents", or a reply that is just "5"."""
+    """Such as "$5", "5 euros and 20 cents", or a reply that is just "5"."""
     reply, taken = parse(text, locale), 0
     numbers = {number.position: number for number in whole_numbers(reply)}
     for value, start, end, position in numbers.values():

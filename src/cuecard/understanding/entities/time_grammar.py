@@ -99,11 +99,12 @@ _FORMS = [
 _VALUES = frozenset(
     re.findall(
         r"\w+",
-        """iso date holiday century day month year relative weekday which which_day which_week which_month which_year ahead back now
-        days_after days_before part clock named_hour hour half_hour past_by to_by meridiem zone first_clock first_day
-        at oclock from""",
+        """iso now date holiday century day month year relative weekday which which_day which_week which_month
+        which_year ahead back days_after days_before first_day part clock named_hour hour half_hour past_by to_by
+        meridiem zone first_clock at oclock""",
     )
 )
+"""The fields that a piece keeps. The others only hold its form together."""
 _STANDS_FOR_ITSELF = frozenset(["meridiem", "oclock", "part", "half_hour", "past", "minutes_to", "less", "and", "at"])
 _CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d))?")
 _FIGURE_CLOCK = re.compile(r"(\d\d?)\.?([0-5]\d)")

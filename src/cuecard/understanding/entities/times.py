@@ -41,7 +41,7 @@ def find_dates(text: str, locale: str, now: datetime) -> Iterator[Found]:
 
 
 def _without_vague_part(fields: Fields) -> Fields:
-    """ "Friday evening" is no one time, but it is one day."""
+    """A phrase such as "Friday evening" is no one time, but it is one day."""
     return {field: value for field, value in fields.items() if field != "part" or not CLOCK_FIELDS.isdisjoint(fields)}
 
 
@@ -95,7 +95,7 @@ def _merged(run: list[Piece]) -> Fields:
         if _has_clock(fields) and _has_clock(piece.fields):
             return {}
         for field, value in piece.fields.items():
-            if field not in ("at", "from") and fields.setdefault(field, value) != value:
+            if fields.setdefault(field, value) != value:
                 return {}
     return fields
 
