@@ -8,7 +8,7 @@ from collections.abc import Callable
 from decimal import Context, Decimal
 
 from cuecard.interpreter.values.types import Capture, Utterance, Value, listed, text
-from cuecard.understanding.entities import read_number
+from cuecard.understanding.digits import read_number
 
 NUMBERS = (int, float)
 DECIMALS = Context(prec=400)
