@@ -4,6 +4,7 @@ Run `python -m benchmarks.soak` from the checkout. In each conversation two send
 repeat some messages, and repeat any request that fails. For each message the model calls a tool that is not idempotent.
 """
 
+from tests.support.clerk import clerk, outcomes_in
 import argparse
 import asyncio
 import json
@@ -46,12 +47,7 @@ class Till(deque):
         return True
 
     def popleft(self):
-        return self.reply
-
-    @staticmethod
-    def reply(request):
-        order, last = next(m.text for m in reversed(request.messages) if m.role == "user"), request.messages[-1]
-        return call("charge", order=order) if last.role == "user" else f"{order} {last.text}"
+        return clerk
 
 
 async def load(server, conversations, kills, seed):
@@ -74,8 +70,9 @@ async def load(server, conversations, kills, seed):
             path = f"/conversations/{id}/messages?wait={json.dumps(wait)}"
             copies = [request("POST", path, {"text": text, "id": text}) for _ in range(rng.choice([1, 1, 2, 3]))]
             for reply in await asyncio.gather(*copies):
-                said = [action["payload"]["message"].split()[0] for action in reply["actions"]]
-                assert said == [text] * wait, f"{text} was answered with {said}"
+                # Of the messages that go to the model together, the last gets the reply.
+                said = [order for order, _ in outcomes_in(reply["actions"])]
+                assert said[-1:] in ([], [text] if wait else []), f"{text} was answered with {said}"
             acknowledged.append(text)
 
     async def settled(id):
@@ -109,7 +106,7 @@ def soak(folder, conversations, kills, seed):
     charges, counts, faults = Counter((folder / "ledger").read_text().split()), Counter(), Counter()
     for id, actions in stored.items():
         heard = [action["payload"]["text"] for action in actions if action["sender"] == "user"]
-        replies = [action["payload"]["message"].split(" ", 1) for action in actions[1:] if action["sender"] == "bot"]
+        replies = outcomes_in(actions[1:])
         outcomes = dict(replies)
         faults["wrongly answered"] += [text for text, _ in replies] != heard
         faults["handled twice"] += len(heard) - len(set(heard))

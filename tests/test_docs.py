@@ -176,7 +176,7 @@ def test_the_readmes_conversation(play):
     [(_, script)], [(_, conversation)] = blocks(PAGES[0], "elixir"), blocks(PAGES[0], "text")
     lines = [line.split(maxsplit=1) for line in conversation.splitlines()]
     greeting, closing = (text for speaker, text in lines if speaker == "model")
-    chat = play(script, greeting, call("refund"), closing).start()
+    chat = play(script, greeting, call("refund"), call("change_answer", question=1, value="1043"), closing).start()
     heard = chat.said
     for speaker, text in lines:
         heard += [text, *chat.user(text).said] if speaker == "user" else []

@@ -52,6 +52,10 @@ class TagAction(Tagged, tag="side_effect"):
     payload: payloads.TagPayload
 
 
+class RepairAction(Tagged, tag="repair"):
+    payload: payloads.RepairPayload
+
+
 class ApprovalAction(Tagged, tag="approval"):
     payload: payloads.ApprovalPayload
 
@@ -79,11 +83,10 @@ class ContentAction(Envelope):
     payload: Fields
 
 
-BotAction: TypeAlias = (
-    TextAction | ContentAction | TypingAction | SleepAction | EventAction | TagAction | ApprovalAction
-)
+BotAction: TypeAlias = TextAction | ContentAction | TypingAction | SleepAction | EventAction
+InternalAction: TypeAlias = TagAction | RepairAction | ApprovalAction
 UserAction: TypeAlias = UserMessage | UserEvent | UserAttachment | UserLocation
-Action: TypeAlias = BotAction | UserAction
+Action: TypeAlias = BotAction | InternalAction | UserAction
 
 _BY_TYPE: dict[Any, Any] = {kind.__struct_config__.tag: kind for kind in Tagged.__subclasses__()}
 

@@ -73,6 +73,12 @@ class TagPayload(JsonStruct):
     data: str
 
 
+class RepairPayload(JsonStruct):
+    kind: Literal["side_answer", "side_dialog", "read_back", "answer", "change", "cancel", "failed"]
+    dialog: str
+    detail: str
+
+
 class ApprovalPayload(JsonStruct):
     calls: list[Fields]
     error: str | None = None

@@ -292,8 +292,8 @@ def test_arguments_that_nest_too_deeply_go_back_to_the_model(shop, tool):
     assert "nested more than" in chat.sent()[-1][1]
 
 
-def test_a_message_sent_before_a_handoffs_question_waits_for_the_agent(shop):
-    chat = shop("Hi.", call("refund"), "More?", "You too.").start()
-    asyncio.run(chat.conversation.post_async("user_message", {"text": "Refund, please"}))
-    chat.user("Nice day").bot("Which order?").restart().user("7").user("yes").bot("Refunded 7.", "More?", "You too.")
+def test_without_repair_a_message_sent_before_a_handoffs_question_waits_for_the_agent(shop):
+    chat = shop(call("refund"), "You too.", fields="repair: false").start()
+    asyncio.run(chat.conversation.post_async("user_message", {"text": "7"}))
+    chat.user("Nice day").bot("Sure?", "Sure?").restart().user("yes").bot("Refunded 7.", "You too.")
     assert chat.sent()[-1] == ("user", "Nice day")

@@ -64,17 +64,18 @@ def test_posted_input_is_handled_in_order_at_the_next_wake(play):
     assert chat.conversation.status.wake_at is None
 
 
-def test_a_message_typed_before_a_handoffs_question_waits_for_the_agent(play):
-    chat = play(DESK, "Hello", call("refund"), "Done.", "We open at nine.").start()
+def test_messages_that_wait_go_to_the_model_together(play):
+    chat = play(DESK, "Hello", call("refund"), "Done. We open at nine.").start()
     for text in ("Refund please", "When do you open?"):
         asyncio.run(chat.conversation.post_async("user_message", {"text": text}))
     chat.wait().bot("Which order?")
     assert chat.conversation.status.wake_at is None
-    chat.restart().user("1042").bot("Refunded 1042.", "Done.", "We open at nine.")
-    assert chat.sent()[-3:] == [
-        ("tool", "Bot: Which order?\nUser: 1042\nBot: Refunded 1042."),
-        ("assistant", "Done."),
+    chat.restart().user("1042").bot("Refunded 1042.", "Done. We open at nine.")
+    assert chat.sent()[-4:] == [
+        ("user", "Refund please"),
         ("user", "When do you open?"),
+        ("assistant", ""),
+        ("tool", "Bot: Which order?\nUser: 1042\nBot: Refunded 1042."),
     ]
 
 
@@ -86,11 +87,11 @@ def test_starting_again_repeats_the_question_without_adding_to_the_conversation(
 
 
 def test_an_outage_that_the_script_does_not_handle_costs_nothing(play):
-    chat = play(DESK, "Hello", ProviderError("down"), ProviderError("down"), "Back.", "And again.").start()
+    chat = play(DESK, "Hello", ProviderError("down"), ProviderError("down"), "Back.").start()
     for text in ("One", "Two"):
         with pytest.raises(ProviderError, match="down"):
             chat.user(text)
-    chat.restart().start().bot("Back.", "And again.")
+    chat.restart().start().bot("Back.")
     assert [text for role, text in chat.sent() if role == "user"][1:] == ["One", "Two"]
 
 

@@ -238,3 +238,16 @@ def test_the_command_to_resume_works_where_cuecard_is_not_on_the_path(tmp_path):
     shell.write("ask.bubble", 'dialog main, do: ask "Name?"')
     shell.env["PATH"] = str(tmp_path)
     assert shell.run("cuecard", "chat", "ask.bubble").stderr.startswith(f"To resume: {BIN / 'cuecard'} chat ask.bubble")
+
+
+def test_the_terminal_shows_each_repair(shell, provider):
+    changed = call("change_answer", question=1, value="1043")
+    shell.use(provider.script(call("refund"), changed, "Five days.", call("cancel_dialog"), "Anything else?"))
+    lines = ["A refund", "1042", "It leaks", "sorry, I meant 1043", "how long does it take?", "actually cancel that"]
+    result = shell.run("cuecard", "chat", str(Path(__file__).parents[2] / "examples/shop"), input="\n".join(lines))
+    assert [line for line in (result.stdout + result.stderr).splitlines() if "[repair]" in line] == [
+        "[repair] change: Which order would you like refunded? 1043",
+        "[repair] side answer",
+        "[repair] cancel",
+    ]
+    assert "Refund $48 for order 1043?" in result.stdout

@@ -20,7 +20,7 @@ def test_an_answer_cancels_the_timeout_and_a_repeat_restarts_it(play):
 def test_a_late_answer_comes_after_the_timeout_even_if_nothing_woke_the_bot(play):
     chat = play(ASKING).start()
     chat.now += 61
-    chat.user("a").bot("Got none", "Next?")
+    chat.user("a").bot("Got none", "Next?", "Next?")
 
 
 def test_ask_timeout_is_the_default(play):

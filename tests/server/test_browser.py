@@ -189,7 +189,7 @@ def test_a_message_typed_ahead_leaves_the_next_question_its_quick_replies(page, 
         declare dialog order, description: "Order"
         dialog order, do: ask "Sure?", expecting: ["Yes", "No"]
     """)
-    provider.script(lambda _: typed.wait(60) and call("order"), "Ordered.", "Red it is.")
+    provider.script(lambda _: typed.wait(60) and call("order"), "Red is fine.", "Ordered.")
     with Served(script, "--db", tmp_path / "db", "--base-url", provider.url, "--model", "m") as server:
         page.goto(server.url)
         chat = Chat(page).shows("#connection", "Online")
@@ -197,8 +197,8 @@ def test_a_message_typed_ahead_leaves_the_next_question_its_quick_replies(page, 
         with page.expect_response("**/inputs?*"):
             chat.user("in red")
         typed.set()
-        expect(chat.bubbles).to_have_text(["Sure?", "in red"])
-        chat.click("Yes").bot("Red it is.")
+        expect(chat.bubbles).to_have_text(["Sure?", "in red", "Red is fine.", "Sure?"])
+        chat.click("Yes").bot("Ordered.")
 
 
 def test_a_message_that_is_too_long_is_given_back(chat):

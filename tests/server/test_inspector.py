@@ -96,6 +96,24 @@ def test_it_lists_a_conversations_own_requests_and_no_secret(folder):
         assert chat.seen()["requests"] == []
 
 
+def test_it_shows_repairs_and_masks_private_answers(tmp_path):
+    (tmp_path / "main.bubble").write_text("""
+    dialog main, do: agentloop(LLM.prompt(text: "system: Help.", tools: [%{type: "dialog", dialog: "unlock"}]))
+    declare dialog unlock, description: "Unlock a card"
+    dialog unlock do
+      pin = ask "PIN?", private: true
+      _copy = "It is #{pin}"
+      ask "Unlock?", expecting: ["Yes", "No"]
+    end""")
+    with serving(Bot.load(tmp_path, client=ScriptedModel(call("unlock"), "It is safe.")), dev=True) as http:
+        chat = Inspected(http)
+        chat.user("90210")
+        seen = chat.user("Is that safe?")
+        assert seen["repairs"] == [{"kind": "side_answer", "dialog": "unlock", "detail": ""}]
+        assert (seen["variables"]["pin"], seen["variables"]["_copy"]) == ("••••", "It is ••••")
+        assert "90210" not in str(seen)
+
+
 def test_it_sees_summaries_merges_of_memories_and_agents_inside_tools(tmp_path):
     model, tools = ScriptedModel(), ToolRegistry()
     memory = Memory(open_database(":memory:"), model, "judge")

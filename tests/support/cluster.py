@@ -1,5 +1,6 @@
 """Real servers and workers on one PostgreSQL, and a run that breaks them while they are under load."""
 
+from tests.support.clerk import clerk, outcomes_in
 import itertools
 import os
 import random
@@ -47,14 +48,6 @@ def charge(order: str) -> str:
     return "charged"
 ''',
 }
-
-
-def clerk(request):
-    """The model: it charges for each message, and then says how that went."""
-    *_, before, last = request.messages
-    if last.role == "user":
-        return call("charge", order=last.text)
-    return f"{before.calls[0].parsed()['order']}: {'charged' if 'charged' in last.text else 'unknown'}"
 
 
 class Worker:
@@ -167,9 +160,9 @@ def chaos(faults, conversations, seed=0, pause=0.0):
             if texts:
                 send(id, texts[-1], dice)
             actions = servers[0].http.get(f"/conversations/{id}/actions").json()["actions"][1:]
-            said = [one["payload"].get("text") or one["payload"]["message"] for one in actions]
-            assert said[::2] == texts == [answer.partition(": ")[0] for answer in said[1::2]]
-            outcomes |= dict(answer.split(": ") for answer in said[1::2])
+            heard = [one["payload"]["text"] for one in actions if one["sender"] == "user"]
+            assert heard == texts == [order for order, _ in outcomes_in(actions)]
+            outcomes |= dict(outcomes_in(actions))
         charges = Counter(order for order, _ in shop.ledger())
         assert max(charges.values()) == 1
         assert all(charges[order] for order, outcome in outcomes.items() if outcome == "charged")

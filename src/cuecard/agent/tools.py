@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 UNKNOWN_OUTCOME = "outcome unknown: {}. It may or may not have taken effect, so check before trying again."
 
 _TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}
-_key: ContextVar[str] = ContextVar("idempotency_key")
+_key: ContextVar[Callable[[], str] | None] = ContextVar("idempotency_key", default=None)
 
 
 class Parts(list[dict[str, Any]]):
@@ -52,8 +52,8 @@ def is_async(function: Any) -> bool:
 
 def idempotency_key() -> str:
     """Inside a tool: a key that is unique to this call, and the same if the call is run again after a crash."""
-    if key := _key.get(""):
-        return key
+    if key := _key.get():
+        return key()
     raise UsageError("idempotency_key() has a value only inside a tool that an agent or a bot is running")
 
 
@@ -97,14 +97,14 @@ def failure(call: ToolCall, reason: object) -> Message:
     return Message("tool", replace_surrogates(f"Error: {reason}"), call_id=call.id, failed=True)
 
 
-async def run(tool: Tool, call: ToolCall, arguments: Record, key: str) -> Any:
-    """What the tool's handler returns or raises."""
+async def run(tool: Tool, call: ToolCall, arguments: Record, key: Callable[[], str]) -> Any:
+    """What the tool's handler returns or raises. `key` gives its `idempotency_key`, if it asks for that."""
     if call.name != tool.spec.name:
         call = replace(call, name=tool.spec.name)
     return await call_tool(call, partial(_handle, tool, arguments, key))
 
 
-async def _handle(tool: Tool, arguments: Record, key: str) -> Any:
+async def _handle(tool: Tool, arguments: Record, key: Callable[[], str]) -> Any:
     assert tool.handler
     token = _key.set(key)
     try:
@@ -123,7 +123,7 @@ async def _handle(tool: Tool, arguments: Record, key: str) -> Any:
 async def answer(tool: Tool, call: ToolCall, arguments: Record, key: str) -> Message:
     """Run a call. Whatever goes wrong becomes the result, for the model to deal with."""
     try:
-        result = await run(tool, call, arguments, key)
+        result = await run(tool, call, arguments, lambda: key)
         content = list(result) if isinstance(result, Parts) else replace_surrogates(to_text(result))
         return Message("tool", content, call_id=call.id)
     except Exception as error:

@@ -1,6 +1,8 @@
 """The engine's side of an agent: a prompt's tools and messages, and the agent loop run over them."""
 
 import logging
+import zlib
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -18,16 +20,22 @@ from cuecard.bots import transcript
 from cuecard.bots.bindings import Bindings
 from cuecard.bots.context import ScriptContext
 from cuecard.errors import CuecardError, ScriptRuntimeError, did_you_mean
-from cuecard.interpreter import handoff
+from cuecard.interpreter import handoff, repair
 from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.schemas import Schema
-from cuecard.interpreter.state import AgentWait
+from cuecard.interpreter.state import AgentWait, Repairing
 from cuecard.interpreter.stdlib.llm import read_prompt
 from cuecard.interpreter.stdlib.output import send
 from cuecard.interpreter.values.types import Value
 from cuecard.language.prompts.prompt import Marker, PromptSpec, render
 from cuecard.messages import CUE, Message, ToolCall, ToolSpec
 from cuecard.models.protocol import Request
+from cuecard.models.repair import REPAIR_TOOLS
+
+REPAIR_ROUNDS = 4
+REPAIR_SECONDS = 30
+"""A request of a repair that takes longer is given up, and the question is put again."""
+NOT_YET_RUN = "(This call waits until the dialog has ended.)"
 
 
 class AgentRun:
@@ -36,12 +44,14 @@ class AgentRun:
     def __init__(self, context: ScriptContext, entry: AgentWait) -> None:
         self.entry, self._context, self._machine = entry, context, context.machine
         self._prompt = read_prompt(entry.prompt)
-        self._kinds = {reference.name: reference.type for reference in self._prompt.tools}
+        self._kinds: dict[str, str] = {reference.name: reference.type for reference in self._prompt.tools}
+        if isinstance(entry, Repairing):
+            self._kinds |= {spec.name: "repair" for spec in REPAIR_TOOLS}
         self._blocks: list[str] = []
         self._memory: Any = None
         self._loop: Loop | None = None
 
-    async def step(self) -> None:
+    async def step(self, take_waiting_message: Callable[[], Awaitable[bool]]) -> None:
         """Take one step of the loop, and tell the interpreter what came of it."""
         entry, machine = self.entry, self._machine
         news = entry.progress is None or bool(entry.inbound)
@@ -51,7 +61,7 @@ class AgentRun:
                 loop.deliver(message)
             else:
                 loop.history.append(message)
-                loop.progress.begin(MAX_ROUNDS)
+                loop.progress.begin(REPAIR_ROUNDS if isinstance(entry, Repairing) else MAX_ROUNDS)
         entry.inbound.clear()
         if news:  # a step of its own, since the loop commits here and so can be taken up from here
             return
@@ -61,6 +71,10 @@ class AgentRun:
             async with self._context.advancing():
                 handoff.announce(machine, _described(calls))
             return
+        if not calls and entry.purpose != "complete":
+            if await take_waiting_message():
+                return
+            await self._follow_prompt(loop.history)
         outcome = await loop.step()
         async with self._context.advancing():
             if isinstance(outcome, Prepared):
@@ -68,8 +82,12 @@ class AgentRun:
             elif entry.purpose == "complete":
                 if outcome:
                     machine.finish(_completion(loop, outcome))
+            elif outcome and isinstance(entry, Repairing) and not outcome.message.text.strip():
+                repair.abandon(machine, "it gave no answer")
             elif outcome or not calls:
                 self._speak(outcome.message if outcome else loop.history.messages[-1])
+                if outcome and isinstance(entry, Repairing):
+                    repair.answered_aside(machine)
             machine.spend(ACTION_STEPS)
 
     def _speak(self, message: Message) -> None:
@@ -91,28 +109,69 @@ class AgentRun:
         model, name = await context.resources.models.choose(prompt.provider, prompt.model)
         tools = await self._tools(model, name)
         progress = entry.progress or Progress()
-        history = await History.load(context.work, progress.spans)
-        if entry.progress is None:
+        if isinstance(entry, Repairing):
+            tools |= {spec.name: Tool(spec, None) for spec in REPAIR_TOOLS}
+        if entry.progress:
+            history = await History.load(context.work, progress.spans)
+        elif isinstance(entry, Repairing):
+            history = await self._paused_history(progress)
+        else:
+            history = await History.load(context.work, progress.spans)
             history.replace(await self._opening())
             progress.begin(MAX_ROUNDS)
-            entry.progress = progress
-        elif entry.outdated:
-            compacted = any(map(compaction.is_summary, history.messages[:2]))
-            stale = int(history.messages[0].role == "system") if compacted else entry.lead
-            fresh = [m for m in (await self._opening())[: entry.lead] if m.role == "system" or not compacted]
-            history.replace([*fresh, *history.messages[stale:]])
-        entry.outdated = False
+        entry.progress = progress
         request = Request(name, (), temperature=prompt.temperature, max_tokens=prompt.max_tokens)
         request.extra_body, request.timeout = prompt.endpoint_params, prompt.timeout
+        if isinstance(entry, Repairing):
+            request.timeout = min(prompt.timeout or REPAIR_SECONDS, REPAIR_SECONDS)
         loop = Loop(
             model, request, tools, history, progress, context.runner.commit, context.runner.emit, budget=DEFAULT_BUDGET
         )
         loop.streaming, loop.output = entry.purpose != "complete", _output(prompt)
         return loop
 
+    async def _paused_history(self, progress: Progress) -> History:
+        """The history of the agent that called the dialog, with a provisional result for each of its open calls.
+
+        That agent keeps its own history as it was, and hears of the repair in the dialog's transcript.
+        """
+        stack, paused = self._machine.stack, self._machine.state.handoff
+        caller = next(one for one in reversed(stack[:-1]) if isinstance(one, AgentWait)).progress
+        assert paused and caller and caller.turn
+        progress.spans += [list(span) for span in caller.spans]
+        history = await History.load(self._context.work, progress.spans)
+        for call in history.unanswered():
+            result = repair.describe(self._machine) if call.id == paused.call_id else NOT_YET_RUN
+            history.append(caller.turn.results.get(call.id) or Message("tool", result, call_id=call.id))
+        return history
+
+    async def _follow_prompt(self, history: History) -> None:
+        """Render the prompt anew if its file, the language or a variable that it reads has changed."""
+        entry = self.entry
+        if not entry.outdated and entry.rendered in (0, self._digest()):
+            return
+        handoff.follow_prompt_files(self._machine)
+        self._prompt = read_prompt(entry.prompt)
+        compacted = any(map(compaction.is_summary, history.messages[:2]))
+        stale = int(history.messages[0].role == "system") if compacted else entry.lead
+        fresh = [m for m in (await self._opening())[: entry.lead] if m.role == "system" or not compacted]
+        if fresh != history.messages[:stale]:
+            history.replace([*fresh, *history.messages[stale:]])
+
+    def _digest(self) -> int:
+        variables = self._machine.state.variables | (self.entry.bindings or {})
+        values = [self._machine.locale, *map(variables.get, self.entry.reads)]
+        return zlib.crc32(msgspec.json.encode(values))
+
     async def _opening(self) -> list[Message]:
         """The prompt's messages: its system text first, the transcript in its place, and the user's turn last."""
         entry, machine = self.entry, self._machine
+        if entry.purpose != "complete":
+            entry.reads = self._prompt.variables()
+            # Each message replaces these two, but a prompt means the one with which its loop began.
+            first = {name: machine.state.variables.get(name) for name in ("answer", "message") if name in entry.reads}
+            entry.bindings = first | (entry.bindings or {})
+            entry.rendered, entry.outdated = self._digest(), False
         bindings = Bindings(machine, entry.bindings or {})
         parts = render(
             self._prompt,
@@ -133,11 +192,12 @@ class AgentRun:
         for part in parts:
             if isinstance(part, Marker):
                 leads.append(len(messages))
-                messages += await transcript.read(self._context, whole=part.name == "full_transcript")
+                earlier = await transcript.read(self._context, whole=part.name == "full_transcript")
+                messages += earlier if entry.purpose == "complete" else _greeting_first(earlier)
             elif part.role != "system":
                 messages.append(part)
         entry.lead = min(leads, default=len(messages))
-        messages = [Message(message.role, machine.version.masked(message.text)) for message in messages]
+        messages = [Message(message.role, machine.masked(message.text)) for message in messages]
         return messages if messages and messages[-1].role == "user" else [*messages, CUE]
 
     async def _tools(self, model: object, name: str) -> dict[str, Tool]:
@@ -181,6 +241,13 @@ class AgentRun:
             spec = ToolSpec(name, contract.description, {"type": "object", "properties": {}} | schema.json)
             version.offered[kind, name] = Tool(spec, None, validate=schema.check)
         return version.offered[kind, name]
+
+
+def _greeting_first(earlier: list[Message]) -> list[Message]:
+    """A message that opened the conversation, and has got only a greeting, is still to be answered."""
+    roles = [message.role for message in earlier]
+    is_unanswered = roles[:1] == ["user"] and roles.count("user") == 1 and not compaction.is_summary(earlier[0])
+    return [*earlier[1:], earlier[0]] if is_unanswered else earlier
 
 
 def _output(prompt: PromptSpec) -> Output | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cuecard.interpreter.machine import Machine
+from cuecard.interpreter.privacy import MASK
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Capture, Utterance, Value, measure, plain, text
 
@@ -39,6 +40,8 @@ class _Spoken(str):
 
 
 def _bound(value: Value) -> Any:
+    if isinstance(value, Utterance) and value.get("private") and value.get("type") != "form":
+        return MASK
     if isinstance(value, Utterance | Capture):
         spoken = _Spoken(text(value))
         spoken.fields = value

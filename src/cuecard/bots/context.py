@@ -15,7 +15,7 @@ from cuecard.bots.versions import Versions
 from cuecard.conversations.engine import InboxEngine, decode_actions
 from cuecard.events import Emit
 from cuecard.inputs import EventInput
-from cuecard.interpreter.effects import Effect, Forward, Log, Put
+from cuecard.interpreter.effects import Effect, Forward, Log, Put, Redact
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.values.types import Value
 from cuecard.models.choice import Models
@@ -91,5 +91,7 @@ class ScriptContext(InboxEngine):
             case Forward(user_id, event):
                 input = EventInput(UserEventPayload(**event), time=now)
                 work.add_write(partial(inbox.post_to_user, user_id=user_id, kind=work.row.kind, input=input))
+            case Redact(masked):
+                work.add_write(partial(inbox.overwrite, key=work.row.key, input=masked))
             case event:
                 self.runner.stage(event)

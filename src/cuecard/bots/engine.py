@@ -10,11 +10,21 @@ from cuecard.bots.context import ScriptContext
 from cuecard.conversations.engine import Status
 from cuecard.errors import ContextOverflowError, OutputError, ProviderError, ScriptRuntimeError
 from cuecard.events import Called, Returned
-from cuecard.inputs import EventInput
-from cuecard.interpreter import handoff, inputs, timers
+from cuecard.inputs import EventInput, MessageInput
+from cuecard.interpreter import handoff, inputs, repair, timers
 from cuecard.interpreter.effects import Effect
 from cuecard.interpreter.machine import Machine
-from cuecard.interpreter.state import AgentWait, Handoff, Requesting, State, TaskTool, ToolRun, Wait, with_values
+from cuecard.interpreter.state import (
+    AgentWait,
+    Handoff,
+    Repairing,
+    Requesting,
+    State,
+    TaskTool,
+    ToolRun,
+    Wait,
+    with_values,
+)
 from cuecard.interpreter.stdlib.remember import REMEMBERED, catch_up
 from cuecard.interpreter.values.serialize import pack, unpack
 from cuecard.interpreter.values.types import measure
@@ -61,8 +71,8 @@ class ScriptEngine(ScriptContext):
             await self._serve(entry)
             return True
         await self._upgrade()
-        if inputs.has_early(self.machine):
-            move = inputs.release_early
+        if inputs.has_waiting(self.machine):
+            move = inputs.release_waiting
         elif self._timer_is_due():
             move = timers.fire_timer
         elif self.inbox:
@@ -76,7 +86,11 @@ class ScriptEngine(ScriptContext):
 
     async def recover(self, error: BaseException) -> Recovery:
         """An error goes to the script. A model's outage that the script does not handle is waited out."""
-        if isinstance(error, ScriptRuntimeError):
+        is_repairing = self.machine.stack and isinstance(self.machine.stack[-1], Repairing)
+        if is_repairing and isinstance(error, ScriptRuntimeError | ProviderError | OutputError):
+            async with self.advancing():
+                repair.abandon(self.machine, str(error))
+        elif isinstance(error, ScriptRuntimeError):
             async with self.advancing():
                 raise error
         elif isinstance(error, ProviderError | OutputError) and isinstance(entry := self.machine.stack[-1], Wait):
@@ -117,12 +131,27 @@ class ScriptEngine(ScriptContext):
         if isinstance(entry, AgentWait):
             if not self._agent_run or self._agent_run.entry is not entry:
                 self._agent_run = AgentRun(self, entry)
-            await self._agent_run.step()
+            await self._agent_run.step(self._take_waiting_message)
         else:
             result = await requests.serve(self, entry)
             async with self.advancing():
                 measure(result)
                 self.machine.finish(result)
+
+    async def _take_waiting_message(self) -> bool:
+        """Before a model is asked, give it the next message that waits, so that they get one reply together."""
+        machine, following = self.machine, self.inbox[0] if self.inbox else None
+        if inputs.has_waiting(machine):
+            move = inputs.release_waiting
+        elif not isinstance(following, MessageInput) or self._timer_is_due():
+            return False
+        elif isinstance(machine.stack[-1], Repairing) and not inputs.is_early(machine, following):
+            return False  # it may be a clear answer to the open question
+        else:
+            move = partial(inputs.receive, input=self.take_input())
+        async with self.advancing():
+            move(machine)
+        return True
 
     def _timer_is_due(self) -> bool:
         """Timers and inputs take their turns by time. A long one that runs out during this run is left for the next."""

@@ -8,6 +8,7 @@ from cuecard.agent.schemas import to_data
 from cuecard.bots import http_client, transcript
 from cuecard.bots.context import ScriptContext
 from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter import rewind
 from cuecard.interpreter.requests import Compact, HttpCall, KvRead, PythonCall, Request
 from cuecard.interpreter.state import Requesting
 from cuecard.interpreter.stdlib.remember import decoded
@@ -48,9 +49,15 @@ def _unrepeatable(context: ScriptContext, request: Request) -> str | None:
 
 async def _call_python(context: ScriptContext, request: PythonCall) -> Value:
     call = ToolCall("", request.name, text(request.arguments))
+
+    def key() -> str:
+        """A task that needs its key has an effect, and would have it again with the new key of a second call."""
+        rewind.no_way_back(context.machine.state, f"run `{request.name}`")
+        return request.key
+
     try:
         tool, arguments = tools.prepare(context.machine.version.tools, call)
-        return to_data(await tools.run(tool, call, arguments, request.key))
+        return to_data(await tools.run(tool, call, arguments, key))
     except Exception as error:
         tools.log.info("task %s failed", call.name, exc_info=True)
         cause = replace_surrogates(str(error)) or type(error).__name__  # it may quote a file's name

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Acted, Called, Returned
+from cuecard.inputs import Input
 
 MAX_KEY_BYTES = 1000
 """PostgreSQL cannot index much more, and a commit that it refuses would be tried for ever."""
@@ -38,4 +39,10 @@ class Forward(Struct):
     event: dict[str, Any]
 
 
-Effect: TypeAlias = Acted | Called | Returned | Log | Put | Forward
+class Redact(Struct):
+    """Store this masked input in place of the one with its id."""
+
+    input: Input
+
+
+Effect: TypeAlias = Acted | Called | Returned | Log | Put | Forward | Redact

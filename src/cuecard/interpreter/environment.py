@@ -10,6 +10,7 @@ from random import Random
 from cuecard.actions import new_action, spoken
 from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Acted
+from cuecard.interpreter import privacy
 from cuecard.interpreter.effects import Effect, Log
 from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.program import Version
@@ -114,9 +115,13 @@ class Environment(ABC):
         self.state.draws += 1
         return Random(f"{self.state.seed} {self.state.draws}")
 
+    def masked(self, data: Value) -> Value:
+        """Plain data as it may be shown, logged or sent to a model."""
+        return privacy.masked(self.state, self.version.masked(data))
+
     def act(self, type: str, payload: Value, *, streamed: bool = False, **fields: Value) -> None:
         """Add an action to the conversation."""
-        payload, fields = self.version.masked(plain([payload, fields]))
+        payload, fields = self.masked(plain([payload, fields]))
         self.state.actions += 1
         action = new_action(self.state.actions, type, payload, self.time, **fields)
         self.effects.append(Acted(action, streamed))
@@ -129,10 +134,10 @@ class Environment(ABC):
         """Note what was said, for the agent that has handed the conversation off."""
         for entry in self.state.stack:
             if isinstance(entry, Handoff) and said.strip():
-                entry.lines.append(attributed(speaker, said))
+                entry.lines.append(attributed(speaker, self.masked(said)))
 
     def log(self, level: int, message: str) -> None:
-        self.effects.append(Log(level, self.version.masked(message)))
+        self.effects.append(Log(level, self.masked(message)))
 
     @contextmanager
     def _timed(self) -> Iterator[None]:

@@ -8,28 +8,58 @@ from cuecard.agent.tool_calls import Prepared
 from cuecard.agent.tools import failure
 from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Called, Returned
+from cuecard.interpreter import repair
 from cuecard.interpreter.machine import Machine, stage
-from cuecard.interpreter.state import AgentWait, Handoff, Raise, TaskTool, Wait
+from cuecard.interpreter.state import AgentWait, Handoff, Interrupted, Raise, Repairing, TaskTool, Wait
 from cuecard.interpreter.stdlib.flow import invoke, perform
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Value, plain, text
 from cuecard.language.ir import Routine
 from cuecard.messages import Message, ToolCall
+from cuecard.models.repair import ANSWER_QUESTION, CHANGE_ANSWER
 
 SILENT = "(The dialog ended without a word from either side.)"
 
 
 def call_tool(machine: Machine, kind: str, prepared: Prepared) -> None:
-    """Start a task or a dialog for the agent on top of the stack, which is paused until it ends."""
-    id, name = prepared.call.id, prepared.tool.spec.name
-    machine.effects.append(Called(id, name, prepared.arguments, handoff=kind == "dialog"))
+    """Run a task, a dialog or a repair for the agent on top of the stack, which is paused until it ends."""
+    id, name, arguments = prepared.call.id, prepared.tool.spec.name, plain(prepared.arguments)
+    agent = machine.stack[-1]
+    assert isinstance(agent, AgentWait)
+    is_running = any(isinstance(entry, Handoff) and entry.name == name for entry in machine.stack)
+    machine.effects.append(Called(id, name, prepared.arguments, handoff=kind == "dialog" and not is_running))
     machine.result = None
-    if kind == "dialog":
-        machine.push(Handoff(id, name, machine.time))
-        invoke(machine, name, plain(prepared.arguments))
-    else:
+    if kind == "repair":
+        _repair(machine, prepared.call, name, arguments)
+    elif kind == "task":
         machine.push(TaskTool(id, name, machine.time))
-        perform(machine, name, plain(prepared.arguments))
+        perform(machine, name, arguments)
+    elif is_running:
+        _deliver(machine, name, failure(prepared.call, "that dialog is already running, and waits for an answer"))
+    else:
+        if isinstance(agent, Repairing):
+            repair.note(machine, "side_dialog", name)
+        handoff = Handoff(id, name, machine.time)
+        handoff.repairable = agent.purpose != "legacy" and agent.prompt.get("repair") is not False
+        machine.push(handoff)
+        invoke(machine, name, arguments)
+        if machine.stack[-1] is handoff:
+            handoff.outcome = "The dialog did not start, because its condition does not hold"
+
+
+def _repair(machine: Machine, call: ToolCall, name: str, arguments: dict[str, Value]) -> None:
+    position = len(machine.effects)
+    try:
+        if name == ANSWER_QUESTION.name:
+            repair.answer_question(machine, arguments["value"])
+        elif name == CHANGE_ANSWER.name:
+            repair.change_answer(machine, arguments["question"], arguments["value"])
+        else:
+            repair.cancel_dialog(machine)
+    except repair.Refusal as refusal:
+        _deliver(machine, name, failure(call, refusal))
+    else:
+        machine.effects.insert(position, Returned(call.id, name, "Done."))
 
 
 @stage(TaskTool)
@@ -40,20 +70,34 @@ def _task_ended(machine: Machine, entry: TaskTool) -> None:
         result = Message("tool", "null" if machine.result is None else text(machine.result), call_id=entry.call_id)
     except ScriptRuntimeError as error:
         result = failure(ToolCall(entry.call_id, entry.name), error)
-    _deliver(machine, entry, result)
+    _deliver(machine, entry.name, result)
 
 
 @stage(Handoff)
 def _dialog_ended(machine: Machine, entry: Handoff) -> None:
-    _deliver(machine, entry, Message("tool", "\n".join(entry.lines) or SILENT, call_id=entry.call_id, transcript=True))
+    lines = list(entry.lines)
+    if entry.outcome:
+        lines.append(f"({_one_line(entry.outcome)}.)")
+    if entry.result is not None:
+        lines.append(f"(The dialog returned: {_one_line(text(entry.result))})")
+    result = Message("tool", "\n".join(lines) or SILENT, call_id=entry.call_id, transcript=True)
+    _deliver(machine, entry.name, result, handoff=True)
+    if entry.lines and isinstance(machine.stack[-1], Repairing):  # the first dialog comes back to its question
+        machine.finish()
+        machine.push(Interrupted())
 
 
-def _deliver(machine: Machine, entry: Handoff | TaskTool, result: Message) -> None:
+def _one_line(note: str) -> str:
+    """So that no part of it can pass for a line of the transcript."""
+    return " ".join(note.splitlines()).removesuffix(".")
+
+
+def _deliver(machine: Machine, name: str, result: Message, *, handoff: bool = False) -> None:
     agent = machine.stack[-1]
     assert isinstance(agent, AgentWait)
-    result = replace(result, content=machine.version.masked(result.content))
+    result = replace(result, content=machine.masked(result.content))
     agent.inbound.append(result)
-    machine.effects.append(Returned(entry.call_id, entry.name, result.text, result.failed, isinstance(entry, Handoff)))
+    machine.effects.append(Returned(result.call_id, name, result.text, result.failed, handoff))
 
 
 def announce(machine: Machine, calls: list[Value]) -> None:
@@ -81,7 +125,7 @@ def model_failed(machine: Machine, entry: Wait, reason: str) -> None:
 
 
 def follow_prompt_files(machine: Machine) -> None:
-    """After a deploy, give a running agent the new version of its prompt."""
+    """After a deploy or a change of language, give a running agent the new version of its prompt."""
     for entry in machine.stack:
         if isinstance(entry, AgentWait) and entry.filed:
             prompt = read(machine.constant("prompts"), entry.prompt.get("id"))

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from cuecard.errors import Location, ScriptRuntimeError
+from cuecard.interpreter import privacy
 from cuecard.interpreter.constants import constant_value
 from cuecard.interpreter.environment import GRACE_STEPS, Environment
 from cuecard.interpreter.evaluate import borrow, evaluate, pairs, store
@@ -18,9 +19,12 @@ from cuecard.interpreter.registry import BUILTINS
 from cuecard.interpreter.schemas import Contract
 from cuecard.interpreter.state import (
     AnyEntry,
+    Cancelling,
     Closing,
     Frame,
     Handled,
+    Handoff,
+    Requesting,
     Stage,
     State,
     TaskTool,
@@ -89,6 +93,8 @@ class Machine(Environment):
                 while self.stack and not isinstance(self.stack[-1], Wait):
                     yield from self._run_top()
                 self.ownership.clear()  # the engine is about to read the variables
+                if self.state.private and not (self.stack and isinstance(self.stack[-1], Requesting)):
+                    privacy.erase_ended(self.state)
                 return self._measure_variables()
             except ScriptRuntimeError as error:
                 self._unwind(error)
@@ -274,6 +280,8 @@ class Machine(Environment):
             self.ownership.release(value)
         self.finish(result)
         if routine.kind == "dialog":
+            if self.stack and isinstance(handoff := self.stack[-1], Handoff):
+                handoff.result = result
             if then:
                 then()
             elif routine.name != "__root__":
@@ -312,12 +320,15 @@ class Machine(Environment):
     # Errors
 
     def catcher(self) -> tuple[int, Routine | None] | None:
-        """How much of the stack survives an error, and the `__error__` that takes it; for a task tool, none."""
+        """How much of the stack survives an error, and the `__error__` that takes it; for a task tool, none.
+
+        Nor does an error in a `__cancelled__` keep its handoff from unwinding.
+        """
         if self.state.steps > self.limits.steps + GRACE_STEPS:
             return None
         for height in range(len(self.stack), 0, -1):
             match self.stack[height - 1]:
-                case TaskTool():
+                case TaskTool() | Cancelling():
                     return height, None
                 case Handled() | Closing():
                     return None
@@ -351,7 +362,7 @@ class Machine(Environment):
 
     def stop(self, failure: str = "") -> None:
         self.stack.clear()
-        self.state.running, self.state.failure, self.state.expires_at = False, self.version.masked(failure), None
+        self.state.running, self.state.failure, self.state.expires_at = False, self.masked(failure), None
 
     @property
     def place(self) -> Location | None:

@@ -4,16 +4,31 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import astuple
+
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter import matching
+from cuecard.interpreter import matching, repair
 from cuecard.interpreter.machine import Machine, stage
-from cuecard.interpreter.state import Accept, AgentWait, Asking, Awaiting, Frame, Interrupted, Notify, Repeat, Resolve
-from cuecard.interpreter.stdlib.ask import ask_again, read_answer
+from cuecard.interpreter.state import (
+    Accept,
+    AgentWait,
+    Asking,
+    Awaiting,
+    Confirming,
+    Frame,
+    Interrupted,
+    Notify,
+    Repairing,
+    Repeat,
+    Resolve,
+)
+from cuecard.interpreter.stdlib import answers
+from cuecard.interpreter.stdlib.ask import ask_again
 from cuecard.interpreter.values.coerce import as_number
-from cuecard.interpreter.values.numbers import with_number
 from cuecard.interpreter.values.operators import equal, read
 from cuecard.interpreter.values.types import Atom, Intent, Utterance, Value, listed, text
 from cuecard.language.ir import Routine
+from cuecard.language.nodes import Scalar, walk
 from cuecard.messages import Message
 
 EARTH_RADIUS = 6_371_000
@@ -26,36 +41,98 @@ def _message(machine: Machine) -> Utterance:
 
 
 @stage(Accept)
-def _accept(machine: Machine, _: Accept) -> None:
-    message = _message(machine)
-    match machine.stack[-1:]:
-        case [AgentWait() as agent]:
+def _accept(machine: Machine, entry: Accept) -> None:
+    message, early = _message(machine), entry.early
+    match machine.stack[-2:]:
+        case [*_, Repairing() as agent]:
+            if not _trigger(machine, message, _handlers(machine, "trigger", "label")):
+                agent.said.append(text(message))
+                agent.inbound.append(Message("user", machine.masked(text(message))))
+            return
+        case [*_, AgentWait() as agent]:
             if text(message).strip():
                 agent.inbound.append(Message("user", text(message)))
-        case [Asking(expecting=None)]:
+            return
+        case [Confirming(), Asking()]:
+            if _settles_read_back(machine, message, early=early):
+                return
+            early = True  # it was not meant for the question below
+        case [*_, Asking(expecting=None) as question] if not early:
             if not _trigger(machine, message, iter(next(machine.active()).inner)):
-                _answer(machine, message)
-        case [Asking() as question] if (answer := read_answer(machine, question, message)) is not None:
-            _answer(machine, answer)
-        case _:
-            machine.push(Resolve())
-            machine.start_hooks("before __resolve__")
+                _answer_freely(machine, question, message)
+            return
+        case [*_, Asking() as question] if not early and _is_answered(machine, question, message):
+            return
+    machine.push(Resolve(fallback=not early, early=early))
+    machine.start_hooks("before __resolve__")
 
 
-def _answer(machine: Machine, answer: Utterance) -> None:
-    if isinstance(question := machine.stack[-1], Asking):
-        answer = with_number(answer, question.expecting, machine.locale)
-    machine.state.variables["answer"] = answer
-    machine.finish(answer)
+def _settles_read_back(machine: Machine, message: Utterance, *, early: bool) -> bool:
+    """A read-back takes a yes, a no, or another answer to the same question. Any other message withdraws it."""
+    question, confirming, read_back = machine.stack[-3:]
+    if not early and _is_answered(machine, read_back, message):
+        return True
+    del machine.stack[-2:]
+    is_same_question = isinstance(confirming, Confirming) and not confirming.number
+    takes_any_text = isinstance(question, Asking) and question.expecting is None
+    return is_same_question and not (early or takes_any_text) and _is_answered(machine, question, message)
+
+
+def _is_answered(machine: Machine, question: object, message: Utterance) -> bool:
+    if isinstance(question, Asking) and (answer := answers.read_answer(machine, question, message)) is not None:
+        answers.accept(machine, answer)
+        return True
+    return False
+
+
+def _answer_freely(machine: Machine, question: Asking, message: Utterance) -> None:
+    """Any text answers a question without `expecting:`, unless it looks like something else and can be repaired."""
+    if repair.open_question(machine) and not message.get("private"):
+        from cuecard.understanding.interruptions import interruption
+
+        if interruption(text(message), machine.locale) and not _is_foreseen(machine, question, text(message)):
+            repair.begin(machine, message, early=False)
+            return
+    answers.accept(machine, message)
+
+
+def _is_foreseen(machine: Machine, question: Asking, typed: str) -> bool:
+    """Whether the dialog deals with these very words, as a quick reply or as in `if answer == "quit"`."""
+    _type, payload, _delivery = question.actions[0]
+    nodes = walk(tuple(astuple(step) for step in next(machine.active()).steps))
+    titles = [reply.get("title") for reply in payload.get("quick_replies", ())]
+    return typed in titles or any(isinstance(node, Scalar) and node.value == typed for node in nodes)
 
 
 @stage(Resolve)
 def _resolve(machine: Machine, entry: Resolve) -> None:
-    if not _trigger(machine, _message(machine), _handlers(machine, "trigger", "label")):
-        if unknown := entry.fallback and machine.find("dialog", "__unknown__"):
-            _interrupt(machine, unknown)
-        else:
-            ask_again(machine)
+    message = _message(machine)
+    may_trigger = not (entry.early and _is_yes_or_no(machine, message))
+    if may_trigger and _trigger(machine, message, _handlers(machine, "trigger", "label")):
+        return
+    if unknown := entry.fallback and machine.find("dialog", "__unknown__"):
+        _interrupt(machine, unknown)
+    elif entry.opening:
+        return
+    elif repair.open_question(machine) and _is_for_model(message):
+        repair.begin(machine, message, early=entry.early)
+    elif entry.early:
+        if machine.state.handoff and _is_for_model(message):
+            machine.state.early.append({"text": text(message)})
+        machine.push(Repeat())
+    else:
+        ask_again(machine)
+
+
+def _is_yes_or_no(machine: Machine, message: Utterance) -> bool:
+    """Sent early, that was meant for another question. No trigger may take it for this one."""
+    from cuecard.understanding.yes_no import read_yes_no
+
+    return read_yes_no(text(message), machine.locale) is not None
+
+
+def _is_for_model(message: Utterance) -> bool:
+    return bool(text(message).strip()) and not message.get("private") and message.get("data") is None
 
 
 def _trigger(machine: Machine, message: Utterance, dialogs: Iterator[Routine]) -> bool:
@@ -129,8 +206,8 @@ def _offer_event(machine: Machine, _: Notify) -> None:
     return _handle(machine, "event", lambda _, names: _names(names, name))
 
 
-def offer_upload(machine: Machine, kind: str) -> None:
-    """The latest `attachment` or `location`."""
+def offer_upload(machine: Machine, kind: str, *, early: bool = False) -> None:
+    """The latest `attachment` or `location`. One that was sent `early` answers no question."""
     payload = machine.state.variables.get(kind)
 
     def fits(dialog: Routine, wanted: Value) -> bool:
@@ -142,8 +219,10 @@ def offer_upload(machine: Machine, kind: str) -> None:
     match machine.stack[-1:]:
         case [AgentWait()]:
             machine.log(logging.INFO, f"an agent takes only text, so the user's {kind} was passed over")
+        case [Asking(expecting=wanted)] if early and _is_atom_of(wanted, read(payload, "type") or kind):
+            machine.push(Repeat())
         case [Asking(expecting=wanted)] if _is_atom_of(wanted, read(payload, "type") or kind):
-            _answer(machine, matching.utterance(text(read(payload, "url")), type=kind, data=payload))
+            answers.accept(machine, matching.utterance(text(read(payload, "url")), type=kind, data=payload))
         case _:
             _handle(machine, kind, fits)
 

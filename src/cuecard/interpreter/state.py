@@ -39,11 +39,17 @@ class Stage(Entry):
 class Accept(Stage, tag="accept"):
     """Offer `message` to whatever waits for one."""
 
+    early: bool = False
+    """Its sender had not been shown the open question, so it is no answer to that."""
+
 
 class Resolve(Stage, tag="resolve"):
     """Look for a dialog that `message` triggers, or with `fallback` else for `__unknown__`."""
 
     fallback: bool = True
+    early: bool = False
+    opening: bool = False
+    """The message started the conversation, so a question that waits has only just been put."""
 
 
 class Notify(Stage, tag="notify"):
@@ -68,6 +74,17 @@ class Handoff(ToolRun, tag="handoff"):
     """Give the agent below what was said while its dialog tool ran."""
 
     lines: list[str] = []
+    result: Value = None
+    """What the dialog returned."""
+    outcome: str = ""
+    """Why it did not run to its end, if it did not."""
+    repairable: bool = False
+    answers: list["Answered"] = []
+    before: Value = None
+    """The globals as they were at the last answer, until the next question."""
+    kept: list["Answered"] = []
+    """After going back, the later answers, which are used again if they still fit."""
+    said_before: list[int] = []
 
 
 class TaskTool(ToolRun, tag="tasktool"):
@@ -80,6 +97,20 @@ class Handled(Stage, tag="handled"):
     owned: bool
     in_root: bool = False
     """The error came from `__root__`, which would only meet it again."""
+
+
+class Confirming(Stage, tag="confirming"):
+    """The question above reads back what a model took for an answer to the open question, or to question `number`."""
+
+    number: int
+    answer: Value
+
+
+class Cancelling(Stage, tag="cancelling"):
+    """Unwind to the nearest handoff. With `owned`, the `__cancelled__` of the dialog below has just run."""
+
+    reason: str
+    owned: bool = False
 
 
 class Raise(Stage, tag="raise"):
@@ -96,7 +127,9 @@ class Wait(Entry):
 
 class Question(Wait, kw_only=True):
     asked: int = 0
-    """The number of the action that first put it."""
+    """The number of the action that put it. A message whose sender had not seen that action is no answer."""
+    displaced: bool = False
+    """Something else has been asked since, so `asked` will be the action that puts it again."""
 
 
 class Asking(Question, tag="asking"):
@@ -105,6 +138,13 @@ class Asking(Question, tag="asking"):
     default: Value = None
     timeout: float | None = None
     deadline: float | None = None
+    prefill: Value = None
+    private: bool = False
+
+    @property
+    def text(self) -> str:
+        _type, payload, _delivery = self.actions[0]
+        return str(payload["message"])
 
 
 class Prompting(Question, tag="prompting"):
@@ -112,6 +152,11 @@ class Prompting(Question, tag="prompting"):
     options: Value
     dialog: str | None = None
     count: int = 0
+
+    @property
+    def text(self) -> str:
+        """The wording that was used last."""
+        return str(self.texts[min(self.count, len(self.texts)) - 1]) if self.texts else ""
 
 
 class Awaiting(Wait, tag="awaiting"):
@@ -125,7 +170,7 @@ class Awaiting(Wait, tag="awaiting"):
 class AgentWait(Wait, tag="consulting"):
     """An `agentloop`, or with the purpose `complete` an `LLM.complete`."""
 
-    purpose: Literal["loop", "legacy", "complete"]
+    purpose: Literal["loop", "legacy", "complete", "repair"]
     prompt: Value
     bindings: Value = None
     progress: Progress | None = None
@@ -135,9 +180,20 @@ class AgentWait(Wait, tag="consulting"):
     """The prompt is one from a file, and follows that file's changes."""
     lead: int = 0
     """How many of the history's first messages the prompt wrote."""
+    reads: list[str] = []
+    """The variables that the prompt reads."""
+    rendered: int = 0
+    """A digest of their values when it was last rendered, or 0 if that is not known."""
     outdated: bool = False
     announced: str = ""
     """The last round for which `pre_perform_tool_calls` has run."""
+
+
+class Repairing(AgentWait, tag="repairing"):
+    """The loop's model, deciding on messages that the question below could not use."""
+
+    said: list[str] = []
+    early: bool = False
 
 
 class Requesting(Wait, tag="requesting"):
@@ -164,8 +220,35 @@ _REQUESTS = {kind.__struct_config__.tag: kind for kind in get_args(Request)}
 AnyEntry: TypeAlias = (
     Frame
     | (Accept | Resolve | Notify | Interrupted | Repeat | Handoff | TaskTool | Handled | Raise | Closing)
-    | (Asking | Prompting | Awaiting | AgentWait | Requesting)
+    | (Confirming | Cancelling)
+    | (Asking | Prompting | Awaiting | AgentWait | Repairing | Requesting)
 )
+
+
+class Answered(Struct, omit_defaults=True):
+    """An earlier question of a handoff, with what it takes to go back to it."""
+
+    question: Asking
+    answer: Value
+    """`None` if it was private."""
+    site: str
+    frames: list[AnyEntry] = []
+    """What stood between the handoff and the question."""
+    undo: Variables = {}
+    """The old values of the globals that changed between this answer and the next question."""
+    said: list[int] = []
+    """Digests of what was shown meanwhile."""
+    sealed: str = ""
+    """Why the dialog cannot go back to it, if it cannot."""
+
+
+class PrivateAnswer(Struct):
+    texts: list[str]
+    height: int
+    routine: str
+    """With `height`, the frame of the dialog that asked for it."""
+    unrelated: list[str] = []
+    """The globals that happened to hold the same text already."""
 
 
 class Scheduled(Struct):
@@ -202,7 +285,10 @@ class State(Struct, omit_defaults=True):
     remembered: dict[str, str] = {}
     """What the user's record held when it was last seen, as JSON by path."""
     early: list[dict[str, Any]] = []
-    """Messages typed before a handoff's question, which wait for the agent."""
+    """Messages that wait for the agent: those sent too early in a handoff, and a question that followed an answer."""
+    heard: list[str] = []
+    """The user's last few messages, in which a `prefill:` is looked for."""
+    private: list[PrivateAnswer] = []
     opening: str = ""
     """The kind of input that started the conversation, until `main` has had its turn."""
     scheduled: list[Scheduled] = []
@@ -216,19 +302,36 @@ class State(Struct, omit_defaults=True):
         """Whether a message would start the conversation afresh."""
         return not (self.running or self.stack)
 
+    @property
+    def handoff(self) -> Handoff | None:
+        """The innermost one."""
+        return next((entry for entry in reversed(self.stack) if isinstance(entry, Handoff)), None)
+
 
 def with_values(state: State, change: Callable[[Value], Value]) -> State:
     """A copy in which each script value has been through `change`: the way to and from the stored form."""
-
-    def changed(struct: S) -> S:
-        values, maps = _value_fields(type(struct))
-        fields = {name: change(getattr(struct, name)) for name in values}
-        fields |= {name: {key: change(value) for key, value in getattr(struct, name).items()} for name in maps}
-        return structs.replace(struct, **fields)
-
-    copy = changed(state)
-    copy.stack, copy.scheduled = list(map(changed, state.stack)), list(map(changed, state.scheduled))
+    copy = _with_own_values(state, change)
+    copy.stack = [with_entry_values(entry, change) for entry in state.stack]
+    copy.scheduled = [_with_own_values(one, change) for one in state.scheduled]
     return copy
+
+
+def with_entry_values(entry: S, change: Callable[[Value], Value]) -> S:
+    copy = _with_own_values(entry, change)
+    if isinstance(copy, Handoff):
+        copy.answers = [with_entry_values(answered, change) for answered in copy.answers]
+        copy.kept = [with_entry_values(answered, change) for answered in copy.kept]
+    elif isinstance(copy, Answered):
+        copy.question = _with_own_values(copy.question, change)
+        copy.frames = [_with_own_values(frame, change) for frame in copy.frames]
+    return copy
+
+
+def _with_own_values(struct: S, change: Callable[[Value], Value]) -> S:
+    values, maps = _value_fields(type(struct))
+    fields = {name: change(getattr(struct, name)) for name in values}
+    fields |= {name: {key: change(value) for key, value in getattr(struct, name).items()} for name in maps}
+    return structs.replace(struct, **fields)
 
 
 def values_in(entry: Entry) -> list[Value]:

@@ -16,6 +16,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from watchfiles import awatch
 
+from cuecard.actions import RepairAction
 from cuecard.bots.bot import Bot, read_bot
 from cuecard.bots.build import build
 from cuecard.bots.engine import ScriptEngine
@@ -23,19 +24,23 @@ from cuecard.conversations.rights import TRUSTED
 from cuecard.conversations.service import ConversationService
 from cuecard.errors import CuecardError, Diagnostic, NotFoundError
 from cuecard.interpreter.machine import Machine
-from cuecard.interpreter.state import AgentWait, Awaiting, Frame, Handoff, Requesting
-from cuecard.interpreter.values.types import plain
+from cuecard.interpreter.privacy import MASK
+from cuecard.interpreter.state import AgentWait, Awaiting, Frame, Handoff, Repairing, Requesting
+from cuecard.interpreter.values.types import Utterance, Value, plain
 from cuecard.language.project.folder import SUFFIXES
 from cuecard.messages import Message
 from cuecard.middleware import AskModel, Middleware
 from cuecard.models import protocol
 from cuecard.redaction import map_strings, redact
 from cuecard.server.routes import Resuming, json, parsed
+from cuecard.storage.conversations import ConversationRow
 from cuecard.workers.base import log
 
 KEPT_MESSAGES = 30
 KEPT_CHARACTERS = 4000
 NEARBY_LINES = 3
+SEARCHED_ACTIONS = 500
+_AGENTS = {"complete": "LLM.complete", "repair": "repair"}
 
 
 class _RequestObserver(Middleware):
@@ -136,15 +141,21 @@ class Inspector:
             engine = None
         program = self._loaded
         seen: dict[str, Any] = {"floor": {"detail": "There is no conversation."}, "stack": [], "variables": {}}
+        seen["repairs"] = []
         if isinstance(engine, ScriptEngine):
             machine = engine.machine
             seen = {"floor": _floor(engine), "stack": [*_stack(machine)][::-1], "variables": _variables(machine)}
+            seen = machine.masked(seen) | {"repairs": await self._repairs(engine.work.row)}
             if machine.version is not engine.resources.versions.current:
                 program += "; this conversation is finishing on an earlier version"
         elif engine:
             seen["floor"] = {"holder": "model", "detail": "The agent has the floor."}
         requests = [entry for of, entry in list(self._requests) if engine and of == id and entry["number"] > after]
         return json(self._masked(seen | {"problems": self._problems}) | {"program": program, "requests": requests})
+
+    async def _repairs(self, row: ConversationRow) -> list[dict[str, Any]]:
+        actions = await self._service.actions(row, row.action_count - SEARCHED_ACTIONS, row.action_count)
+        return [action.payload.to_dict() for action in actions if isinstance(action, RepairAction)]
 
 
 def _shown(problems: list[Diagnostic]) -> list[dict[str, str]]:
@@ -160,6 +171,8 @@ def _floor(engine: ScriptEngine) -> dict[str, str]:
         doing = f"waits for {f'the event {top.event}' if isinstance(top, Awaiting) else f'its {top.service} request'}"
     else:
         doing = "is working" if engine.busy else "waits for the user"
+    if isinstance(top, Repairing):
+        return {"holder": "model", "detail": "The model is deciding on a reply that the dialog could not use."}
     if isinstance(top, AgentWait) and top.purpose != "complete":
         return {"holder": "model", "detail": f"The model has the floor, and {doing}."}
     if handoffs := [entry.name for entry in stack if isinstance(entry, Handoff)]:
@@ -178,7 +191,7 @@ def _stack(machine: Machine) -> Iterator[dict[str, Any]]:
             where = {"file": file, "line": line, "first": first, "source": source}
             yield {"kind": routine.kind, "name": routine.name} | where
         elif isinstance(entry, AgentWait):
-            yield {"kind": "agent", "name": "LLM.complete" if entry.purpose == "complete" else "agentloop"}
+            yield {"kind": "agent", "name": _AGENTS.get(entry.purpose, "agentloop")}
         elif isinstance(entry, Handoff):
             yield {"kind": "handoff", "name": entry.name}
 
@@ -186,4 +199,8 @@ def _stack(machine: Machine) -> Iterator[dict[str, Any]]:
 def _variables(machine: Machine) -> dict[str, Any]:
     """The innermost frame's own, then the globals."""
     own = next((entry.locals for entry in reversed(machine.stack) if isinstance(entry, Frame)), {})
-    return {name: plain(value) for name, value in (own | machine.state.variables | own).items()}
+    return {name: _shown_value(value) for name, value in (own | machine.state.variables | own).items()}
+
+
+def _shown_value(value: Value) -> Any:
+    return MASK if isinstance(value, Utterance) and value.get("private") else plain(value)

@@ -35,3 +35,8 @@ def post_to_user(connection: Connection, user_id: str, kind: str, input: Input) 
 
 def is_posted(connection: Connection, key: int, input_id: str) -> bool:
     return bool(connection.execute("SELECT 1 FROM inbox WHERE conversation = ? AND id = ?", (key, input_id)).fetchall())
+
+
+def overwrite(connection: Connection, key: int, input: Input) -> None:
+    query = "UPDATE inbox SET body = ? WHERE conversation = ? AND id = ?"
+    connection.execute(query, (msgspec.json.encode(input), key, input.id))

@@ -7,11 +7,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from cuecard.actions import Action, ContentAction, TextAction
+from cuecard.actions import Action, ContentAction, RepairAction, TextAction
 from cuecard.events import Acted, Called, Compacting, Emit, Event, Reset, Returned, Text, Thinking
+from cuecard.models.repair import REPAIR_TOOLS
 from cuecard.payloads import Fields
 from cuecard.terminal.console import Console
 from cuecard.terminal.text import excerpt
+
+_REPAIR_TOOLS = {spec.name for spec in REPAIR_TOOLS}
 
 
 @contextmanager
@@ -35,6 +38,12 @@ def _show(console: Console, event: Event) -> None:
         case Thinking(text=text):
             console.view.activity = "Working"
             console.stream_as(text, "thinking", "Thinking")
+        case Called(name=name) | Returned(name=name, failed=False) if name in _REPAIR_TOOLS:
+            pass  # the action that follows says what came of it
+        case Acted(action=RepairAction(payload=repair)):
+            console.add_message(
+                "[repair]", _line(repair.kind.replace("_", " "), repair.detail, between=": "), role="tool"
+            )
         case Called(name=name, arguments=arguments, handoff=handoff):
             call = f"{name} {excerpt(as_json(arguments), 120)}" if arguments else name
             console.add_message("[handoff]" if handoff else "[tool]", call, role="tool")

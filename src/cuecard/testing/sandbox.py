@@ -14,18 +14,19 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuecard.actions import EventAction, spoken
+from cuecard.actions import EventAction, RepairAction, spoken
 from cuecard.agent.tools import Tool, simple_spec
 from cuecard.bots.bot import Bot
 from cuecard.bots.engine import ScriptEngine
 from cuecard.bots.http_client import HttpRequest
-from cuecard.errors import Location
+from cuecard.errors import Location, ProviderError
 from cuecard.events import Acted, Called, Emit, Event, Returned
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Value, text
 from cuecard.language.ir import Routine
 from cuecard.models.choice import Models
 from cuecard.models.protocol import Reply, Request
+from cuecard.models.repair import CANCEL_DIALOG
 from cuecard.models.scripted import Line as Scripted
 from cuecard.models.scripted import ScriptedModel
 from cuecard.storage import open_database
@@ -33,7 +34,7 @@ from cuecard.storage.conversations import UnitOfWork, find
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC).timestamp()
 
-Kind = Literal["user", "bot", "event", "call", "result", "error", "log", "pause"]
+Kind = Literal["user", "bot", "event", "call", "result", "error", "log", "pause", "repair"]
 
 
 class Line(Struct):
@@ -94,6 +95,8 @@ class Sandbox:
         self.served: dict[str, Value] = {}
 
     async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
+        if not self.replies and CANCEL_DIALOG in request.tools:
+            raise ProviderError("no reply is scripted")
         if not self.replies:
             raise Unprepared("the model is asked, but nothing is scripted; add `model_says` or `model_calls`")
         self.requests.append([(m.role, "" if m.role == "tool" else m.text) for m in request.messages])
@@ -138,6 +141,8 @@ class Sandbox:
                 self.lines.append(Line("call", event.name, event.arguments))
             case Returned():
                 self.lines.append(Line("error" if event.failed else "result", event.content, event.name))
+            case Acted(RepairAction() as action):
+                self.lines.append(Line("repair", f"{action.payload.kind} {action.payload.detail}".strip()))
             case Acted(EventAction() as action):
                 self.lines.append(Line("event", action.payload.name, action.payload.payload))
             case Acted(action) if action.type not in ("typing", "sleep", "side_effect"):

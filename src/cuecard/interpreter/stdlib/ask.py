@@ -1,16 +1,18 @@
 """Statements that wait for the user or for an event."""
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter import matching
+from cuecard.interpreter import matching, privacy, rewind
 from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.registry import builtin
-from cuecard.interpreter.state import AnyEntry, Asking, Awaiting, Closing, Prompting, Repeat
+from cuecard.interpreter.state import AnyEntry, Asking, Awaiting, Closing, Prompting, Question, Repeat
+from cuecard.interpreter.stdlib import answers
 from cuecard.interpreter.stdlib.flow import invoke
 from cuecard.interpreter.stdlib.output import send, speech
-from cuecard.interpreter.stdlib.widgets import answer_to, hint_for, offers
+from cuecard.interpreter.stdlib.widgets import hint_for, offers
 from cuecard.interpreter.values.coerce import duration
 from cuecard.interpreter.values.operators import read
-from cuecard.interpreter.values.types import Utterance, Value, listed, text
+from cuecard.interpreter.values.types import Value, listed, text, truthy
+from cuecard.language.signatures import PREFILLED_CONSENT
 
 
 def wait_for_user(machine: Machine, wait: AnyEntry) -> None:
@@ -29,6 +31,8 @@ def ask(
     quick_replies: Value = None,
     timeout: Value = None,
     default: Value = None,
+    prefill: Value = None,
+    private: Value = None,
     class_: Value = None,
     as_: Value = None,
     delay: Value = None,
@@ -40,7 +44,14 @@ def ask(
     said = speech(machine, question, replies if quick_replies is None else quick_replies, class_, **delivery)
     actions = [said, *(["template", widget, {}] for widget in widgets)]
     seconds = duration(machine.constant("ask_timeout") if timeout is None else timeout)
-    wait_for_user(machine, Asking(actions, None if expecting == [] else expecting, default, seconds))
+    asking = Asking(actions, None if expecting == [] else expecting, default, seconds, private=truthy(private))
+    if prefill is not None:
+        if answers.is_yes_no(machine, asking):
+            raise ScriptRuntimeError(PREFILLED_CONSENT)
+        if privacy.is_private(asking):
+            raise ScriptRuntimeError("a private question takes no `prefill:`, since no model may know its answer")
+        asking.prefill = prefill
+    wait_for_user(machine, asking)
 
 
 @builtin(converses=True)
@@ -57,13 +68,8 @@ def await_(machine: Machine, event: Value, *, timeout: Value = None) -> None:
     if not name:
         raise ScriptRuntimeError('`await` needs an event, as in `await event("paid")`')
     seconds = duration(timeout)
+    rewind.no_way_back(machine.state, "waited for an event")
     wait_for_user(machine, Awaiting(text(name), seconds, machine.time_after(seconds)))
-
-
-def read_answer(machine: Machine, question: Asking, message: Utterance) -> Utterance | None:
-    """The message as a clear answer to the question, or `None`."""
-    _type, payload, _delivery = question.actions[0]
-    return answer_to(machine, question.expecting, message, payload["message"])
 
 
 def ask_again(machine: Machine) -> None:
@@ -76,22 +82,36 @@ def ask_again(machine: Machine) -> None:
 
 @stage(Repeat)
 def _put_question(machine: Machine, _: Repeat) -> None:
+    if machine.stack and isinstance(new := machine.stack[-1], Question) and not new.asked:
+        rewind.note_changes(machine.state)
+        if isinstance(new, Asking) and (known := answers.known_answer(machine, new)) is not None:
+            return answers.accept_in_place_of_reply(machine, known)
     match machine.stack[-1:]:
         case [Asking() as question]:
-            question.asked = question.asked or machine.state.actions + 1
             question.deadline = machine.time_after(question.timeout)
-            for action in question.actions:
-                send(machine, *action)
+            _show(machine, question, question.actions)
         case [Awaiting(arrived=event)] if event:
             machine.finish(event)
         case [Prompting(dialog=str(name))]:
             invoke(machine, name)
         case [Prompting() as question] if question.texts:
-            question.asked = question.asked or machine.state.actions + 1
             replies, class_ = question.options
-            said = question.texts[min(question.count, len(question.texts) - 1)]
             question.count += 1
-            send(machine, *speech(machine, said, _labels(machine) if replies is None else replies, class_))
+            replies = _labels(machine) if replies is None else replies
+            _show(machine, question, [speech(machine, question.text, replies, class_)])
+    return None
+
+
+def _show(machine: Machine, question: Question, actions: list[Value]) -> None:
+    """Send a question's text, and then any widgets."""
+    send(machine, *actions[0])
+    if not question.asked or question.displaced:
+        question.asked, question.displaced = machine.state.actions, False
+    for entry in machine.stack[:-1]:
+        if isinstance(entry, Question):
+            entry.displaced = True
+    for action in actions[1:]:
+        send(machine, *action)
 
 
 def _labels(machine: Machine) -> list[str]:

@@ -3,11 +3,24 @@
 import logging
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
+from cuecard.interpreter import rewind
 from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.requests import PythonCall
-from cuecard.interpreter.state import Asking, Closing, Frame, Handled, Raise, Requesting, Wait
+from cuecard.interpreter.state import (
+    AgentWait,
+    Asking,
+    Cancelling,
+    Closing,
+    Frame,
+    Handled,
+    Handoff,
+    Raise,
+    Repairing,
+    Requesting,
+    Wait,
+)
 from cuecard.interpreter.values.coerce import as_integer
 from cuecard.interpreter.values.types import Value, plain, text
 
@@ -37,6 +50,8 @@ def reset(machine: Machine, name: str = "", arguments: Value = None) -> None:
 @builtin()
 def perform(machine: Machine, name: str, arguments: Value = None) -> None:
     version = machine.version
+    if ("task", name) not in machine.program.named and name in version.tools and not version.tools[name].idempotent:
+        rewind.no_way_back(machine.state, f"run `{name}`")
     if task := version.mocks.get(name) or machine.find("task", name, arguments):
         machine.start(task, arguments)
     elif ("task", name) in machine.program.named:
@@ -50,11 +65,13 @@ def perform(machine: Machine, name: str, arguments: Value = None) -> None:
 
 @builtin(converses=True, statement=True)
 def continue_(machine: Machine) -> None:
-    height = next((at for at in range(len(machine.stack), 0, -1) if isinstance(machine.stack[at - 1], Wait)), 0)
-    if not height:
+    waits = [at for at, entry in enumerate(machine.stack) if isinstance(entry, Wait)]
+    if not waits:
         machine.leave()
         return
-    del machine.stack[height:]
+    if isinstance(machine.stack[waits[-1]], Repairing):  # a dialog tool ends the loop, whenever it is called
+        waits = [next(at for at in waits if isinstance(machine.stack[at], AgentWait))]
+    del machine.stack[waits[-1] + 1 :]
     give_up(machine)
 
 
@@ -62,7 +79,33 @@ def give_up(machine: Machine, result: Value = None) -> None:
     """End the wait on top without what it waited for."""
     if isinstance(machine.stack[-1], Asking):
         machine.state.variables["answer"] = result
+    machine.ownership.clear()
+    rewind.record(machine.state, None)
     machine.finish(result)
+
+
+@builtin(converses=True, statement=True)
+def cancel_handoff(machine: Machine, reason: Value = None) -> None:
+    if not machine.state.handoff:
+        raise ScriptRuntimeError("`cancel_handoff` is for a dialog that an agent has called")
+    machine.push(Cancelling(text(reason)))
+
+
+@stage(Cancelling)
+def _unwind_handoff(machine: Machine, entry: Cancelling) -> None:
+    """Drop the handoff's entries from the top, stopping to run each dialog's own `__cancelled__`."""
+    has_run = entry.owned
+    if handoff := machine.state.handoff:
+        rewind.seal(handoff.answers, "the dialog is being cancelled")
+        handoff.before, handoff.kept, handoff.said_before = None, [], []
+    while not isinstance(top := machine.stack[-1], Handoff):
+        inner = machine.program.routines[top.routine].inner if isinstance(top, Frame) and not has_run else ()
+        if handler := machine.first(inner, "__cancelled__"):
+            machine.push(Cancelling(entry.reason, owned=True))
+            machine.start(handler)
+            return
+        has_run = isinstance(machine.stack.pop(), Cancelling)
+    top.outcome = f"The dialog was cancelled: {entry.reason}" if entry.reason else "The dialog was cancelled"
 
 
 @builtin(converses=True, statement=True)

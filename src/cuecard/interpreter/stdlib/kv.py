@@ -1,6 +1,7 @@
 """A bot's key-value stores."""
 
 from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter import rewind
 from cuecard.interpreter.effects import Put
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
@@ -26,6 +27,7 @@ def _namespace(store: Value) -> tuple[bool, str]:
 @builtin("KV.put")
 def _put(machine: Machine, store: Value, key: Value, value: Value, *, ttl: Value = KV_SECONDS) -> Value:
     (personal, prefix), seconds = _namespace(store), duration(ttl)
+    rewind.no_way_back(machine.state, "stored a value")
     stored = None if value is None else encoded(machine, value)
     machine.effects.append(Put(personal, prefix + text(key), stored, machine.time_after(seconds)))
     return value

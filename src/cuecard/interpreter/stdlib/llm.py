@@ -1,6 +1,7 @@
 """Statements that bring in a model."""
 
 from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter import rewind
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.requests import Compact
@@ -35,6 +36,7 @@ def _prompt(
     response_format: Value = None,
     response_json_schema: Value = None,
     memory: Value = None,
+    repair: Value = None,
     label: Value = None,
     scopes: Value = None,
 ) -> Prompt:
@@ -68,6 +70,7 @@ def agentloop(machine: Machine, engine_or_prompt: Value, prompt: Value = None) -
         raise ScriptRuntimeError("nested agentloop is not supported")
     if machine.state.frontend in PROCESS_FRONTENDS:
         raise ScriptRuntimeError(f"agentloop is not supported on the {machine.state.frontend} frontend")
+    machine.state.opening = ""  # the model will find it in the transcript
     if engine is None:
         filed = read(machine.constant("prompts"), prompt.get("id")) == prompt
         wait_for_user(machine, AgentWait("loop", prompt, filed=filed))
@@ -94,6 +97,8 @@ def _for_legacy(machine: Machine, engine: Value, prompt: Prompt) -> Prompt:
 def _complete(machine: Machine, prompt: Value, given: Value = None, /, **bindings: Value) -> None:
     if not isinstance(prompt, Prompt):
         raise ScriptRuntimeError("LLM.complete requires a prompt")
+    if prompt.get("tools") or prompt.get("memory"):
+        rewind.no_way_back(machine.state, "let a model use tools")
     machine.wait(AgentWait("complete", prompt, (given if isinstance(given, dict) else {}) | bindings))
 
 

@@ -4,6 +4,7 @@ import re
 from functools import partial
 
 from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter import rewind
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import as_list, as_map, as_number, duration, shown
@@ -41,6 +42,8 @@ def speech(
 
 def send(machine: Machine, type: str, payload: Value, delivery: dict[str, Value], *, streamed: bool = False) -> None:
     """Act with the bot's pacing, which is a hint to the client: nothing here sleeps."""
+    if rewind.was_said(machine.state, type, payload):
+        return
     if typing := _milliseconds(delivery.get("typing_indicator", machine.constant("typing_indicator"))):
         machine.act("typing", True, delay=typing)
     delay = _milliseconds(delivery.get("delay", machine.constant("delay")))

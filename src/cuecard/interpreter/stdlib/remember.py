@@ -53,6 +53,13 @@ def forget(machine: Machine, path: list[Value]) -> None:
             _record(machine, key, encoded(machine, rest))
 
 
+def record_paths(machine: Machine, record: Mapping[str, str | None]) -> None:
+    """Write these paths of the user's record, or with `None` remove them."""
+    for key, stored in record.items():
+        if stored != machine.state.remembered.get(key):
+            _record(machine, key, None if stored is None else stored.encode())
+
+
 def _record(machine: Machine, key: str, stored: bytes | None) -> None:
     if stored is None:
         del machine.state.remembered[key]

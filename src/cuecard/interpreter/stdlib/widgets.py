@@ -40,6 +40,11 @@ def _divided(expecting: Value) -> tuple[list[Widget], list[Atom], Value]:
     return widgets, uploads, rest if isinstance(expecting, list) else next(iter(rest), None)
 
 
+def matchers_of(expecting: Value) -> Value:
+    """All but its widgets and uploads."""
+    return _divided(expecting)[2]
+
+
 def offers(expecting: Value) -> tuple[list[Value], list[Value]]:
     """The quick replies and the `template` payloads that go with the question."""
     widgets, uploads, rest = _divided(expecting)

@@ -12,7 +12,8 @@ _HEADS = {
 }
 _DECLARED = {"dialog": ("description", "in"), "task": ("description", "in", "out")}
 _HOOKS = {"before": ("__user_message__", "__resolve__"), "after": ()}
-_SPECIAL = "main root unknown unknown_location unknown_attachment unknown_event returning timeout closed error"
+_SPECIAL = """main root unknown unknown_location unknown_attachment unknown_event returning cancelled timeout closed
+    error"""
 _SPECIAL_DIALOGS = [f"__{name}__" for name in _SPECIAL.split()]
 
 

@@ -7,7 +7,7 @@ from cuecard.errors import Location, ScriptRuntimeError
 from cuecard.language import nodes as n
 from cuecard.language.checks.symbols import UNKNOWN, SymbolTable
 from cuecard.language.nodes import options_of
-from cuecard.language.signatures import UPLOADS
+from cuecard.language.signatures import PREFILLED_CONSENT, UPLOADS
 from cuecard.understanding.patterns import compile_pattern, reads_as_pattern
 
 
@@ -73,6 +73,8 @@ def _patterns(symbols: SymbolTable) -> None:
                 matchers.append(expecting)
             case n.ListOf(items=items):
                 matchers += [item for item in map(symbols.origin, items) if _is_listed_pattern(symbols, item)]
+                if prefill := options_of(call).get("prefill"):
+                    _prefill(symbols, prefill.place, [symbols.origin(item) for item in items])
             case n.Symbol(place, name) if name not in UPLOADS:
                 advice = f'write a pattern, such as "[number]", or one of :{", :".join(UPLOADS)}'
                 symbols.report(place, "bad-pattern", f"`expecting:` cannot take `:{name}`; {advice}")
@@ -84,6 +86,14 @@ def _patterns(symbols: SymbolTable) -> None:
                 matchers += node.items
             elif isinstance(node, n.Scalar) and isinstance(node.value, str):
                 _pattern(symbols, node.place, node.value)
+
+
+def _prefill(symbols: SymbolTable, place: Location, choices: list[n.Expression]) -> None:
+    from cuecard.understanding.yes_no import yes_no_pair
+
+    labels = [choice.value for choice in choices if isinstance(choice, n.Scalar) and isinstance(choice.value, str)]
+    if yes_no_pair(labels, symbols.source.bot["locale"]):
+        symbols.report(place, "bad-argument", PREFILLED_CONSENT)
 
 
 def _is_listed_pattern(symbols: SymbolTable, item: n.Expression) -> bool:

@@ -48,6 +48,7 @@ class PromptSpec(Struct, frozen=True):
     response_format: str = "text"
     response_json_schema: dict[str, Any] | None = None
     memory: bool = False
+    repair: bool = True
     tools: tuple[ToolReference, ...] = ()
 
     def versions(self) -> list[Any]:

@@ -50,6 +50,11 @@ const stack = (frames) =>
     );
   });
 
+const repairs = (all) =>
+  all.map(({ kind, dialog, detail }) =>
+    el("div.frame", {}, el("span.kind", {}, kind.replace("_", " ")), el("b", {}, dialog), el("small", {}, detail)),
+  );
+
 function value(data) {
   const text = JSON.stringify(data);
   if (text.length <= SHORT_VALUE || typeof data === "string") return el(`code.${typeof data}`, {}, text);
@@ -115,7 +120,8 @@ async function refresh() {
   for (const one of seen.requests) byId("requests").prepend(request(one));
   draw("totals", requests.length, () => totals(requests));
   draw("program", seen.program, (text) => text);
-  for (const [id, render] of Object.entries({ problems, floor, stack, variables })) draw(id, seen[id], render);
+  const panels = { problems, floor, stack, repairs, variables };
+  for (const [id, render] of Object.entries(panels)) draw(id, seen[id], render);
 }
 
 for (;;) {
