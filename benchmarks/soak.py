@@ -4,7 +4,6 @@ Run `python -m benchmarks.soak` from the checkout. In each conversation two send
 repeat some messages, and repeat any request that fails. For each message the model calls a tool that is not idempotent.
 """
 
-from tests.support.clerk import clerk, outcomes_in
 import argparse
 import asyncio
 import json
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import aiohttp
 
-from cuecard.testing import call
+from tests.support.clerk import clerk, outcomes_in
 from tests.support.provider import Provider
 from tests.support.serving import Served
 

@@ -1,6 +1,5 @@
 """Real servers and workers on one PostgreSQL, and a run that breaks them while they are under load."""
 
-from tests.support.clerk import clerk, outcomes_in
 import itertools
 import os
 import random
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import httpx2
 
-from cuecard.testing import call
+from tests.support.clerk import clerk, outcomes_in
 from tests.support.postgres import Postgres, new_database
 from tests.support.provider import Provider
 from tests.support.serving import Served, until
