@@ -1,16 +1,15 @@
 """The tools that a program offers, and the ways to write one."""
 
-import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar, get_type_hints, overload
+from typing import Any, TypeVar, overload
 
 import msgspec
 
 from cuecard import blocking
 from cuecard.agent import tools
-from cuecard.agent.schemas import convert, schema_of
+from cuecard.agent.functions import tool_from_function
 from cuecard.agent.tools import Tool, simple_spec
 from cuecard.errors import UsageError, did_you_mean
 from cuecard.messages import Message, ToolCall, ToolSpec, new_call_id, with_unique_ids
@@ -51,7 +50,7 @@ class ToolRegistry:
         """Add a typed function, plain or `async`, as described by its signature and docstring. Also a decorator."""
         if function is None:
             return partial(self.tool, name=name, description=description, **options)
-        self._register(_from_function(function, name, description), options)
+        self._register(tool_from_function(function, name, description), options)
         return function
 
     def get_handler(self, name: str) -> Handler:
@@ -88,46 +87,6 @@ class ToolRegistry:
         if tool.timeout is not None and tool.timeout <= 0:
             raise UsageError(f"the timeout of tool `{name}` must be a positive number of seconds")
         self.own[name] = tool
-
-
-def _from_function(function: Any, name: str, description: str) -> Tool:
-    import docstring_parser
-
-    if not callable(function):
-        raise UsageError(f"`tool` takes a function, not {function!r:.60}; to name the tool, write `tool(name=...)`")
-    written = function.func if isinstance(function, partial) else function
-    name = name or getattr(written, "__name__", type(written).__name__)
-    try:
-        hints = get_type_hints(written if inspect.isroutine(written) else type(written).__call__, include_extras=True)
-    except NameError as error:
-        raise UsageError(f"cannot read the types of tool `{name}`: {error}; define it at module level") from error
-    fields: list[Any] = []
-    for parameter in inspect.signature(function).parameters.values():
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise UsageError(f"a model passes arguments by name, so tool `{name}` cannot take `{parameter}`")
-        if parameter.name not in getattr(function, "keywords", ()):
-            optional = [] if parameter.default is parameter.empty else [msgspec.UNSET]
-            fields.append((parameter.name, hints.get(parameter.name, Any), *optional))
-    shape = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
-    schema = schema_of(shape)
-    del schema["title"]
-    documentation = docstring_parser.parse(inspect.getdoc(written) or "")
-    for param in documentation.params:
-        if param.description and param.arg_name in schema["properties"]:
-            schema["properties"][param.arg_name]["description"] = param.description
-
-    def bind(arguments: Record) -> dict[str, Any]:
-        values = msgspec.structs.asdict(convert(arguments, shape))
-        return {key: value for key, value in values.items() if value is not msgspec.UNSET}
-
-    def handle(arguments: Record) -> Any:
-        return function(**bind(arguments))
-
-    async def handle_async(arguments: Record) -> Any:
-        return await handle(arguments)
-
-    spec = ToolSpec(name, description or (documentation.description or "").strip(), schema)
-    return Tool(spec, handle_async if tools.is_async(function) else handle, validate=bind)
 
 
 def execute_tool_calls(registry: ToolRegistry, calls: Iterable[Mapping[str, Any]]) -> list[Record]:
