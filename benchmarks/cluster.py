@@ -35,9 +35,9 @@ def populate(url, server, conversations, timers=0):
     first = server.http.post("/conversations").json()["id"]
     sql(
         url,
-        "INSERT INTO conversations (id, kind, version, updated_at, wake_at, action_count, state)"
-        " SELECT n::text, kind, version, updated_at, CASE WHEN n <= ? THEN updated_at + 86400 + n END, action_count,"
-        " state FROM conversations, generate_series(1, ?::int) n",
+        "INSERT INTO conversations (id, kind, bot, version, updated_at, wake_at, action_count, state)"
+        " SELECT n::text, kind, bot, version, updated_at, CASE WHEN n <= ? THEN updated_at + 86400 + n END,"
+        " action_count, state FROM conversations, generate_series(1, ?::int) n",
         *(timers, conversations),
     )
     sql(url, "INSERT INTO actions SELECT key, seq, body FROM conversations, actions WHERE id <> ?", first)

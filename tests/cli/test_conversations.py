@@ -81,6 +81,19 @@ def test_erasing_a_user_takes_their_memories_and_nobody_elses(db):
     assert (ids(db), kept(db)) == (["a1", "c3", "c2"], ["c2", "c3"])
 
 
+def test_a_visitor_is_erased_by_the_id_that_scripts_see(db):
+    assert run(db, "erase-user", "c3") == ["Conversations deleted: 1. Nothing is remembered of this user."]
+    for nobody in ("c3", "c1", "a1"):
+        assert run(db, "erase-user", nobody)[0].startswith("Nothing was erased")
+    assert (ids(db), kept(db)) == (["a1", "c2", "c1"], ["c1", "c2"])
+
+
+def test_renaming_a_bot(db):
+    assert "no bot `typo`" in run(db, "rename-bot", "typo", "shop", fails=True)[0]
+    assert run(db, "rename-bot", "bot", "shop") == ["Conversations moved: 3"]
+    assert (ids(db, "--bot", "shop"), ids(db, "--bot", "bot")) == (["c3", "c2", "c1"], [])
+
+
 def test_pruning_spares_the_recent_and_those_with_a_timer(db):
     with closing(sqlite3.connect(db)) as store, store:
         store.execute("UPDATE conversations SET updated_at = updated_at - 3 * 86400 WHERE id IN ('c1', 'c2')")

@@ -60,7 +60,9 @@ def said(updates):
 
 def jobs(bot):
     with bot.database.transaction() as connection:
-        return connection.execute("SELECT lock, scheduled_at IS NOT NULL FROM procrastinate_jobs").fetchall()
+        return connection.execute(
+            "SELECT lock IS NOT NULL, scheduled_at IS NOT NULL FROM procrastinate_jobs"
+        ).fetchall()
 
 
 def test_a_watcher_sees_a_turn_that_runs_elsewhere_with_its_text_in_batches(load):
@@ -122,10 +124,10 @@ def test_a_timer_needs_no_job_until_it_is_due(load):
 def test_scheduling_leaves_one_job_and_cuts_a_delay_short(load):
     runner = worker_for(bot := load())
     asyncio.run(runner._enqueue(["c"], failures=9, delay=60))
-    assert jobs(bot) == [(None, True)]
+    assert jobs(bot) == [(False, True)]
     for _ in range(3):
         asyncio.run(runner.schedule("c"))
-    assert jobs(bot) == [("c", False)]
+    assert jobs(bot) == [(True, False)]
 
 
 def test_a_worker_needs_postgresql(tmp_path):

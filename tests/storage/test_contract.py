@@ -70,10 +70,10 @@ def test_a_writer_that_has_been_overtaken_stores_nothing(database):
         await first.commit(1)
         with pytest.raises(ConflictError):
             await second.commit(2)
-        return first.row.key
+        return first.row
 
-    key = asyncio.run(race())
-    assert stored(database, lambda connection: read_log(connection, "actions", key, 0, 9)) == [b'{"by":"first"}']
+    row = asyncio.run(race())
+    assert stored(database, lambda connection: read_log(connection, "actions", row, 0, 9)) == [b'{"by":"first"}']
     assert stored(database, lambda connection: kv.get(connection, "s", "k", 0)) is None
 
 

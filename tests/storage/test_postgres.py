@@ -12,6 +12,7 @@ from cuecard import Agent, Bot
 from cuecard.errors import CuecardError, StorageError, UsageError
 from cuecard.memory import Memory, kv
 from cuecard.storage import open_database
+from cuecard.storage.conversations import Owner
 from cuecard.storage.copying import copy
 from cuecard.storage.kv import put
 from cuecard.storage.postgres import Postgres
@@ -20,6 +21,9 @@ from cuecard.workers import jobs
 from tests.support.postgres import PASSWORD, empty_store, new_database
 from tests.support.postgres import Postgres as Server
 from tests.support.serving import until
+
+BOT = Owner("bot", "shop")
+FETCH = f"procrastinate_fetch_job_v2('{{{jobs.queue_of(BOT)}}}', NULL)"
 
 
 @pytest.fixture
@@ -158,31 +162,31 @@ def test_a_rollback_takes_effect_when_the_last_newer_process_is_gone(url, tmp_pa
 
 def test_a_burst_of_jobs_does_not_make_a_fetch_compare_each_with_each(url):
     def fetch(connection):
-        connection.execute("SELECT procrastinate_fetch_job_v2('{bot}', NULL)")
+        connection.execute(f"SELECT {FETCH}")
         query = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'procrastinate_jobs'"
         return connection.execute(query).fetchone()[0]
 
     jobs.create(database := open_database(url))
     with database.transaction() as connection:
-        jobs.enqueue(connection, "bot", ["first"])
+        jobs.enqueue(connection, BOT, ["first"])
         connection.execute("ANALYZE procrastinate_jobs")
         for _ in range(10):  # until the plan is kept
             fetch(connection)
-        jobs.enqueue(connection, "bot", list(map(str, range(500))))
+        jobs.enqueue(connection, BOT, list(map(str, range(500))))
         before = fetch(connection)
         assert fetch(connection) - before < 5 * 500
 
 
 def test_the_job_of_a_dead_worker_gives_way_to_one_that_can_be_fetched(url):
-    fetch = "SELECT args->>'id' FROM procrastinate_fetch_job_v2('{bot}', NULL)"
+    fetch = f"SELECT args->>'id' FROM {FETCH}"
     jobs.create(database := open_database(url))
     with database.transaction() as connection:
-        jobs.enqueue(connection, "bot", ["a\0b"])
+        jobs.enqueue(connection, BOT, ["a\0b"])
         assert connection.execute(fetch).fetchone() == ("a%00b",)
-        jobs.enqueue(connection, "bot", ["a\0b"])
-        suspects = jobs.sweep(connection, "bot", 0, [])
+        jobs.enqueue(connection, BOT, ["a\0b"])
+        suspects = jobs.sweep(connection, BOT, 0, [])
         assert connection.execute(fetch).fetchone() == (None,)
-        jobs.sweep(connection, "bot", 0, suspects)
+        jobs.sweep(connection, BOT, 0, suspects)
         assert connection.execute(fetch).fetchone() == ("a%00b",)
         assert connection.execute("SELECT count(*) FROM procrastinate_jobs").fetchone() == (1,)
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-PACKAGES = {"chromium": "chromium", "initdb": "postgresql"}
+PACKAGES = {"chromium": "chromium", "initdb": "postgresql", "pgbouncer": "pgbouncer"}
 """Debian's package for each program."""
 
 
 def find(program):
     postgresql = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)  # Debian keeps it off PATH
-    return shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), *postgresql]))
+    return shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), *postgresql, "/usr/sbin"]))
 
 
 def require(program):

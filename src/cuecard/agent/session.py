@@ -64,7 +64,7 @@ class AgentSession:
         if self._database and not self._busy:
             with self._database.transaction(write=False) as connection:
                 row = find(connection, self._id)
-            if row and row.kind == KIND and (row.key, row.version) != self._loaded:
+            if row and row.kind == KIND and (row.stamp, row.version) != self._loaded:
                 blocking.run(self.load(UnitOfWork(self._database, row)))
         return self.state
 
@@ -96,4 +96,4 @@ class AgentSession:
         history = await History.load(work, state.progress.spans)
         if work is self._work or not self._busy:  # a turn may have begun on another thread meanwhile
             self.state, self.history = state, history
-            self._loaded = None if self._busy else (work.row.key, work.row.version)
+            self._loaded = None if self._busy else (work.row.stamp, work.row.version)

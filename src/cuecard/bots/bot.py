@@ -22,8 +22,8 @@ from cuecard.interpreter.state import State
 from cuecard.language.project.folder import read_folder
 from cuecard.language.project.settings import read_settings
 from cuecard.models.choice import Models
-from cuecard.storage import open_database
-from cuecard.storage.conversations import UnitOfWork
+from cuecard.storage import bots, open_database
+from cuecard.storage.conversations import Owner, UnitOfWork
 from cuecard.storage.database import Database
 
 PathLike = str | os.PathLike[str]
@@ -45,13 +45,13 @@ def check_bot(path: PathLike, tools: ToolRegistry | None = None) -> list[Diagnos
 
 
 class Bot(Host):
-    """A loaded bot. `name` keeps its users' data apart from that of other bots in the same store."""
+    """A loaded bot. Its id keeps its conversations and its users' data apart from those of other bots in the store."""
 
-    kind = "bot"
-
-    def __init__(self, version: Version, database: Database, models: Models, name: str = "") -> None:
-        super().__init__(database, version.source.bot["title"] or version.source.bot["id"])
-        self.models, self.versions, self.name = models, Versions(version, database), name
+    def __init__(self, version: Version, database: Database, models: Models) -> None:
+        id = version.source.bot["id"]
+        super().__init__(database, Owner("bot", id), version.source.bot["title"] or id)
+        self.models, self.versions = models, Versions(version, database)
+        self.scope_name = bots.scope_name(database, id, explicit=bool(version.settings.id))
         self._live = LiveBackends(self.versions)
         # A bot under test is given others of these, and another `clock`.
         self.backends: Backends = self._live
@@ -80,14 +80,14 @@ class Bot(Host):
             raise ScriptError(*(problem for problem in problems if problem.severity == "error"))
         settings = version.settings
         models = Models(client, model, settings.model, base_url or settings.base_url, settings.api_key)
-        return cls(version, open_database(store or settings.db or ":memory:"), models, settings.id or "")
+        return cls(version, open_database(store or settings.db or ":memory:"), models)
 
     def first_state(self, identity: Identity) -> State:
         seed, user_id = self.seed or os.urandom(16).hex(), identity.user_id or identity.id
         return State(seed, user_id, identity.id, identity.frontend, identity.locale, identity.timezone)
 
     def engine(self, work: UnitOfWork, emit: Emit | None) -> ScriptEngine:
-        given = self.name, self.versions, self.models, self.backends, self.clock, self.log, self.merge_memories
+        given = self.scope_name, self.versions, self.models, self.backends, self.clock, self.log, self.merge_memories
         engine = ScriptEngine(Resources(*given), work, emit)
         engine.before_step = self.before_step
         return engine

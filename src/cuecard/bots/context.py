@@ -21,7 +21,7 @@ from cuecard.interpreter.values.types import Value
 from cuecard.models.choice import Models
 from cuecard.payloads import UserEventPayload
 from cuecard.storage import inbox, kv, scopes
-from cuecard.storage.conversations import UnitOfWork
+from cuecard.storage.conversations import Owner, UnitOfWork
 
 
 class Backends(Protocol):
@@ -90,7 +90,8 @@ class ScriptContext(InboxEngine):
                     work.add_write(lambda connection: kv.put(connection, scope, key, value, expires_at, now))
             case Forward(user_id, event):
                 input = EventInput(UserEventPayload(**event), time=now)
-                work.add_write(partial(inbox.post_to_user, user_id=user_id, kind=work.row.kind, input=input))
+                owner = Owner(work.row.kind, work.row.bot or "")
+                work.add_write(partial(inbox.post_to_user, user_id=user_id, owner=owner, input=input))
             case Redact(masked):
                 work.add_write(partial(inbox.overwrite, key=work.row.key, input=masked))
             case event:

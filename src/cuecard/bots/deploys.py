@@ -9,6 +9,7 @@ from cuecard.bots.versions import holding_back
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.state import State
 from cuecard.storage import admin
+from cuecard.storage.conversations import Owner
 from cuecard.storage.database import Database
 
 BATCH = 1000
@@ -26,7 +27,7 @@ def forecast(version: Version, database: Database) -> Forecast:
     result, after = Forecast(), 0
     while True:
         with database.transaction(write=False) as connection:
-            batch = admin.states(connection, "bot", after, BATCH)
+            batch = admin.states(connection, Owner("bot", version.source.bot["id"]), after, BATCH)
         if not batch:
             return result
         after = batch[-1][0]

@@ -108,6 +108,7 @@ class ScriptEngine(ScriptContext):
         state = with_values(machine.state, partial(pack, secrets=machine.version.secrets))
         self.stage_effects()
         self._trace_tools()
+        self.work.failure = state.failure or None
         self.work.row.wake_at = 0 if self.busy else timers.next_timer(machine)
         return state
 

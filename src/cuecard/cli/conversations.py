@@ -14,7 +14,7 @@ from cuecard.cli.options import db_option
 from cuecard.cli.project import existing_store
 from cuecard.errors import ScriptRuntimeError, UsageError, inert
 from cuecard.messages import Message, attributed
-from cuecard.storage import admin, open_database
+from cuecard.storage import admin, bots, open_database
 from cuecard.storage.conversations import find
 from cuecard.storage.copying import copy as copy_store
 from cuecard.storage.database import Database
@@ -59,16 +59,22 @@ def command() -> None:
 @command.command("list")
 @db_option
 @user_option
+@click.option("--bot", metavar="ID", help="Only this bot's.")
+@click.option("--failing", is_flag=True, help="Only those whose last turn failed.")
 @click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="0 for all.")
 @click.option("--json", is_flag=True, help="One JSON object a line.")
-def list_(db: str | None, user: str | None, limit: int, json: bool) -> None:
+def list_(db: str | None, user: str | None, bot: str | None, failing: bool, limit: int, json: bool) -> None:
     """List conversations, newest first."""
-    for found in islice(_each(existing_store(db), user_id=user), limit or None):
+    for found in islice(_each(existing_store(db), user_id=user, bot=bot, failing=failing), limit or None):
         updated = datetime.fromtimestamp(found["updated_at"], UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         if json:
-            _print_json({name: value for name, value in found.items() if name != "key"} | {"updated_at": updated})
+            _print_json(found | {"updated_at": updated})
         else:
-            click.echo(inert(f"{found['id']:32}  {updated}  {found['kind']:5}  {found['user_id'] or ''}".rstrip()))
+            owner = found["bot"] or found["kind"]
+            line = f"{found['id']:32}  #{found['key']:<6}  {updated}  {owner}  {found['user_id'] or ''}".rstrip()
+            if found["failure"]:
+                line += f"  failed: {found['failure']}"
+            click.echo(inert(line.replace("\n", " ")))
 
 
 @command.command()
@@ -146,10 +152,24 @@ def prune(older_than: str, dry_run: bool, db: str | None) -> None:
 @click.argument("user")
 @db_option
 def erase_user(user: str, db: str | None) -> None:
-    """Delete a user's conversations, remembered data and memories."""
+    """Delete a user's conversations, remembered data and memories. USER is what a script reads as `user.id`."""
     with existing_store(db).transaction() as connection:
-        count = admin.erase_user(connection, user)
-    click.echo(f"Conversations deleted: {count}. Nothing is remembered of this user.")
+        erased = admin.erase_user(connection, user)
+    if erased is None:
+        click.echo(inert(f"Nothing was erased, since this store holds nothing of a user `{user}`."))
+    else:
+        click.echo(f"Conversations deleted: {erased}. Nothing is remembered of this user.")
+
+
+@command.command("rename-bot")
+@click.argument("old")
+@click.argument("new")
+@db_option
+def rename_bot(old: str, new: str, db: str | None) -> None:
+    """Give the conversations and data of the bot with the id OLD to the id NEW. Stop the bot first."""
+    with existing_store(db).transaction() as connection:
+        count = bots.rename(connection, old, new)
+    click.echo(f"Conversations moved: {count}")
 
 
 @command.command()

@@ -6,15 +6,17 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import click
 import platformdirs
 from msgspec.structs import replace
 
-from cuecard.errors import Diagnostic, ScriptError, UsageError
+from cuecard.errors import Diagnostic, ScriptError, UsageError, inert
 
 if TYPE_CHECKING:
     from cuecard.bots.bot import Bot
     from cuecard.interpreter.program import Version
     from cuecard.models.choice import Models
+    from cuecard.storage.conversations import Owner
     from cuecard.storage.database import Database
 
 
@@ -33,6 +35,18 @@ def existing_store(db: str | None) -> Database:
     return open_database(location)
 
 
+def note_if_new(database: Database, owner: Owner) -> None:
+    """A bot whose folder was renamed looks like a second bot, and only its author knows which it is."""
+    from cuecard.storage import bots
+
+    with database.transaction(write=False) as connection:
+        others = [] if bots.is_known(connection, owner.name) else bots.others(connection, *owner)
+    if others:
+        note = f"This store has no conversations of `{owner.name}`, only of `{'`, `'.join(others)}`."
+        advice = "If that is an earlier name of it, see `cuecard conversations rename-bot --help`."
+        click.echo(inert(f"{note} {advice}"), err=True)
+
+
 def load_bot(path: str | Path, model: str | None, base_url: str | None, db: str | None) -> Bot:
     """The bot, with the default database and the embedded model wherever nothing else is configured."""
     from cuecard.bots.bot import Bot
@@ -43,8 +57,8 @@ def load_bot(path: str | Path, model: str | None, base_url: str | None, db: str 
         bot = Bot.load(path, model=model, base_url=base_url, store=db or default_store())
     except ScriptError as error:
         raise ScriptError(*(located(problem, path) for problem in error.problems)) from None
-    if not db:  # the name keeps apart what the bots in one database know of a user
-        bot.name = bot.versions.current.source.bot["id"]
+    if not db:  # in the default store, what has no bot's name is the memory of `chat` without a bot
+        bot.scope_name = bot.owner.name
     default_to_local(bot.models)
     return bot
 

@@ -69,7 +69,7 @@ def command(
 
 
 def load_host(target: str, model: str | None, base_url: str | None, db: str | None) -> Host:
-    """A bot, or a factory of agents. Each has a default store of its own, since a server advances all that it finds."""
+    """A bot, or a factory of agents. Each has a default store of its own."""
     from cuecard.conversations.agent_engine import AgentHost
     from cuecard.language.project.settings import read_settings
 
@@ -79,13 +79,17 @@ def load_host(target: str, model: str | None, base_url: str | None, db: str | No
         db = str(project.default_store().with_name(f"{place.stem}-{zlib.crc32(bytes(place)):08x}.db"))
         click.echo(f"Conversations are stored in {db}", err=True)
     if not factory:
-        project.start_model(bot := project.load_bot(target, model, base_url, db))
+        bot = project.load_bot(target, model, base_url, db)
+        project.note_if_new(bot.database, bot.owner)
+        project.start_model(bot)
         return bot
     sys.path.insert(0, "")
     try:
-        return AgentHost(pkgutil.resolve_name(target), db)
+        host = AgentHost(pkgutil.resolve_name(target), db)
     except (ImportError, AttributeError) as error:
         raise UsageError(f"cannot load `{target}`: {error}") from None
+    project.note_if_new(host.database, host.owner)
+    return host
 
 
 def _listen(host: str, port: int) -> socket.socket:

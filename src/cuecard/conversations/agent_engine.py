@@ -23,21 +23,22 @@ from cuecard.inputs import EventInput, Input, MessageInput
 from cuecard.messages import Message
 from cuecard.runner import Recovery
 from cuecard.storage import open_database
-from cuecard.storage.conversations import ConversationRow, UnitOfWork
+from cuecard.storage.conversations import ConversationRow, Owner, UnitOfWork
 from cuecard.storage.database import Database
 
 log = logging.getLogger(__name__)
 
 
 class AgentHost(Host):
-    """`factory` makes an `Agent` for each turn. It gets `conversation_id` and `user_id` if it has such parameters."""
+    """`factory` makes an `Agent` for each turn. It gets `conversation_id` and `user_id` if it has such parameters.
 
-    kind = KIND
+    `name` keeps its conversations apart from those of other agents in the store. It defaults to `MODULE:FUNCTION`.
+    """
 
-    def __init__(self, factory: Callable[..., Any], store: str | os.PathLike[str] | Database) -> None:
+    def __init__(self, factory: Callable[..., Any], store: str | os.PathLike[str] | Database, name: str = "") -> None:
         if not callable(factory):
             raise UsageError(f"to serve an agent, name a function that returns a new Agent, not {factory!r:.60}")
-        super().__init__(open_database(store))
+        super().__init__(open_database(store), Owner(KIND, name or _name_of(factory)))
         signature = inspect.signature(factory)
         self._factory, self._wanted = factory, signature.parameters.keys() & {"conversation_id", "user_id"}
         try:
@@ -59,6 +60,12 @@ class AgentHost(Host):
         if agent.store and open_database(agent.store).name != self.database.name:
             raise UsageError(f"the factory's agent has another store than the server's, {self.database.name}; see --db")
         return agent
+
+
+def _name_of(factory: Callable[..., Any]) -> str:
+    if isinstance(factory, partial):
+        return _name_of(factory.func)
+    return f"{factory.__module__}:{getattr(factory, '__qualname__', type(factory).__qualname__)}"
 
 
 class ServedAgentEngine(InboxEngine):

@@ -74,4 +74,4 @@ def decode_actions(database: Database, row: ConversationRow, bodies: list[bytes]
     try:
         return list(map(decode_action, bodies))
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise database.damaged(f"in conversation `{row.id}`: {error}") from error
+        raise database.damaged(f"in conversation #{row.key}: {error}") from error

@@ -8,15 +8,15 @@ from msgspec.structs import replace
 from cuecard.conversations.conversation import Conversation
 from cuecard.conversations.limits import TurnLimits
 from cuecard.conversations.service import ConversationService, EngineFactory, Identity
-from cuecard.storage.conversations import checked_id
+from cuecard.storage.conversations import Owner, checked_id
 from cuecard.storage.database import Database
 
 
 class Host(EngineFactory):
     """Its conversations can be held from any number of threads, tasks and processes at once."""
 
-    def __init__(self, database: Database, title: str = "") -> None:
-        self.database, self.title, self.clock = database, title, time.time
+    def __init__(self, database: Database, owner: Owner, title: str = "") -> None:
+        self.database, self.owner, self.title, self.clock = database, owner, title, time.time
         self.limits = TurnLimits()
 
     def conversation(

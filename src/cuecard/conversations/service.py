@@ -22,6 +22,7 @@ from cuecard.middleware import Middleware
 from cuecard.storage import admin, inbox
 from cuecard.storage.conversations import (
     ConversationRow,
+    Owner,
     UnitOfWork,
     find,
     find_or_create,
@@ -60,7 +61,7 @@ class Posted(NamedTuple):
 class EngineFactory(Protocol):
     """A bot, or a served agent."""
 
-    kind: str
+    owner: Owner
     title: str
     database: Database
     clock: Callable[[], float]
@@ -89,7 +90,7 @@ class ConversationService:
     async def listed(self, caller: Caller, **conditions: Any) -> list[dict[str, Any]]:
         if not caller.trusted:
             raise ForbiddenError("a visitor cannot list conversations")
-        return await self._database.run(partial(admin.listed, **conditions), write=False)
+        return await self._database.run(partial(admin.listed, owner=self.host.owner, **conditions), write=False)
 
     async def actions(self, row: ConversationRow, start: int, stop: int) -> list[Action]:
         return await self._database.run(partial(self._actions, row, start, stop), write=False)
@@ -156,6 +157,7 @@ class ConversationService:
         """Become the conversation's one writer, with an engine that holds its stored state."""
         id = target.id if isinstance(target, Identity) else target
         async with writing(self._database, id, partial(self._row, caller, target)) as work:
+            work.row.bot = self.host.owner.name
             engine = self.host.engine(work, emit)
             await engine.load()
             yield engine
@@ -173,11 +175,12 @@ class ConversationService:
             if not caller.trusted and (target.user_id or not caller.may_name(target.id)):
                 raise ForbiddenError("a visitor cannot choose a user_id, or an id that can be guessed")
             state = msgspec.json.encode(self.host.first_state(target))
-            return find_or_create(connection, target.id, self.host.kind, target.user_id, state)
+            kind, name = self.host.owner
+            return find_or_create(connection, target.id, kind, target.user_id, state, name)
         row = find(connection, target) if caller.may_name(target) else None
-        if not row or row.kind != self.host.kind:
+        if not row or not row.belongs_to(self.host.owner):
             raise NotFoundError("there is no such conversation")
         return row
 
     def _actions(self, row: ConversationRow, start: int, stop: int, connection: Connection) -> list[Action]:
-        return decode_actions(self._database, row, read_log(connection, "actions", row.key, start, stop))
+        return decode_actions(self._database, row, read_log(connection, "actions", row, start, stop))

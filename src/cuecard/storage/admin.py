@@ -5,11 +5,11 @@ from typing import Any
 import msgspec
 
 from cuecard.storage import scopes
-from cuecard.storage.conversations import ConversationRow, find, read_log
+from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, read_log
 from cuecard.storage.database import Connection
 from cuecard.storage.memories import MemoryIndex
 
-_LISTED = ("key", "id", "kind", "user_id", "updated_at", "action_count", "message_count")
+_LISTED = ("key", "id", "kind", "bot", "user_id", "updated_at", "action_count", "message_count", "failure")
 
 
 def listed(
@@ -19,12 +19,21 @@ def listed(
     below: int = 2**62,
     user_id: str | None = None,
     idle_since: float | None = None,
+    bot: str | None = None,
+    owner: Owner | None = None,
+    failing: bool = False,
 ) -> list[dict[str, Any]]:
     """Conversations, newest first. To read on, give the last one's `key` as `below`."""
-    given = {"key < ?": below, "user_id = ?": user_id, "wake_at IS NULL AND updated_at < ?": idle_since}
-    conditions = {condition: value for condition, value in given.items() if value is not None}
+    given = {"key < ?": below, "user_id = ?": user_id, "bot = ?": bot, "wake_at IS NULL AND updated_at < ?": idle_since}
+    conditions = [condition for condition, value in given.items() if value is not None]
+    parameters = [value for value in given.values() if value is not None]
+    if owner:
+        conditions.append(OWNED)
+        parameters += owner
+    if failing:
+        conditions.append("failure IS NOT NULL")
     query = f"SELECT {', '.join(_LISTED)} FROM conversations WHERE {' AND '.join(conditions)} ORDER BY key DESC LIMIT ?"
-    return [dict(zip(_LISTED, row, strict=True)) for row in connection.execute(query, (*conditions.values(), limit))]
+    return [dict(zip(_LISTED, row, strict=True)) for row in connection.execute(query, (*parameters, limit))]
 
 
 def exported(connection: Connection, row: ConversationRow) -> dict[str, Any]:
@@ -34,10 +43,8 @@ def exported(connection: Connection, row: ConversationRow) -> dict[str, Any]:
         "messages": (0, row.message_count),
         "inbox": (row.inputs_handled, row.input_count),
     }
-    logs = {
-        log: list(map(msgspec.json.decode, read_log(connection, log, row.key, *span))) for log, span in spans.items()
-    }
-    return {"id": row.id, "kind": row.kind, "user_id": row.user_id, **logs}
+    logs = {log: list(map(msgspec.json.decode, read_log(connection, log, row, *span))) for log, span in spans.items()}
+    return {"id": row.id, "kind": row.kind, "bot": row.bot, "user_id": row.user_id, **logs}
 
 
 def delete(connection: Connection, id: str) -> bool:
@@ -49,21 +56,31 @@ def delete(connection: Connection, id: str) -> bool:
     return True
 
 
-def erase_user(connection: Connection, user_id: str) -> int:
-    """Erase a user's remembered data, memories and conversations, and say how many of those there were."""
-    _erase_scopes(connection, scopes.owner(user_id, ""))
-    MemoryIndex(connection, user_id).erase()  # the scope that a Python agent would give them
-    return len(connection.execute("DELETE FROM conversations WHERE user_id = ? RETURNING key", (user_id,)).fetchall())
+def erase_user(connection: Connection, user_id: str) -> int | None:
+    """Erase a user's remembered data, memories and conversations. Gives how many of those there were.
+
+    To a script, a visitor's `user.id` is the id of their conversation. If nothing at all is stored, this gives `None`.
+    """
+    erased = sum(_erase_scopes(connection, scopes.owner(*known)) for known in ((user_id, ""), (None, user_id)))
+    memories = MemoryIndex(connection, user_id)  # the scope that a Python agent would give them
+    erased += memories.totals()[0]
+    memories.erase()
+    query = "DELETE FROM conversations WHERE user_id = ? OR (id = ? AND user_id IS NULL AND kind = 'bot')"
+    count = connection.execute(query, (user_id, user_id)).rowcount
+    return count if count or erased else None
 
 
-def _erase_scopes(connection: Connection, prefix: str) -> None:
+def _erase_scopes(connection: Connection, prefix: str) -> int:
+    """Gives the number of entries and of scopes of memories."""
     bounds = prefix, prefix + "\U0010ffff"
-    connection.execute("DELETE FROM entries WHERE scope >= ? AND scope < ?", bounds)
-    for (name,) in connection.execute("SELECT name FROM memory_scopes WHERE name >= ? AND name < ?", bounds).fetchall():
+    entries = connection.execute("DELETE FROM entries WHERE scope >= ? AND scope < ?", bounds).rowcount
+    names = connection.execute("SELECT name FROM memory_scopes WHERE name >= ? AND name < ?", bounds).fetchall()
+    for (name,) in names:
         MemoryIndex(connection, name).erase()
+    return entries + len(names)
 
 
-def states(connection: Connection, kind: str, after: int, limit: int) -> list[tuple[int, bytes]]:
+def states(connection: Connection, owner: Owner, after: int, limit: int) -> list[tuple[int, bytes]]:
     """The keys and states of the conversations whose keys follow `after`."""
-    query = "SELECT key, state FROM conversations WHERE kind = ? AND key > ? ORDER BY key LIMIT ?"
-    return connection.execute(query, (kind, after, limit)).fetchall()
+    query = f"SELECT key, state FROM conversations WHERE {OWNED} AND key > ? ORDER BY key LIMIT ?"
+    return connection.execute(query, (*owner, after, limit)).fetchall()

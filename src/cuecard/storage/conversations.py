@@ -1,11 +1,12 @@
 """Stored conversations: a small state row each, beside append-only messages, actions and inbox."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Struct
@@ -21,7 +22,15 @@ Spans: TypeAlias = list[list[int]]
 CACHED_CONVERSATIONS = 512
 MAX_ID_BYTES = 500
 
-_COLUMNS = "key, id, kind, user_id, version, wake_at, message_count, action_count, input_count, inputs_handled, state"
+OWNED = "kind = ? AND (bot = ? OR bot IS NULL)"
+"""The condition for the conversations of an `Owner`, which also gives its parameters."""
+
+
+class Owner(NamedTuple):
+    """A bot or a served agent. Its conversations are those that bear its name, and those that bear none yet."""
+
+    kind: str
+    name: str
 
 
 class ConversationRow(Struct):
@@ -29,8 +38,12 @@ class ConversationRow(Struct):
     id: str
     kind: str
     """Which front door it belongs to, and so how `state` reads."""
+    bot: str | None
     user_id: str | None
     version: int
+    stamp: int
+    """Random, and new with each commit. Unlike `key` and `version`, a restored backup does not give it out again."""
+    failure: str | None
     wake_at: float | None
     """When it next has work without further input: 0 while a turn or its inbox is unfinished, else its first timer."""
     message_count: int
@@ -38,6 +51,12 @@ class ConversationRow(Struct):
     input_count: int
     inputs_handled: int
     state: bytes
+
+    def belongs_to(self, owner: Owner) -> bool:
+        return self.kind == owner.kind and self.bot in (None, owner.name)
+
+
+_COLUMNS = ", ".join(ConversationRow.__struct_fields__)
 
 
 def find(connection: Connection, id: str) -> ConversationRow | None:
@@ -53,40 +72,59 @@ def checked_id(subject: str, id: object) -> str:
 
 
 def find_or_create(
-    connection: Connection, id: str, kind: str, user_id: str | None = None, state: bytes = b"{}"
+    connection: Connection, id: str, kind: str, user_id: str | None = None, state: bytes = b"{}", bot: str | None = None
 ) -> ConversationRow:
     while not (row := find(connection, id)):
         connection.execute(
-            "INSERT INTO conversations (id, kind, user_id, updated_at, state) VALUES (?, ?, ?, ?, ?)"
+            "INSERT INTO conversations (id, kind, bot, user_id, stamp, updated_at, state) VALUES (?, ?, ?, ?, ?, ?, ?)"
             " ON CONFLICT DO NOTHING",
-            (id, kind, user_id, time.time(), state),
+            (id, kind, bot, user_id, _new_stamp(), time.time(), state),
         )
     if row.kind != kind:
         raise UsageError(f"conversation `{id}` is not one that this {kind} can go on with; choose another id")
+    if bot is not None and row.bot not in (None, bot):
+        raise UsageError(f"conversation `{id}` belongs to the {kind} `{row.bot}`, not to `{bot}`; choose another id")
     if user_id is not None and row.user_id != user_id:
         raise UsageError(f"conversation `{id}` belongs to another user; choose another id")
     return row
 
 
-def due(connection: Connection, kind: str, now: float, limit: int) -> list[str]:
+def _new_stamp() -> int:
+    return int.from_bytes(os.urandom(7))
+
+
+def due(connection: Connection, owner: Owner, now: float, limit: int) -> list[str]:
     """The ids of conversations with an unfinished turn, unhandled input or a timer that has run out."""
-    query = "SELECT id FROM conversations WHERE wake_at <= ? AND kind = ? ORDER BY wake_at LIMIT ?"
-    return [id for (id,) in connection.execute(query, (now, kind, limit))]
+    query = f"SELECT id FROM conversations WHERE wake_at <= ? AND {OWNED} ORDER BY wake_at LIMIT ?"
+    return [id for (id,) in connection.execute(query, (now, *owner, limit))]
 
 
 def set_wake_at(connection: Connection, key: int, time: float) -> None:
     connection.execute("UPDATE conversations SET wake_at = ? WHERE key = ?", (time, key))
 
 
-def read_log(connection: Connection, log: str, key: int, start: int, stop: int) -> list[bytes]:
-    """Part of a conversation's `messages`, `actions` or `inbox`."""
-    query = f"SELECT body FROM {log} WHERE conversation = ? AND seq >= ? AND seq < ? ORDER BY seq"
-    return [body for (body,) in connection.execute(query, (key, start, stop))]
+def set_failure(connection: Connection, row: ConversationRow, failure: str) -> None:
+    query = "UPDATE conversations SET failure = ? WHERE key = ? AND stamp = ?"
+    connection.execute(query, (failure, row.key, row.stamp))
+
+
+def read_log(connection: Connection, log: str, row: ConversationRow, start: int, stop: int) -> list[bytes]:
+    """Part of a conversation's `messages`, `actions` or `inbox`. After a restore, its key may be another's."""
+    key = "SELECT key FROM conversations WHERE key = ? AND id = ?"
+    query = f"SELECT body FROM {log} WHERE conversation = ({key}) AND seq >= ? AND seq < ? ORDER BY seq"
+    return [body for (body,) in connection.execute(query, (row.key, row.id, start, stop))]
+
+
+def _has_stamp(connection: Connection, key: int, stamp: int) -> bool:
+    return bool(connection.execute("SELECT 1 FROM conversations WHERE key = ? AND stamp = ?", (key, stamp)).fetchall())
 
 
 @lru_cache(CACHED_CONVERSATIONS)
-def _known_messages(database: Database, key: int) -> dict[int, Message]:
-    """Committed rows never change, so what one turn has read or written serves the next, with its encodings."""
+def _known_messages(database: Database, id: str) -> dict[int, dict[int, Message]]:
+    """What one turn has read or written serves the next, with its encodings.
+
+    The messages are kept under the stamp of the one commit for which they are known to be true.
+    """
     return {}
 
 
@@ -98,18 +136,20 @@ class UnitOfWork:
 
     def __init__(self, database: Database, row: ConversationRow) -> None:
         self.database, self.row = database, row
+        self.failure: str | None = None
+        """The script's error that has ended the conversation, for the next commit to record."""
         self._stored = row.state, row.wake_at, row.inputs_handled
         self._messages: dict[int, Message] = {}
         self._actions: dict[int, bytes] = {}
         self._writes: list[Callable[[Connection], object]] = []
         self._committing = asyncio.Lock()
-        self._failure: BaseException | None = None
+        self._error: BaseException | None = None
 
     def decode(self, body: bytes, type: Any) -> Any:
         try:
             return msgspec.json.decode(body, type=type)
         except (msgspec.DecodeError, TypeError, UnicodeError) as error:
-            raise self.database.damaged(f"in conversation `{self.row.id}`: {error}") from error
+            raise self.database.damaged(f"in conversation #{self.row.key}: {error}") from error
 
     def add_message(self, message: Message) -> int:
         self._messages[self.row.message_count] = message
@@ -124,27 +164,32 @@ class UnitOfWork:
         self._writes.append(write)
 
     async def messages(self, spans: Spans) -> list[Message]:
-        known = _known_messages(self.database, self.row.key)
-        known = known | self._messages if self._messages else known
-        try:
+        row, cache = self.row, _known_messages(self.database, self.row.id)
+        stamp, stored = row.stamp, row.message_count - len(self._messages)
+
+        def picked(known: dict[int, Message]) -> list[Message]:
+            known = known | self._messages if self._messages else known
             return [known[seq] for start, stop in spans for seq in range(start, stop)]
-        except KeyError:
-            pass
 
         def read(connection: Connection) -> dict[int, Message]:
-            stored = self.row.message_count - len(self._messages)
-            return {
+            known = {
                 seq: self.decode(body, Message)
                 for start, stop in spans
                 for seq, body in enumerate(self.read(connection, "messages", start, min(stop, stored)), start)
             }
+            if _has_stamp(connection, row.key, stamp):
+                earlier = cache.get(stamp, {})
+                cache.clear()
+                cache[stamp] = earlier | known
+            return known
 
-        _known_messages(self.database, self.row.key).update(await self.database.run(read, write=False))
-        return await self.messages(spans)
+        with suppress(KeyError):
+            return picked(cache.get(stamp, {}))
+        return picked(await self.database.run(read, write=False))
 
     def forget_messages(self, seqs: Iterable[int]) -> None:
         """Free the memory of messages that the model no longer sees."""
-        known = _known_messages(self.database, self.row.key)
+        known = _known_messages(self.database, self.row.id).get(self.row.stamp, {})
         for seq in seqs:
             known.pop(seq, None)
 
@@ -157,31 +202,27 @@ class UnitOfWork:
     async def commit(self, state: object) -> None:
         """Store the state and all that was added. A cancellation waits for this to finish."""
         async with self._committing:
-            if self._failure:
-                raise self._failure
+            if self._error:
+                raise self._error
             try:
                 await self._commit(msgspec.json.encode(state))
             except Exception as error:
-                self._failure = error
+                self._error = error
                 raise
 
     async def _commit(self, state: bytes) -> None:
         progress = state, self.row.wake_at, self.row.inputs_handled
-        if progress == self._stored and not (self._messages or self._actions or self._writes):
+        # Trying a failed turn again is not yet a recovery.
+        recovered = self.row.failure != self.failure and self.row.wake_at != 0
+        if progress == self._stored and not (self._messages or self._actions or self._writes or recovered):
             return
-        row, messages, actions, writes = msgspec.structs.replace(self.row), self._messages, self._actions, self._writes
+        row = msgspec.structs.replace(self.row, state=state, failure=self.failure)
+        messages, actions, writes, stamp = self._messages, self._actions, self._writes, _new_stamp()
         self._messages, self._actions, self._writes = {}, {}, []
         logs = {"messages": {seq: msgspec.json.encode(m) for seq, m in messages.items()}, "actions": actions}
 
         def write(connection: Connection) -> None:
-            counts = row.message_count, row.action_count, row.inputs_handled
-            if not connection.execute(
-                "UPDATE conversations SET version = version + 1, state = ?, updated_at = ?,"
-                " message_count = ?, action_count = ?, inputs_handled = ?,"
-                " wake_at = CASE WHEN input_count > ? THEN 0 ELSE ? END WHERE key = ? AND version = ?",
-                (state, time.time(), *counts, row.inputs_handled, row.wake_at, row.key, row.version),
-            ).rowcount:
-                raise ConflictError(f"conversation `{row.id}` was advanced or deleted elsewhere during this turn")
+            _update(connection, row, stamp)
             for log, bodies in logs.items():
                 for seq, body in bodies.items():
                     connection.execute(f"INSERT INTO {log} VALUES (?, ?, ?)", (row.key, seq, body))
@@ -196,14 +237,50 @@ class UnitOfWork:
                 with suppress(asyncio.CancelledError):  # one is on its way out already
                     await asyncio.wait([writing])
             writing.result()
-            self.row.version, self.row.state, self._stored = row.version + 1, state, progress
-            _known_messages(self.database, row.key).update(messages)
+            self.row.version, self.row.stamp = row.version + 1, stamp
+            self.row.state, self.row.failure, self._stored = state, row.failure, progress
+            self._remember(row.stamp, messages)
+
+    def _remember(self, earlier_stamp: int, added: dict[int, Message]) -> None:
+        cache = _known_messages(self.database, self.row.id)
+        known = cache.get(earlier_stamp, {})
+        known.update(added)
+        cache.clear()
+        cache[self.row.stamp] = known
 
     def read(self, connection: Connection, log: str, start: int, stop: int) -> list[bytes]:
-        bodies = read_log(connection, log, self.row.key, start, stop)
-        if len(bodies) < stop - start:
-            raise self.database.damaged(f"conversation `{self.row.id}` has lost {log}")
-        return bodies
+        bodies = read_log(connection, log, self.row, start, stop)
+        if len(bodies) >= stop - start:
+            return bodies
+        if not _has_stamp(connection, self.row.key, self.row.stamp):
+            raise _conflict(self.row)
+        raise self.database.damaged(f"conversation #{self.row.key} has lost {log}")
+
+
+def _update(connection: Connection, row: ConversationRow, stamp: int) -> None:
+    """Store the row under a new stamp, provided that nobody has changed it since it was read."""
+    values = stamp, row.bot, row.failure, row.state, time.time(), row.message_count, row.action_count
+    if not connection.execute(
+        "UPDATE conversations SET version = version + 1, stamp = ?, bot = coalesce(bot, ?), failure = ?, state = ?,"
+        " updated_at = ?, message_count = ?, action_count = ?, inputs_handled = ?,"
+        " wake_at = CASE WHEN input_count > ? THEN 0 ELSE ? END"
+        " WHERE key = ? AND version = ? AND stamp = ? AND input_count >= ?",
+        (
+            *values,
+            row.inputs_handled,
+            row.inputs_handled,
+            row.wake_at,
+            row.key,
+            row.version,
+            row.stamp,
+            row.inputs_handled,
+        ),
+    ).rowcount:
+        raise _conflict(row)
+
+
+def _conflict(row: ConversationRow) -> ConflictError:
+    return ConflictError(f"conversation `{row.id}` was advanced or deleted elsewhere during this turn")
 
 
 @asynccontextmanager

@@ -3,7 +3,10 @@
 from cuecard.errors import UsageError
 from cuecard.storage.database import Database
 
-_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY rowid"
+_TABLES = (
+    "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name <> 'probes'"
+    " ORDER BY rowid"
+)
 
 
 def copy(source: Database, target: Database) -> int:

@@ -15,7 +15,7 @@ from cuecard.errors import StorageError
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 """The stored format. `formats/N.sql` turns format N - 1 into format N, and never changes once released."""
 
 
@@ -70,11 +70,7 @@ class Database(ABC):
     def damaged(self, cause: object) -> StorageError:
         return StorageError(f"the store {self.name} is damaged ({cause}); restore it from a backup or use another one")
 
-    def _upgrade(self, version: int) -> list[str]:
-        """The statements that bring a store of this format up to date."""
-        if version > FORMAT:
-            raise StorageError(
-                f"the store {self.name} has format {version}, and this Cuecard reads up to {FORMAT}; upgrade Cuecard"
-            )
-        scripts = (Path(__file__).parent / "formats" / f"{number}.sql" for number in range(version + 1, FORMAT + 1))
-        return [statement for script in scripts for statement in script.read_text("utf-8").split("\n\n")]
+
+def marks(count: int) -> str:
+    """The placeholders for a list of parameters."""
+    return ", ".join("?" * count)

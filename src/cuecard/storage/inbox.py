@@ -4,7 +4,7 @@ import msgspec
 
 from cuecard.errors import ConflictError
 from cuecard.inputs import Input
-from cuecard.storage.conversations import ConversationRow, find
+from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find
 from cuecard.storage.database import Connection
 
 
@@ -25,12 +25,14 @@ def post(connection: Connection, row: ConversationRow, input: Input, seen: int |
     return position, input
 
 
-def post_to_user(connection: Connection, user_id: str, kind: str, input: Input) -> None:
-    """Post to the user's latest conversation, if they have one."""
-    latest = "SELECT id FROM conversations WHERE user_id = ? AND kind = ? ORDER BY updated_at DESC LIMIT 1"
-    for (id,) in connection.execute(latest, (user_id, kind)).fetchall():
-        if row := find(connection, id):
+def post_to_user(connection: Connection, user_id: str, owner: Owner, input: Input) -> None:
+    """Post to the user's latest conversation with this bot, if any. A visitor's id is their conversation's."""
+    for match in ("user_id = ?", "id = ? AND user_id IS NULL"):
+        latest = f"SELECT id FROM conversations WHERE {match} AND {OWNED} ORDER BY updated_at DESC LIMIT 1"
+        found = connection.execute(latest, (user_id, *owner)).fetchone()
+        if row := found and find(connection, found[0]):
             post(connection, row, input)
+            return
 
 
 def is_posted(connection: Connection, key: int, input_id: str) -> bool:

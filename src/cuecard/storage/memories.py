@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from cuecard.storage.database import Connection
+from cuecard.storage.database import Connection, marks
 
 SERIALS = 1 << 40
 DAY = 86400
@@ -62,7 +62,7 @@ class MemoryIndex:
     def add(self, row: MemoryRow, serial: int, terms: Sequence[str], fingerprint: bytes) -> MemoryRow:
         row = row._replace(slot=len(terms) * SERIALS - serial)
         repeats = Counter(terms)
-        query = f"INSERT INTO memories (scope, {_COLUMNS}, standing, fingerprint, terms) VALUES ({_marks(11)})"
+        query = f"INSERT INTO memories (scope, {_COLUMNS}, standing, fingerprint, terms) VALUES ({marks(11)})"
         self._execute(query, *row, row.sort_key, fingerprint, " ".join(repeats))
         self._connection.executemany(
             "INSERT INTO memory_postings VALUES (?, ?, ?, ?, ?)",
@@ -164,12 +164,8 @@ class MemoryIndex:
         listed, rows = list(values), []
         for start in range(0, len(listed), _BATCH):
             batch = listed[start : start + _BATCH]
-            rows += self._execute(f"{query} IN ({_marks(len(batch))})", *parameters, *batch)
+            rows += self._execute(f"{query} IN ({marks(len(batch))})", *parameters, *batch)
         return rows
-
-
-def _marks(count: int) -> str:
-    return ", ".join("?" * count)
 
 
 def _type_filter(type: str) -> tuple[str, str]:

@@ -22,6 +22,7 @@ from cuecard.errors import StorageError, UsageError
 from cuecard.storage.advisory import AdvisoryLocks
 from cuecard.storage.database import FORMAT, Connection, Database
 from cuecard.storage.locks import lock_number
+from cuecard.storage.migrations import check_format, migrate
 
 T = TypeVar("T")
 
@@ -96,6 +97,12 @@ class PostgresConnection:
 def _translated(query: str) -> bytes:
     first, *rest = re.sub(r"/\*pg (.*?)\*/", r"\1", query).split("?")
     return (first + "".join(f"${number}{part}" for number, part in enumerate(rest, 1))).encode()
+
+
+def _with_own_types(statement: str) -> str:
+    for sqlite, postgres in _TYPES.items():
+        statement = re.sub(rf"\b{sqlite}\b", postgres, statement)
+    return statement
 
 
 class _TextOut(StrDumperUnknown):
@@ -210,10 +217,8 @@ class Postgres(Database):
             connection.execute("CREATE SCHEMA cuecard")
         connection.execute("CREATE TABLE IF NOT EXISTS format AS SELECT 0 AS version")
         [(version,)] = connection.execute("SELECT version FROM format")
-        for statement in self._upgrade(version):
-            for ours, theirs in _TYPES.items():
-                statement = re.sub(rf"\b{ours}\b", theirs, statement)
-            connection.execute(statement)
+        check_format(self.name, version)
+        migrate(connection, version, _with_own_types)
         connection.execute("UPDATE format SET version = $1 WHERE version < $1", (FORMAT,))
 
     def _new_pool(self) -> ConnectionPool[Any]:

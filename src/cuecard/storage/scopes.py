@@ -1,6 +1,9 @@
 """The scopes of bots' entries and memories. All of one person's start alike, so that they can be erased."""
 
 import json
+import re
+
+_START = re.compile(r'bot |(?:user|conversation) "(?:[^"\\]|\\.)*" ')
 
 
 def owner(user_id: str | None, conversation_id: str) -> str:
@@ -15,3 +18,9 @@ def personal(bot: str, user_id: str | None, conversation_id: str) -> str:
 
 def shared(bot: str) -> str:
     return f"bot {bot}"
+
+
+def bot_of(scope: str) -> str | None:
+    """The name that `personal` or `shared` was given, if the scope is one of theirs."""
+    start = _START.match(scope)
+    return scope[start.end() :] if start else None

@@ -20,6 +20,7 @@ from cuecard import forks
 from cuecard.errors import StorageError
 from cuecard.storage.database import FORMAT, Database
 from cuecard.storage.locks import FileLocks
+from cuecard.storage.migrations import check_format, migrate
 
 T = TypeVar("T")
 
@@ -135,7 +136,7 @@ class SQLite(Database):
             self.path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
-            outdated = self._pending_migrations(connection)  # first, so that a file we refuse is left as it was
+            outdated = read_format(connection, self.name) < FORMAT  # first, so that a file we refuse is left as it was
             _use_write_ahead_log(connection)
             connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST")
             if outdated:
@@ -145,19 +146,10 @@ class SQLite(Database):
             raise
         return connection
 
-    def _pending_migrations(self, connection: sqlite3.Connection) -> list[str]:
-        application, version, tables = connection.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if application != APPLICATION_ID and (application or version or tables):
-            raise StorageError(f"{self.path} is another program's database; give Cuecard a file of its own")
-        return self._upgrade(version)
-
     def _migrate(self, connection: sqlite3.Connection) -> None:
         connection.execute("BEGIN IMMEDIATE")
         with connection:
-            for statement in self._pending_migrations(connection):  # another process may have been first
-                connection.execute(statement)
+            migrate(connection, read_format(connection, self.name))  # another process may have been first
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             connection.execute(f"PRAGMA user_version = {FORMAT}")
 
@@ -166,6 +158,17 @@ class SQLite(Database):
         self._thread = ThreadPoolExecutor(1, "cuecard-store")
         self._queue = deque[_Job]()
         self._drain_scheduled = False
+
+
+def read_format(connection: sqlite3.Connection, name: str) -> int:
+    """The format of a store that this release can read, or 0 for an empty file."""
+    application, version, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != APPLICATION_ID and (application or version or tables):
+        raise StorageError(f"{name} is another program's database; give Cuecard a file of its own")
+    check_format(name, version)
+    return int(version)
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:

@@ -52,7 +52,7 @@ class LocalWorker(Worker):
     async def _sweep(self) -> None:
         """Find timers, turns that a crash cut off, and input that other conversations and processes have posted."""
         host, limit = self._host, SWEPT_AT_ONCE + len(self._backing_off)
-        for id in await host.database.run(lambda c: due(c, host.kind, host.clock(), limit), write=False):
+        for id in await host.database.run(lambda c: due(c, host.owner, host.clock(), limit), write=False):
             if id not in self._turns:
                 await self.schedule(id)
 

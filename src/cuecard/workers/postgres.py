@@ -71,7 +71,7 @@ class PostgresWorker(Worker):
         await self._enqueue([id])
 
     async def _enqueue(self, ids: list[str], failures: int = 0, delay: float = 0) -> None:
-        await self._database.run(lambda connection: jobs.enqueue(connection, self._host.kind, ids, failures, delay))
+        await self._database.run(lambda connection: jobs.enqueue(connection, self._host.owner, ids, failures, delay))
 
     async def _fetch(self) -> None:
         app = procrastinate.App(connector=procrastinate.PsycopgConnector())
@@ -80,7 +80,7 @@ class PostgresWorker(Worker):
         pool = AsyncConnectionPool(self._database.url, min_size=2, timeout=5, configure=_unflushed, open=False)
         async with pool, app.open_async(pool):
             await app.run_worker_async(
-                queues=[self._host.kind],
+                queues=[jobs.queue_of(self._host.owner)],
                 concurrency=self._concurrency,
                 fetch_job_polling_interval=POLL_SECONDS,
                 delete_jobs="always",
@@ -111,7 +111,7 @@ class PostgresWorker(Worker):
     async def _keep_sweeping(self) -> None:
         suspects: list[int] = []
         while True:
-            sweep = partial(jobs.sweep, kind=self._host.kind, now=self._host.clock(), suspects=suspects)
+            sweep = partial(jobs.sweep, owner=self._host.owner, now=self._host.clock(), suspects=suspects)
             suspects = await self._database.run(sweep)
             await asyncio.sleep(SWEEP_SECONDS)
 

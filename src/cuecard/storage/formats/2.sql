@@ -1,0 +1,27 @@
+-- A blank line separates statements. `migrations.py` fills in what has to be read from stored JSON.
+-- `bot` is the id of the bot, or the name of the served agent. While it is NULL, the first to advance the row takes it.
+ALTER TABLE conversations ADD COLUMN bot TEXT;
+
+-- A restored backup gives out keys and versions again. `stamp` is a new random number at each commit, so it does not.
+ALTER TABLE conversations ADD COLUMN stamp INTEGER NOT NULL DEFAULT 0;
+
+UPDATE conversations SET stamp = /*pg 1e15 * */ random();
+
+-- Why its last turn failed, or the script's error that ended it.
+ALTER TABLE conversations ADD COLUMN failure TEXT;
+
+CREATE INDEX conversations_by_bot ON conversations (bot, key);
+
+CREATE INDEX conversations_failing ON conversations (key) WHERE failure IS NOT NULL;
+
+-- The bots whose entries and memories may be under another name than their id: those from format 1, and renamed ones.
+CREATE TABLE bots (
+    id TEXT PRIMARY KEY,
+    scope TEXT
+);
+
+-- Health checks write here.
+CREATE TABLE probes (
+    number INTEGER PRIMARY KEY,
+    filler BLOB NOT NULL
+);

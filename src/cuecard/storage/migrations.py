@@ -1,0 +1,72 @@
+"""Bringing a store up to date: each format's SQL, and then what has to be worked out from stored JSON."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from cuecard.errors import StorageError
+from cuecard.storage.database import FORMAT, Connection, marks
+
+BATCH = 1000
+
+
+def check_format(store: str, version: int) -> None:
+    if version > FORMAT:
+        raise StorageError(
+            f"the store {store} has format {version}, and this Cuecard reads up to {FORMAT}; upgrade Cuecard"
+        )
+
+
+def migrate(connection: Connection, version: int, translate: Callable[[str], str] = str) -> None:
+    """Turn format `version` into the current one, within the caller's transaction."""
+    for number in range(version + 1, FORMAT + 1):
+        script = Path(__file__).parent / "formats" / f"{number}.sql"
+        for statement in script.read_text("utf-8").split("\n\n"):
+            connection.execute(translate(statement))
+        if number == 2:
+            _assign_bots(connection)
+
+
+class _Files(Struct):
+    settings: str = msgspec.field(name="app.yaml")
+
+
+class _Settings(Struct):
+    id: str
+
+
+class _State(Struct):
+    program: str = ""
+    failure: str = ""
+
+
+def _assign_bots(connection: Connection) -> None:
+    """Give each conversation to the bot that its stored program names. One that is damaged holds up no other."""
+    bots = _bots_by_program(connection)
+    ids = set(bots.values())
+    connection.executemany("INSERT INTO bots (id) VALUES (?)", [(id,) for id in ids])
+    only = next(iter(ids)) if len(ids) == 1 else None  # for those that have not started, and so have no program
+    query, after = "SELECT key, state FROM conversations WHERE kind = 'bot' AND key > ? ORDER BY key LIMIT ?", 0
+    while rows := connection.execute(query, (after, BATCH)).fetchall():
+        after = rows[-1][0]
+        groups: dict[tuple[str | None, str | None], list[int]] = {}
+        for key, stored in rows:
+            with suppress(msgspec.DecodeError, UnicodeError):
+                state = msgspec.json.decode(stored, type=_State)
+                groups.setdefault((bots.get(state.program, only), state.failure or None), []).append(key)
+        for (bot, failure), keys in groups.items():
+            update = f"UPDATE conversations SET bot = ?, failure = ? WHERE key IN ({marks(len(keys))})"
+            connection.execute(update, (bot, failure, *keys))
+
+
+def _bots_by_program(connection: Connection) -> dict[str, str]:
+    bots = {}
+    for (digest,) in connection.execute("SELECT digest FROM programs").fetchall():
+        [(files,)] = connection.execute("SELECT files FROM programs WHERE digest = ?", (digest,))
+        with suppress(msgspec.DecodeError, UnicodeError):
+            settings = msgspec.json.decode(files, type=_Files).settings
+            bots[digest] = msgspec.json.decode(settings, type=_Settings).id.replace("$${", "${")
+    return bots
