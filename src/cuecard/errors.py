@@ -34,6 +34,18 @@ class LimitError(UsageError):
         self.retry_after = retry_after
 
 
+class TooLargeError(UsageError):
+    """An input is past a limit on size, so sending it again will not help."""
+
+
+class UsageLimitError(CuecardError):
+    """A model request was not made, since the turn has reached its `limit`."""
+
+    def __init__(self, message: str, limit: Literal["requests", "tokens"]) -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
 class StorageError(CuecardError):
     """The store could not be read or written. What it held is untouched."""
 
@@ -47,11 +59,14 @@ class OutputError(CuecardError):
 
 
 class ProviderError(CuecardError):
-    """A model request failed. `status` is the HTTP status, if there was one."""
+    """A model request failed. `status` is the HTTP status, if there was one.
 
-    def __init__(self, message: str, *, status: int | None = None) -> None:
+    With `refused`, the fault is in what was sent, so the same request will fail again.
+    """
+
+    def __init__(self, message: str, *, status: int | None = None, refused: bool | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.refused = status, status in (400, 413, 422) if refused is None else refused
 
 
 class AuthenticationError(ProviderError):

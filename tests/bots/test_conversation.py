@@ -95,8 +95,8 @@ def test_an_outage_that_the_script_does_not_handle_costs_nothing(play):
     assert [text for role, text in chat.sent() if role == "user"][1:] == ["One", "Two"]
 
 
-def test_a_request_that_can_never_fit_ends_the_run_instead_of_blocking_it(play):
-    chat = play(DESK, ContextOverflowError("too long"), "Hello").start().fails(3, "too long")
+def test_a_request_that_can_never_fit_is_given_up_instead_of_blocking_the_run(play):
+    chat = play(DESK, ContextOverflowError("too long"), "Hello").start().bot("Sorry, that was too long for me to read.")
     chat.user("Hi").bot("Hello")
 
 

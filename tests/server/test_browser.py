@@ -1,6 +1,7 @@
 """The web chat in Chromium. Most tests are a visitor's, to a bot that is mounted under a prefix."""
 
 import asyncio
+import re
 import socket
 import struct
 import threading
@@ -301,10 +302,11 @@ def test_widgets(chat, page):
     chat.bot("Got 0042. Where?").click("Use my location").click("Location")
     chat.upload("File", "a.txt", b"hi").click("Skip").shows("#offers", "We are closed.")
     expect(chat.box).to_be_disabled()
-    assert page.locator("#log .bot .bubble").all_inner_texts()[-5:] == [
+    *before, uploaded, timed_out, skipped = page.locator("#log .bot .bubble").all_inner_texts()[-5:]
+    assert re.fullmatch(r"Got uploads/[0-9a-f]{32}\. Wait\.", uploaded)
+    assert [*before, timed_out, skipped] == [
         'Got {"lat":59.5,"lon":10.5}. And now?',
         "Got 59.5. A file?",
-        "Got data:text/plain;base64,aGk=. Wait.",
         'Got {"timeout":true}. Wait longer.',
         'Got {"event":"skip"}.',
     ]
@@ -314,6 +316,7 @@ def test_a_large_photo_is_scaled_down_and_a_large_file_refused(chat, page):
     bitmap = struct.pack("<2sI4xIIiiHH24x", b"BM", 768_054, 54, 40, 2560, 100, 1, 24) + bytes(768_000)
     chat.user("uploads")
     chat.upload("Image", "wide.bmp", bitmap).upload("File", "wide.bmp", bitmap)
+    expect(page.locator("#log .user img")).to_have_attribute("src", re.compile("/conversations/.*/uploads/"))
     expect(page.locator(".user img")).to_have_js_property("naturalWidth", 1280)
     chat.shows("#notice", "too large")
 

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
+from cuecard.conversations.rates import Rate
 from cuecard.errors import LimitError
-from cuecard.server.access import Rate
 
 
 def test_an_address_may_spend_a_minutes_worth_at_once_and_again_a_minute_later(monkeypatch):

@@ -34,6 +34,8 @@ class Progress(Struct, omit_defaults=True):
     """By how many tokens the provider's count of the last request exceeded our estimate."""
     turn_usage: Usage = field(default_factory=Usage)
     usage: Usage = field(default_factory=Usage)
+    refused: bool = False
+    """Whether the provider has ever refused a request for what it held."""
 
     def begin(self, max_rounds: int) -> None:
         self.turn, self.turn_usage = Turn(max_rounds), Usage()
@@ -59,3 +61,5 @@ class AgentState(Struct, omit_defaults=True):
     """The history's system message is the agent's own, and so follows its `system_prompt`."""
     queued: list[str] = []
     """Messages that a server has taken, and that wait for the turn before them to end."""
+    locale: str | None = None
+    """The language of what a server itself says to the user."""

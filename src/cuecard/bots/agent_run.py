@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from cuecard import blocking
-from cuecard.agent import compaction
+from cuecard.agent import compaction, refusals
 from cuecard.agent.history import History
 from cuecard.agent.loop import DEFAULT_BUDGET, MAX_ROUNDS, Answer, Loop
 from cuecard.agent.schemas import Output
@@ -19,6 +19,7 @@ from cuecard.agent.tools import Tool
 from cuecard.bots import transcript
 from cuecard.bots.bindings import Bindings
 from cuecard.bots.context import ScriptContext
+from cuecard.conversations import notices
 from cuecard.errors import CuecardError, ScriptRuntimeError, did_you_mean
 from cuecard.interpreter import handoff, repair
 from cuecard.interpreter.limits import ACTION_STEPS
@@ -49,13 +50,13 @@ class AgentRun:
             self._kinds |= {spec.name: "repair" for spec in REPAIR_TOOLS}
         self._blocks: list[str] = []
         self._memory: Any = None
-        self._loop: Loop | None = None
+        self.loop: Loop | None = None
 
     async def step(self, take_waiting_message: Callable[[], Awaitable[bool]]) -> None:
         """Take one step of the loop, and tell the interpreter what came of it."""
         entry, machine = self.entry, self._machine
         news = entry.progress is None or bool(entry.inbound)
-        loop = self._loop = self._loop or await self._open()
+        loop = self.loop = self.loop or await self._open()
         for message in entry.inbound:
             if message.role == "tool":
                 loop.deliver(message)
@@ -76,6 +77,9 @@ class AgentRun:
                 return
             await self._follow_prompt(loop.history)
         outcome = await loop.step()
+        if not calls:
+            machine.state.model_failures = 0
+        notice = await self._shortfall(loop, outcome) if isinstance(outcome, Answer) else ""
         async with self._context.advancing():
             if isinstance(outcome, Prepared):
                 self._call(loop, outcome)
@@ -86,6 +90,8 @@ class AgentRun:
                 repair.abandon(machine, "it gave no answer")
             elif outcome or not calls:
                 self._speak(outcome.message if outcome else loop.history.messages[-1])
+                if notice:
+                    send(machine, "text", {"message": notice}, {})
                 if outcome and isinstance(entry, Repairing):
                     repair.answered_aside(machine)
             machine.spend(ACTION_STEPS)
@@ -93,8 +99,16 @@ class AgentRun:
     def _speak(self, message: Message) -> None:
         if message.role == "assistant" and message.text.strip():
             send(self._machine, "text", {"message": message.text}, {}, streamed=self._context.runner.emit is not None)
-        elif not message.calls and message.role == "assistant":
-            self._machine.log(logging.WARNING, "the model gave no answer")
+
+    async def _shortfall(self, loop: Loop, answer: Answer) -> str:
+        """What to tell the user of an answer that is not whole. What a filter has stopped is set aside."""
+        entry = self.entry
+        if not (notice := notices.for_answer(answer, loop.history.messages[-1])):
+            return ""
+        self._machine.log(logging.WARNING, f"the model gave no whole answer ({answer.stop_reason})")
+        if answer.stop_reason in notices.FILTERED and entry.purpose in ("loop", "legacy"):
+            await transcript.leave_out(self._context, refusals.set_aside_with_reply(loop, answer.message, entry.lead))
+        return notices.wording(notice, self._machine.locale)
 
     def _call(self, loop: Loop, prepared: Prepared) -> None:
         kind = self._kinds[prepared.tool.spec.name]

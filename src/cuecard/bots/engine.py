@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from cuecard import tracing
-from cuecard.bots import requests
+from cuecard.bots import failures, requests
 from cuecard.bots.agent_run import AgentRun
 from cuecard.bots.context import ScriptContext
 from cuecard.conversations.engine import Status
-from cuecard.errors import ContextOverflowError, OutputError, ProviderError, ScriptRuntimeError
+from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Called, Returned
 from cuecard.inputs import EventInput, MessageInput
 from cuecard.interpreter import handoff, inputs, repair, timers
@@ -87,18 +87,15 @@ class ScriptEngine(ScriptContext):
     async def recover(self, error: BaseException) -> Recovery:
         """An error goes to the script. A model's outage that the script does not handle is waited out."""
         is_repairing = self.machine.stack and isinstance(self.machine.stack[-1], Repairing)
-        if is_repairing and isinstance(error, ScriptRuntimeError | ProviderError | OutputError):
+        if is_repairing and isinstance(error, ScriptRuntimeError | failures.ModelError):
             async with self.advancing():
                 repair.abandon(self.machine, str(error))
         elif isinstance(error, ScriptRuntimeError):
             async with self.advancing():
                 raise error
-        elif isinstance(error, ProviderError | OutputError) and isinstance(entry := self.machine.stack[-1], Wait):
-            lasting = isinstance(error, ContextOverflowError | OutputError)
-            if not lasting and not handoff.is_handled(self.machine, entry):
-                return Recovery.RETRY_LATER
-            async with self.advancing():
-                handoff.model_failed(self.machine, entry, str(error))
+        elif isinstance(error, failures.ModelError) and isinstance(entry := self.machine.stack[-1], Wait):
+            loop = self._agent_run.loop if self._agent_run and self._agent_run.entry is entry else None
+            return await failures.recover(self, entry, loop, error)
         else:
             return Recovery.RETRY_LATER
         return Recovery.GO_ON

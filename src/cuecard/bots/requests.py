@@ -3,9 +3,11 @@
 import re
 from typing import assert_never
 
+from msgspec.structs import replace
+
 from cuecard.agent import tools
 from cuecard.agent.schemas import to_data
-from cuecard.bots import http_client, transcript
+from cuecard.bots import http_client, transcript, uploads
 from cuecard.bots.context import ScriptContext
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter import rewind
@@ -27,7 +29,9 @@ async def serve(context: ScriptContext, entry: Requesting) -> Value:
     await context.runner.commit()
     match request:
         case HttpCall(method, url, options):
-            return await context.resources.backends.fetch(http_client.prepare(method, url, options))
+            prepared = http_client.prepare(method, url, options)
+            body = prepared.body and await uploads.with_content(context, prepared.body)
+            return await context.resources.backends.fetch(replace(prepared, body=body))
         case PythonCall():
             return await _call_python(context, request)
         case KvRead():
@@ -48,7 +52,7 @@ def _unrepeatable(context: ScriptContext, request: Request) -> str | None:
 
 
 async def _call_python(context: ScriptContext, request: PythonCall) -> Value:
-    call = ToolCall("", request.name, text(request.arguments))
+    call = ToolCall("", request.name, await uploads.with_content(context, text(request.arguments)))
 
     def key() -> str:
         """A task that needs its key has an effect, and would have it again with the new key of a second call."""

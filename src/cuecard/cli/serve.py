@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A name under which a proxy offers this server.")
 @click.option("--dev", is_flag=True, help="Add the inspector, and reload the bot when a file is saved.")
 @click.option("--access-log", is_flag=True, help="Log each request, without its conversation's id.")
+@options.limit_option
 @options.base_url_option
 @options.model_option
 @options.db_option
@@ -44,12 +45,14 @@ def command(
     allow_host: tuple[str, ...],
     dev: bool,
     access_log: bool,
+    limits: tuple[str, ...],
     base_url: str | None,
     model: str | None,
     db: str | None,
 ) -> None:
     """Serve the API and web chat of BOT: a folder, a .bubble file, or MODULE:NAME of a function that makes an Agent."""
     options.require_extra("server")
+    from cuecard.server.access import Limits, allow_more_files
     from cuecard.server.app import create_app
     from cuecard.server.auth import is_loopback
 
@@ -58,10 +61,12 @@ def command(
         raise UsageError("--dev shows every conversation, so it works only on loopback and without --allow-host")
     if not key and (allow_host or not local):
         raise UsageError("to serve beyond this machine, set CUECARD_SERVER_KEY to a long random secret")
+    chosen = options.read_limits(limits, Limits)
+    allow_more_files()
     with _listen(host, port) as listener, load_host(bot, model, base_url, db) as served:
         options.log_to_stderr()
         names = allow_host or (() if local else ("*",))
-        app = create_app(served, key=key, public=public, allow_hosts=names, dev=dev, watch=bot)
+        app = create_app(served, key=key, public=public, allow_hosts=names, dev=dev, watch=bot, limits=chosen)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn passes it on, and the host has yet to close
         click.echo(f"Serving on {url}" + (f", with the inspector at {url}inspector/" if dev else ""), err=True)

@@ -9,15 +9,17 @@ from typing import Any
 
 from cuecard import blocking
 from cuecard.actions import new_action
+from cuecard.agent import refusals
 from cuecard.agent.agent import Agent
-from cuecard.agent.loop import MAX_ROUNDS
+from cuecard.agent.loop import MAX_ROUNDS, Answer
 from cuecard.agent.session import AgentSession
 from cuecard.agent.state import KIND, AgentState
 from cuecard.agent.tool_calls import Prepared
+from cuecard.conversations import notices
 from cuecard.conversations.engine import InboxEngine
 from cuecard.conversations.host import Host
 from cuecard.conversations.service import Identity
-from cuecard.errors import ContextOverflowError, UsageError
+from cuecard.errors import UsageError, UsageLimitError
 from cuecard.events import Acted, Emit
 from cuecard.inputs import EventInput, Input, MessageInput
 from cuecard.messages import Message
@@ -47,7 +49,7 @@ class AgentHost(Host):
             raise UsageError(f"an agent's factory is given only `conversation_id` and `user_id` ({error})") from None
 
     def first_state(self, identity: Identity) -> AgentState:
-        return AgentState()
+        return AgentState(locale=identity.locale)
 
     def engine(self, work: UnitOfWork, emit: Emit | None) -> InboxEngine:
         return ServedAgentEngine(self, work, emit)
@@ -91,6 +93,7 @@ class ServedAgentEngine(InboxEngine):
         if state.progress.turn and not state.progress.awaiting:
             await self._step_agent()
         elif state.queued and not state.progress.turn:
+            self.requests.made = 0
             self._agent.begin(Message("user", state.queued.pop(0)), MAX_ROUNDS)
         elif self.inbox:
             self._receive(self.take_input())
@@ -100,15 +103,19 @@ class ServedAgentEngine(InboxEngine):
 
     async def recover(self, error: BaseException) -> Recovery:
         """Nobody is there to send the message again, so a failed turn is kept, unless it could never succeed."""
-        if not isinstance(error, ContextOverflowError):
+        if not (notice := notices.for_error(error)):
             return Recovery.RETRY_LATER
-        log.error("a turn was dropped: %s", error)
-        if self._session.history.messages[-1].role == "user":
-            self._agent.take_back()
+        log.error("a message was set aside: %s", error)
+        if isinstance(error, UsageLimitError):
+            refusals.give_up(self._agent.loop)
         else:
-            self._agent.break_off()
-        self._act("text", {"message": "Sorry, that was too long for me to read."})
+            refusals.set_aside(self._agent.loop)
+        self._act("text", {"message": notices.wording(notice, self._locale)})
         return Recovery.GO_ON
+
+    @property
+    def _locale(self) -> str:
+        return self._session.state.locale or "en"
 
     def checkpoint(self) -> AgentState:
         turn = self._session.state.progress.turn
@@ -121,8 +128,13 @@ class ServedAgentEngine(InboxEngine):
         await self._agent.step()
         if (said := history.messages[-1]) is not before and said.role == "assistant" and said.text.strip():
             self._act("text", {"message": said.text}, streamed=self.runner.emit is not None)
-        if isinstance(self._agent.outcome, Prepared):
+        if isinstance(outcome := self._agent.outcome, Prepared):
             self._list_pending()
+        elif isinstance(outcome, Answer) and (notice := notices.for_answer(outcome, said)):
+            log.warning("the model gave no whole answer (%s)", outcome.stop_reason)
+            if outcome.stop_reason in notices.FILTERED:
+                refusals.set_aside_with_reply(self._agent.loop, outcome.message)
+            self._act("text", {"message": notices.wording(notice, self._locale)})
 
     def _receive(self, input: Input) -> None:
         self._act(input.type, input.payload.to_dict(), sender="user", input=input.id)

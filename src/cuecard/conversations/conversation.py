@@ -10,8 +10,10 @@ from cuecard.actions import Action, TextAction
 from cuecard.conversations.engine import InboxEngine, Status
 from cuecard.conversations.rights import TRUSTED
 from cuecard.conversations.service import ConversationService, Identity, Posted
+from cuecard.conversations.validation import is_data_url
 from cuecard.errors import NotFoundError
 from cuecard.events import Acted, Emit
+from cuecard.storage.uploads import Upload
 
 QUESTION_ACTIONS = 200
 
@@ -96,6 +98,15 @@ class Conversation:
     ) -> Posted:
         """Store an input without handling it."""
         return await self._service.post(TRUSTED, self._identity, type, payload, id, seen)
+
+    def upload(self, url: str) -> Upload:
+        """The `content` and `content_type` of the attachment with this `url`."""
+        return blocking.run(self.upload_async(url))
+
+    async def upload_async(self, url: str) -> Upload:
+        if is_data_url(url):  # as storage format 1 kept it
+            return Upload.from_data_url(url)
+        return await self._service.upload(TRUSTED, self.id, url.removeprefix("uploads/"))
 
     @property
     def closed(self) -> bool:

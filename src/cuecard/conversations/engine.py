@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.actions import Action, decode_action
+from cuecard.conversations.limits import RequestLimit
 from cuecard.events import Emit
 from cuecard.inputs import Input
 from cuecard.runner import Engine, TurnRunner
@@ -43,6 +44,7 @@ class InboxEngine(Engine):
         self.work, self.runner = work, TurnRunner(work, emit)
         self.inbox = deque[Input]()
         """The inputs that this run has yet to take."""
+        self.requests = RequestLimit()
 
     @abstractmethod
     async def load(self) -> None:
@@ -60,6 +62,7 @@ class InboxEngine(Engine):
 
     def take_input(self) -> Input:
         self.work.row.inputs_handled += 1
+        self.requests.made = 0
         return self.inbox.popleft()
 
     def status(self) -> Status:

@@ -16,6 +16,8 @@ class Caller(Struct, frozen=True):
     """A trusted caller is the operator's own program. Any other is an anonymous visitor."""
 
     trusted: bool
+    visitor: str = ""
+    """The pseudonym of a visitor's address, against which their conversations' tokens count."""
 
     def may_name(self, id: str) -> bool:
         """A visitor's id is their password. A store can also hold conversations that a program called `1` or `demo`."""

@@ -12,14 +12,14 @@ from msgspec import Struct, field
 
 from cuecard.actions import Action
 from cuecard.conversations.engine import InboxEngine, Status, decode_actions
-from cuecard.conversations.limits import SilenceLimit, TurnLimits
+from cuecard.conversations.limits import SilenceLimit, TokenLimit, TokenMeter, TurnLimits
 from cuecard.conversations.rights import Caller, was_offered
-from cuecard.conversations.validation import check_seen, checked_input
+from cuecard.conversations.validation import check_seen, checked_input, detach_upload
 from cuecard.errors import ForbiddenError, LimitError, NotFoundError, UsageError
 from cuecard.events import Emit
-from cuecard.inputs import EventInput, Input
+from cuecard.inputs import EventInput, Input, MessageInput
 from cuecard.middleware import Middleware
-from cuecard.storage import admin, inbox
+from cuecard.storage import admin, inbox, uploads
 from cuecard.storage.conversations import (
     ConversationRow,
     Owner,
@@ -27,6 +27,7 @@ from cuecard.storage.conversations import (
     find,
     find_or_create,
     read_log,
+    set_visitor,
     set_wake_at,
     writing,
 )
@@ -81,6 +82,7 @@ class ConversationService:
         self.host, self._database, self._inbox_depth = host, host.database, inbox_depth
         self.middleware: list[Callable[[str], Middleware]] = []
         """Each makes one for a turn of the conversation with the given id."""
+        self.tokens = TokenMeter(host.limits)
 
     # Reading
 
@@ -94,6 +96,14 @@ class ConversationService:
 
     async def actions(self, row: ConversationRow, start: int, stop: int) -> list[Action]:
         return await self._database.run(partial(self._actions, row, start, stop), write=False)
+
+    async def upload(self, caller: Caller, id: str, upload_id: str) -> uploads.Upload:
+        def read(connection: Connection) -> uploads.Upload | None:
+            return uploads.get(connection, self._row(caller, id, connection), upload_id)
+
+        if upload_id.isalnum() and (upload := await self._database.run(read, write=False)):
+            return upload
+        raise NotFoundError("there is no such upload")
 
     async def load(self, row: ConversationRow) -> InboxEngine:
         """An engine with the stored state, to look at and not to run."""
@@ -116,6 +126,7 @@ class ConversationService:
             row = self._row(caller, identity, connection)
             if not (row.version or row.input_count):
                 set_wake_at(connection, row.key, self.host.clock() + start_in)
+                set_visitor(connection, row, caller.visitor)
             return row
 
         return await self._database.run(create)
@@ -132,6 +143,7 @@ class ConversationService:
         """Store an input durably, unless its id is known. No turn runs here."""
         input = checked_input(type, payload, self.host.clock(), id)
         check_seen(seen)
+        upload = detach_upload(input)
 
         def admit(connection: Connection) -> Posted:
             row = self._row(caller, target, connection)
@@ -143,6 +155,10 @@ class ConversationService:
             if full and not inbox.is_posted(connection, row.key, input.id):
                 waiting = f"too many messages are waiting in this conversation ({self._inbox_depth})"
                 raise LimitError(f"{waiting}; try again later", retry_after=5)
+            if upload and not inbox.is_posted(connection, row.key, input.id):
+                uploads.put(connection, row, upload, self.host.limits.upload_bytes)
+            if caller.visitor or isinstance(input, MessageInput):
+                set_visitor(connection, row, caller.visitor)
             return Posted(row, *inbox.post(connection, row, input, seen))
 
         return await self._database.run(admit)
@@ -167,8 +183,13 @@ class ConversationService:
         row = engine.work.row
         await self._database.run(partial(engine.read, until=until or row.input_count), write=False)
         await engine.prepare(start=start)
-        middleware = [SilenceLimit(self.host.limits), *(make(row.id) for make in self.middleware)]
-        await engine.runner.run_until_idle(engine, self.host.title, middleware)
+        await engine.runner.run_until_idle(engine, self.host.title, self._middleware(engine))
+
+    def _middleware(self, engine: InboxEngine) -> list[Middleware]:
+        row, limits = engine.work.row, self.host.limits
+        engine.requests.limit = limits.requests_per_message
+        tokens = [TokenLimit(self.tokens, row.visitor)] if row.visitor else []
+        return [engine.requests, *tokens, SilenceLimit(limits), *(make(row.id) for make in self.middleware)]
 
     def _row(self, caller: Caller, target: str | Identity, connection: Connection) -> ConversationRow:
         if isinstance(target, Identity):

@@ -6,9 +6,10 @@ from typing import Any, get_args, get_type_hints
 import msgspec
 
 from cuecard.errors import ScriptRuntimeError, UsageError, did_you_mean
-from cuecard.inputs import Input, MessageInput
+from cuecard.inputs import AttachmentInput, Input, MessageInput
 from cuecard.interpreter.values.types import measure
 from cuecard.storage.conversations import checked_id
+from cuecard.storage.uploads import Upload
 from cuecard.understanding.tokens import MAX_TEXT
 
 MAX_INPUT_BYTES = 1_000_000
@@ -39,3 +40,19 @@ def checked_input(type: str, payload: Mapping[str, Any], time: float, id: str | 
 def check_seen(seen: object) -> None:
     if seen is not None and (type(seen) is not int or seen < 0):
         raise UsageError(f"`seen` is the id of an action, or 0 for none; not {seen!r:.60}")
+
+
+def detach_upload(input: Input) -> Upload | None:
+    """The file in an attachment's data: URL, which gets the file's address in its place."""
+    if not (isinstance(input, AttachmentInput) and is_data_url(input.payload.url)):
+        return None
+    try:
+        upload = Upload.from_data_url(input.payload.url)
+    except ValueError as error:
+        raise UsageError(f"this user_attachment cannot be taken: {error}") from None
+    input.payload.url = f"uploads/{upload.id}"
+    return upload
+
+
+def is_data_url(url: object) -> bool:
+    return isinstance(url, str) and url[:5].lower() == "data:"

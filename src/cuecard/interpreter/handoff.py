@@ -10,8 +10,21 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Called, Returned
 from cuecard.interpreter import repair
 from cuecard.interpreter.machine import Machine, stage
-from cuecard.interpreter.state import AgentWait, Handoff, Interrupted, Raise, Repairing, TaskTool, Wait
+from cuecard.interpreter.state import (
+    Accept,
+    AgentWait,
+    Frame,
+    Handoff,
+    Interrupted,
+    Notify,
+    Raise,
+    Repairing,
+    Resolve,
+    TaskTool,
+    Wait,
+)
 from cuecard.interpreter.stdlib.flow import invoke, perform
+from cuecard.interpreter.stdlib.output import send
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Value, plain, text
 from cuecard.language.ir import Routine
@@ -122,6 +135,20 @@ def model_failed(machine: Machine, entry: Wait, reason: str) -> None:
     machine.push(Raise(reason))
     if hook := _error_hook(machine, entry):
         machine.start(hook)
+
+
+def apologise(machine: Machine, entry: Wait, apology: str) -> None:
+    """Go on after a request that cannot succeed. A loop keeps waiting, and what needed a completion is dropped."""
+    if not isinstance(entry, AgentWait):  # a summary, without which the script can go on
+        return machine.finish()
+    if entry.purpose == "complete":
+        machine.finish()
+        machine.ownership.clear()
+        # A hook may have been checking the input, so that is not passed on either.
+        while machine.stack and isinstance(machine.stack[-1], Frame | Accept | Resolve | Notify):
+            machine.stack.pop()
+    send(machine, "text", {"message": apology}, {})
+    return machine.start_root()
 
 
 def follow_prompt_files(machine: Machine) -> None:

@@ -36,7 +36,8 @@ def begin(machine: Machine) -> None:
     state.variables |= {"user": user, "conversation": {"g": state.conversation_id, "tags": []}}
     restore(machine, state.remembered)
     state.heard, state.private = state.heard[-1:], []
-    state.running, state.failure, state.steps, state.visits = True, "", 0, {}
+    state.running, state.failure, state.visits = True, "", {}
+    state.renew_limits()
     state.transcript_start, state.summary = state.actions, ""
     postpone_expiry(machine)
 
@@ -55,7 +56,7 @@ def receive(machine: Machine, input: Input) -> None:
         state.heard = [*state.heard, input.payload.text][-HEARD_MESSAGES:]
     if state.idle and kind != "event":
         return _open(machine, kind, payload, state.actions - 1)
-    state.steps = 0
+    state.renew_limits()
     if state.running:
         postpone_expiry(machine)
     if kind == "event":
@@ -151,7 +152,7 @@ def release_waiting(machine: Machine) -> None:
     elif state.idle:
         _open(machine, "message", state.early.pop(0), state.actions)
     else:
-        state.steps = 0
+        state.renew_limits()
         _hear(machine, state.early.pop(0), early=bool(state.stack) and isinstance(state.stack[-1], Question))
 
 

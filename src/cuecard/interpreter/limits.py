@@ -7,6 +7,8 @@ from msgspec import Struct
 
 ACTION_STEPS = 1000
 """What an action or a request counts for, so that a runaway script neither floods the user nor a back end."""
+ERRORS_IN_A_ROW = 3
+"""How often `__error__` may start over and meet an error again, before it is passed over."""
 
 
 class Limits(Struct, frozen=True):

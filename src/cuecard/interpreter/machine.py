@@ -13,7 +13,7 @@ from cuecard.interpreter import privacy
 from cuecard.interpreter.constants import constant_value
 from cuecard.interpreter.environment import GRACE_STEPS, Environment
 from cuecard.interpreter.evaluate import borrow, evaluate, pairs, store
-from cuecard.interpreter.limits import ACTION_STEPS
+from cuecard.interpreter.limits import ACTION_STEPS, ERRORS_IN_A_ROW
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.registry import BUILTINS
 from cuecard.interpreter.schemas import Contract
@@ -326,6 +326,7 @@ class Machine(Environment):
         """
         if self.state.steps > self.limits.steps + GRACE_STEPS:
             return None
+        gives_up = self.state.open_errors >= ERRORS_IN_A_ROW
         for height in range(len(self.stack), 0, -1):
             match self.stack[height - 1]:
                 case TaskTool() | Cancelling():
@@ -333,9 +334,9 @@ class Machine(Environment):
                 case Handled() | Closing():
                     return None
                 case Frame(routine=key) if handler := self.first(self.program.routines[key].inner, "__error__"):
-                    return height, handler
+                    return None if gives_up else (height, handler)
         handler = self.first(self.program.named.get(("dialog", "__error__"), ()), "__error__")
-        return (0, handler) if handler else None
+        return (0, handler) if handler and not gives_up else None
 
     def _unwind(self, error: ScriptRuntimeError) -> None:
         self.ownership.clear()
@@ -351,6 +352,7 @@ class Machine(Environment):
             self.log(logging.WARNING, report)
             self.result = error
             if handler:
+                self.state.open_errors += 1
                 self.push(Handled(owned=height > 0, in_root=in_root))
                 self.start(handler)
         except ScriptRuntimeError:

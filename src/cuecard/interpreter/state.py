@@ -296,6 +296,15 @@ class State(Struct, omit_defaults=True):
     transcript_start: int = 0
     """The action at which the transcript begins. `summary` stands for what came before."""
     summary: str = ""
+    set_aside: list[int] = []
+    """The actions that a provider has refused, and that the transcript leaves out."""
+    open_errors: int = 0
+    """How many times since the last input an `__error__` has begun and not ended, as when it starts over."""
+    model_failures: int = 0
+    """How many model requests in a row have failed into the script since the last input."""
+
+    def renew_limits(self) -> None:
+        self.steps = self.open_errors = self.model_failures = 0
 
     @property
     def idle(self) -> bool:

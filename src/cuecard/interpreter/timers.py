@@ -34,7 +34,7 @@ def is_brief(machine: Machine) -> bool:
 def fire_timer(machine: Machine) -> None:
     state, due = machine.state, next_timer(machine)
     if not is_brief(machine):
-        state.steps = 0
+        state.renew_limits()
     if state.scheduled and state.scheduled[0].at == due:
         scheduled = state.scheduled.pop(0)
         if is_self(scheduled.to):

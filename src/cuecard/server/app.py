@@ -7,7 +7,7 @@ import logging
 import math
 import re
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from contextvars import Context
 from functools import partial
 from pathlib import Path
@@ -23,9 +23,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from cuecard.conversations.host import Host
 from cuecard.conversations.rights import VISITOR
 from cuecard.conversations.service import ConversationService
-from cuecard.errors import ForbiddenError, LimitError, NotFoundError, StorageError, UsageError
-from cuecard.server.access import Limits
-from cuecard.server.auth import Gate, unauthorized
+from cuecard.errors import ForbiddenError, LimitError, NotFoundError, StorageError, TooLargeError, UsageError
+from cuecard.server.access import CrowdedError, Limits, OpenRequests
+from cuecard.server.auth import Gate, client_address, unauthorized
 from cuecard.server.context import ServerContext
 from cuecard.server.openapi import describe
 from cuecard.server.routes import OPERATIONS, json, perform
@@ -43,13 +43,14 @@ POLICY = (
 )
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 _PAGE_HEADERS = [*_HEADERS, (b"content-security-policy", POLICY.encode()), (b"referrer-policy", b"no-referrer")]
-_STATUSES: dict[type, int] = {ForbiddenError: 403, NotFoundError: 404}
+_STATUSES: dict[type, int] = {ForbiddenError: 403, NotFoundError: 404, TooLargeError: 413}
 _CONVERSATION = re.compile(r"(?<=/conversations/)[^/?]+")
 
 
 class App:
     def __init__(self, server: ServerContext, gate: Gate, inspector: Inspector | None) -> None:
         self._server, self._gate, self._inspector = server, gate, inspector
+        self._open_requests = OpenRequests(server.limits)
         self._stop = asyncio.Event()
         self._working: asyncio.Task[None] | None = None
         routes: list[BaseRoute] = [
@@ -103,7 +104,9 @@ class App:
         scope = {**scope, "app": self, "starlette.exception_handlers": ({}, {})}
         try:
             self._admit(scope)
-            await self._router(scope, receive, send_headed)
+            counted = "caller" in scope and not scope["caller"].trusted
+            with self._open_requests.held(client_address(scope)) if counted else nullcontext():
+                await self._router(scope, receive, send_headed)
         except (HTTPException, UsageError, StorageError, ClientDisconnect) as error:
             response = _refusal(error)
             if started:  # an event stream, which its client will take up again
@@ -140,7 +143,9 @@ def _refusal(error: Exception) -> Response:
         log.error("%s", error)
         return json({"error": "the store cannot be used just now; try again"}, 503, {"Retry-After": "2"})
     if isinstance(error, LimitError):
-        return json({"error": str(error)}, 429, {"Retry-After": str(math.ceil(error.retry_after))})
+        headers = {"Retry-After": str(math.ceil(error.retry_after))}
+        closing = {"Connection": "close"} if isinstance(error, CrowdedError) else {}  # which frees its descriptor
+        return json({"error": str(error)}, 429, headers | closing)
     return json({"error": str(error)}, _STATUSES.get(type(error), 400))
 
 

@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import msgspec
 from starlette.requests import Request
 
+from cuecard.conversations.rates import HOUR, Rate, pseudonym
 from cuecard.conversations.rights import Caller
 from cuecard.conversations.service import Identity, Posted
-from cuecard.server.access import Limits, Rate
+from cuecard.conversations.validation import is_data_url
+from cuecard.errors import TooLargeError
+from cuecard.server.access import Limits
 from cuecard.server.auth import client_address
 from cuecard.storage.conversations import ConversationRow
 from cuecard.workers.base import Worker
@@ -24,20 +28,38 @@ class ServerContext:
     def __init__(self, worker: Worker, limits: Limits) -> None:
         self.service, self.worker, self.limits = worker.service, worker, limits
         self.feed = Feed(worker, limits.keepalive_seconds)
-        self._messages = Rate("messages", limits.messages_per_minute)
-        self._conversations = Rate("new conversations", limits.conversations_per_minute)
+        self._messages = Rate("messages", limits.messages_per_minute, "messages_per_minute")
+        self._conversations = Rate("new conversations", limits.conversations_per_minute, "conversations_per_minute")
+        self._uploads = Rate("uploads", limits.upload_bytes_per_hour, "upload_bytes_per_hour", HOUR)
 
     async def open(self, request: Request, identity: Identity) -> ConversationRow:
-        _count(self._conversations, request)
-        return await self.service.open(caller_of(request), identity, self.limits.greeting_seconds)
+        return await self.service.open(
+            self._admit(request, self._conversations), identity, self.limits.greeting_seconds
+        )
 
     async def post(
         self, request: Request, id: str, type: str, payload: dict[str, Any], input_id: str | None, seen: int | None
     ) -> Posted:
-        _count(self._messages, request)
-        return await self.service.post(caller_of(request), id, type, payload, input_id, seen)
+        caller = self._admit(request, self._messages)
+        if not caller.trusted:
+            url = payload["url"] if type == "user_attachment" and is_data_url(payload.get("url")) else ""
+            self._check_length(payload | {"url": ""} if url else payload)
+            if url:
+                self._uploads.spend(client_address(request.scope), len(url) * 3 // 4)  # as Base64 decodes
+        return await self.service.post(caller, id, type, payload, input_id, seen)
 
+    def _admit(self, request: Request, rate: Rate) -> Caller:
+        """Count a visitor's request, and refuse one whose turn could not ask a model."""
+        if (caller := caller_of(request)).trusted:
+            return caller
+        address = client_address(request.scope)
+        rate.spend(address)
+        self.service.tokens.check(visitor := pseudonym(address))
+        return Caller(trusted=False, visitor=visitor)
 
-def _count(rate: Rate, request: Request) -> None:
-    if not caller_of(request).trusted:
-        rate.spend(client_address(request.scope))
+    def _check_length(self, payload: dict[str, Any]) -> None:
+        """A script can pass any part of an input to a model, so all parts count."""
+        limit = self.limits.message_characters
+        parts = [part if isinstance(part, str) else msgspec.json.encode(part).decode() for part in payload.values()]
+        if (length := sum(map(len, parts))) > limit:
+            raise TooLargeError(f"this message has {length:,} characters (`message_characters` is {limit:,})")

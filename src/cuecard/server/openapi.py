@@ -15,8 +15,8 @@ _REFUSALS = {
     401: "It needs the key.",
     403: "Its Host, Origin or event is not allowed.",
     404: "There is no such conversation.",
-    413: "Its body is too large.",
-    429: "A limit on rate or on waiting input is reached.",
+    413: "Its body, its message or its upload is too large.",
+    429: "A limit on rate, tokens, open requests or waiting input is reached.",
     503: "The store or the model is down. Repeat the request.",
 }
 
@@ -31,6 +31,8 @@ def describe(operations: Sequence[Operation], root: str) -> dict[str, Any]:
     schemas = dict(zip(shapes, found, strict=True))
 
     def content(shape: Any) -> dict[str, Any]:
+        if shape is bytes:
+            return {"*/*": {}}
         return {"application/json": {"schema": schemas[shape]}} if shape else {}
 
     paths: dict[str, dict[str, Any]] = {}

@@ -1,5 +1,6 @@
 """The routes of the HTTP API. Their docstrings and shapes are also its OpenAPI description."""
 
+import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
@@ -26,6 +27,9 @@ T = TypeVar("T")
 Handler = Callable[..., Awaitable[Response]]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Id = Annotated[str, Meta(min_length=1, max_length=500)]
+
+_INERT_MEDIA = re.compile(r"image/(png|jpeg|gif|webp|avif|bmp)|(audio|video)/(mp4|mpeg|ogg|webm|wav|aac|quicktime)")
+"""Types that a browser never runs as a page, unlike HTML and SVG."""
 Seen = Annotated[Count, Meta(description="The id of the last action that the sender had been shown.")]
 
 
@@ -209,6 +213,15 @@ async def _events(caller: Caller, followed: AsyncGenerator[FeedItem]) -> AsyncGe
                         return
                 case Quiet():
                     yield b": still here\n\n"
+
+
+@route("GET", "/conversations/{id}/uploads/{upload}", reply=bytes)
+async def read_upload(server: ServerContext, request: Request, id: str, upload: str) -> Response:
+    """The file of an attachment whose `url` is `uploads/{upload}`. Only common media are shown in place."""
+    found = await server.service.upload(caller_of(request), id, upload)
+    shown = _INERT_MEDIA.fullmatch(found.content_type)
+    headers = {"Content-Security-Policy": "sandbox", "Content-Disposition": "inline" if shown else "attachment"}
+    return Response(found.content, 200, headers, found.content_type if shown else "application/octet-stream")
 
 
 @route("DELETE", "/conversations/{id}")

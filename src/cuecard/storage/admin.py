@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from cuecard.storage import scopes
+from cuecard.storage import scopes, uploads
 from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, read_log
 from cuecard.storage.database import Connection
 from cuecard.storage.memories import MemoryIndex
@@ -44,7 +44,14 @@ def exported(connection: Connection, row: ConversationRow) -> dict[str, Any]:
         "inbox": (row.inputs_handled, row.input_count),
     }
     logs = {log: list(map(msgspec.json.decode, read_log(connection, log, row, *span))) for log, span in spans.items()}
-    return {"id": row.id, "kind": row.kind, "bot": row.bot, "user_id": row.user_id, **logs}
+    return {
+        "id": row.id,
+        "kind": row.kind,
+        "bot": row.bot,
+        "user_id": row.user_id,
+        **logs,
+        "uploads": uploads.exported(connection, row),
+    }
 
 
 def delete(connection: Connection, id: str) -> bool:

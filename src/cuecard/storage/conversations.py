@@ -51,6 +51,8 @@ class ConversationRow(Struct):
     input_count: int
     inputs_handled: int
     state: bytes
+    visitor: str
+    """The pseudonym of the address against which its tokens count, if there is one."""
 
     def belongs_to(self, owner: Owner) -> bool:
         return self.kind == owner.kind and self.bot in (None, owner.name)
@@ -106,6 +108,11 @@ def set_wake_at(connection: Connection, key: int, time: float) -> None:
 def set_failure(connection: Connection, row: ConversationRow, failure: str) -> None:
     query = "UPDATE conversations SET failure = ? WHERE key = ? AND stamp = ?"
     connection.execute(query, (failure, row.key, row.stamp))
+
+
+def set_visitor(connection: Connection, row: ConversationRow, visitor: str) -> None:
+    if row.visitor != visitor:
+        connection.execute("UPDATE conversations SET visitor = ? WHERE key = ?", (visitor, row.key))
 
 
 def read_log(connection: Connection, log: str, row: ConversationRow, start: int, stop: int) -> list[bytes]:

@@ -8,8 +8,11 @@ from cuecard.understanding.yes_no import yes_no_pair
 
 MAX_LISTED_CHOICES = 6
 
+Notice = Literal["refused", "too_long", "no_answer", "cut_off", "too_many_requests", "too_many_tokens"]
+"""Why a model's answer did not come, or is not whole."""
 
-def phrase(name: Literal["yes", "no", "did_you_mean"], locale: str, value: str = "") -> str:
+
+def phrase(name: Literal["yes", "no", "did_you_mean"] | Notice, locale: str, value: str = "") -> str:
     """In English for a language with no file."""
     texts = lexicon(locale).file.texts or lexicon("en").file.texts
     return texts[name].format(value=value)

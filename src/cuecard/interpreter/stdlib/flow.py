@@ -144,6 +144,7 @@ def _raise(_: Machine, entry: Raise) -> None:
 
 @stage(Handled)
 def _end_owner(machine: Machine, entry: Handled) -> None:
+    machine.state.open_errors = max(0, machine.state.open_errors - 1)
     if entry.owned:
         machine.leave()
     elif not entry.in_root:

@@ -13,6 +13,7 @@ from cuecard.errors import AuthenticationError, ContextOverflowError, ProviderEr
 _THROTTLED = "rate.?limit|too many requests|throttl|resource_exhausted"
 _NO_CREDIT = r"insufficient.(quota|balance|credits)|\b1113\b|spend(ing)?.(cap|limit)|usage limits|credit balance"
 _BAD_KEY = "authentication_error|(invalid|incorrect).api.key|api key not valid|valid api key"
+_FILTERED = "content.?(filter|policy)|moderation|flagged"
 _OVERFLOW = (
     "context_length_exceeded|maximum context length|exceeds the context window|prompt (is )?too long|request_too_large"
     "|input token count.*exceeds the maximum|exceeds the available context size|greater than the context length"
@@ -30,9 +31,11 @@ class Failure(Exception):
         *,
         status: int | None = None,
         transient: bool = False,
+        refused: bool = False,
         wait: float = 0,
     ) -> None:
         self.text, self.kind, self.status, self.transient, self.wait = text, kind, status, transient, wait
+        self.refused = refused or kind is ContextOverflowError
 
     def repeated(self, wait: float) -> "Failure":
         """A copy without the traceback, which holds a whole request."""
@@ -67,15 +70,18 @@ def parse_error(body: Any, status: int | None = None, headers: Mapping[str, str]
         return Failure(text, RateLimitError, status=status, transient=True, wait=_retry_after(headers or {}))
     if status == 413 or says(_OVERFLOW):
         return Failure(text, ContextOverflowError, status=status)
+    if status in (403, None) and says(_FILTERED):
+        return Failure(text, status=status, refused=True)
     if status in (401, 403) or says(_BAD_KEY):
         return Failure(text, AuthenticationError, status=status)
     transient = status in (408, 409) or status >= 500 if status else not says("invalid_")
-    return Failure(text, status=status, transient=transient, wait=_retry_after(headers or {}))
+    refused = status in (400, 422) if status else not transient
+    return Failure(text, status=status, transient=transient, refused=refused, wait=_retry_after(headers or {}))
 
 
 def is_outage(error: ProviderError) -> bool:
     """Whether the fault is the provider's and not the request's, so that another provider may answer."""
-    if isinstance(error, AuthenticationError | ContextOverflowError):
+    if error.refused or isinstance(error, AuthenticationError | ContextOverflowError):
         return False
     return isinstance(error, RateLimitError) or error.status in (None, 408, 409) or (error.status or 0) >= 500
 

@@ -149,7 +149,7 @@ class RetryingTransport:
             text += " (check the model's name, and the base URL, which often ends in /v1)"
         elif failure.wait:
             text += f" (try again in {failure.wait:.0f} s)"
-        return failure.kind(f"{self.address} {text}", status=failure.status)
+        return failure.kind(f"{self.address} {text}", status=failure.status, refused=failure.refused)
 
 
 def _more_patient(request: Request) -> Request:

@@ -1,6 +1,6 @@
 // What an action looks like. `send(type, payload)` gives the conversation an input.
 
-import { button, el, link, listed, picture, source } from "./dom.js";
+import { button, el, isUpload, link, listed, picture, source } from "./dom.js";
 import { markdown } from "./markdown.js";
 
 export const bubble = (text) => el("div.bubble.prose", { dir: "auto" }, markdown(text));
@@ -88,5 +88,5 @@ export const CONTENT = {
   user_message: ({ text }) => text && plain(text),
   user_location: place,
   user_attachment: ({ type, url, caption }) =>
-    type === "image" && url.startsWith("data:") ? media({ kind: type, url }) : plain(caption ?? url),
+    type === "image" && (isUpload(url) || url.startsWith("data:")) ? media({ kind: type, url }) : plain(caption ?? url),
 };

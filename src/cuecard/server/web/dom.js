@@ -1,5 +1,8 @@
 // Building the page from nodes, so that no text is ever read as HTML.
 
+import { load } from "./saved.js";
+
+const UPLOAD = /^uploads\/[0-9a-f]{32}$/; // relative to the conversation
 const LINKS = ["http:", "https:", "mailto:", "tel:"];
 const SOURCES = ["http:", "https:", "data:"];
 
@@ -20,7 +23,10 @@ export function el(tag, attributes = {}, ...children) {
   return node;
 }
 
-function allowed(address, protocols) {
+export const isUpload = (address) => UPLOAD.test(address);
+
+function allowed(given, protocols) {
+  const address = isUpload(given) ? `conversations/${load("id")}/${given}` : given;
   const url = address && URL.canParse(address, location.href) ? new URL(address, location.href) : null;
   return protocols.includes(url?.protocol) ? url.href : null;
 }

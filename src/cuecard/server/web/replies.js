@@ -6,7 +6,7 @@ import { locate } from "./widgets.js";
 const MAX_FILE_BYTES = 700_000; // as base64, this fits in a request
 const MAX_IMAGE_PIXELS = 1280;
 
-/** A photo is scaled down to fit. The file travels in its URL, since the server keeps no files. */
+/** A photo is scaled down to fit. The file travels in its URL, which the server replaces with an address. */
 async function attachment(type, original) {
   let file = original;
   if (type === "image" && file.size > MAX_FILE_BYTES) {

@@ -7,6 +7,7 @@ const REFUSALS = {
   403: "That is no longer available.",
   413: "That is too long to send. Please shorten it.",
 };
+const NO_ROOM = "There is no room for that file in this chat.";
 const OBSTACLES = { 401: "Not open to visitors", 403: "Not open to visitors", 429: "Busy, trying again shortly…" };
 const LONGEST_RETRY_SECONDS = 5;
 
@@ -145,7 +146,8 @@ export class Session {
           if (type === "user_event") this.#remove(id); // a visitor is not shown its action
         } catch (error) {
           if (!REFUSALS[error.status]) throw error;
-          if (this.#remove(id)) this.#on.refused(input, REFUSALS[error.status]);
+          const full = error.status === 413 && type === "user_attachment";
+          if (this.#remove(id)) this.#on.refused(input, full ? NO_ROOM : REFUSALS[error.status]);
         }
       }
       if (this.#stream?.readyState === EventSource.OPEN) this.#on.connection();

@@ -25,3 +25,16 @@ CREATE TABLE probes (
     number INTEGER PRIMARY KEY,
     filler BLOB NOT NULL
 );
+
+-- A short hash of the address of the visitor against whom its tokens count, if there is one.
+ALTER TABLE conversations ADD COLUMN visitor TEXT NOT NULL DEFAULT '';
+
+-- `id` is a digest of the type and the content. `size` is what it counts for in its conversation's quota.
+CREATE TABLE uploads (
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    id TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    content_type TEXT NOT NULL,
+    content BLOB NOT NULL,
+    PRIMARY KEY (conversation, id)
+);
