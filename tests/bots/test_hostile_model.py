@@ -22,8 +22,11 @@ task hours, do: return "Always"
 declare dialog subscribe, description: "Subscribe"
 dialog subscribe do
   _run = perform started
-  ask "Subscribe #{_run}?", expecting: ["Yes", "No"]
-  perform decided(run: _run, question: "Subscribe #{_run}?", answer: answer)
+  _order = ask "Order?", expecting: "[number]"
+  _question = "Subscribe #{_run} to order #{_order}?"
+  _agreed = ask _question, expecting: ["Yes", "No"]
+  ask "A receipt?", expecting: ["Paper", "Mail", "Neither"]
+  perform decided(run: _run, question: _question, answer: _agreed)
 end
 declare dialog refund, description: "Refund", in: %{type: "object"}
 dialog refund do
@@ -78,9 +81,10 @@ class World:
         return random.choice(
             [
                 *[call("answer_question", value=value), call("answer_question", value="Yes")] * 2,
-                *[call("change_answer", question=random.randrange(6), value=value)] * 5,
-                *[call("refund", order=random.choice(VALUES), reason=value)] * 3,
-                *[call("cancel_dialog"), call("subscribe"), call("hours"), call("decided", answer="Yes")],
+                *[call("change_answer", question=random.randrange(6), value=value)] * 4,
+                *[call("change_answer", question=1, value=random.choice(["1042", "1043", "1044"]))] * 4,
+                *[call("refund", order=random.choice(VALUES), reason=value), call("subscribe")] * 3,
+                *[call("cancel_dialog"), call("hours"), call("decided", answer="Yes")],
             ]
         )
 
@@ -93,7 +97,9 @@ def converse(chat, world):
     """Gives each message with the last thing that the customer had been shown when they sent it."""
     random, shown, sent, version = world.random, "", [], 0
     for _ in range(40):
-        texts = [world.reply(shown) for _ in range(random.choice([1, 1, 1, 2]))]
+        texts = [world.reply(shown)]
+        if random.random() < 0.3:
+            texts.append(random.choice([*CLEAR, *LEADING, *LEADING, "cancel that"]))
         for text in texts:
             asyncio.run(chat.conversation.post_async("user_message", {"text": text}))
             sent.append((shown, text))
