@@ -6,7 +6,7 @@ import pytest
 
 from cuecard import ToolRegistry
 from cuecard.testing import call
-from tests.support.bots import Bot, Forgetful
+from tests.support.bots import Bot, Forgetful, early
 
 BANK = """
 dialog main do
@@ -111,3 +111,55 @@ def test_the_caller_of_its_dialog_can_use_it_until_the_next_question(play):
     dialog get_pin, do: pin = ask "PIN?", private: true"""
     play(script, tools=tools).start().user("42").bot("More?").user("No").bot("[]")
     assert checked == ["42"]
+
+
+FREE = '_pin = ask "PIN?", private: true'
+
+
+@pytest.mark.parametrize(
+    "secret",
+    ["user", "internal", "text", "message", 'hunter"two', "Goodbye!Kitty", "secret agent man", "4111 1111 1111"],
+)
+def test_any_text_can_be_a_password(bank, secret):
+    chat = bank(FREE + '\nlog [_pin, replace(_pin, " ", "")]').user(secret).bot("Got ••••.", "Unlock?")
+    chat.model.script("It is safe.", "Done.")
+    assert chat.user("is that safe?").actions[-1].payload.quick_replies[0].content_type == "text"
+    assert chat.user("Yes").bot("Done.").sent()[-1][1].endswith("(The dialog returned: ••••)")
+    assert chat.checked == [secret]
+
+
+def test_a_secret_that_is_sent_twice_or_typed_ahead_goes_nowhere(bank):
+    chat = bank()
+    chat.model.script("Done.", call("unlock"))
+    early(chat, "90210", "90210").user("Yes").user("Again, please")
+    early(chat, "12", "90210").bot("PIN?", "PIN?")
+    assert "90210" not in repr(chat.model.requests) + stored(chat, "conversations", "inbox", "actions", "messages")
+
+
+def test_a_correction_sent_ahead_of_a_private_question_is_heard(bank):
+    chat = bank().user("90210")
+    chat.model.script("Done.", call("unlock"), call("change_answer", question=1, value="13"))
+    early(chat.user("Yes").user("Again, please"), "12", "sorry, I meant 13").bot("PIN?", "Did you mean 13?")
+
+
+def test_a_password_is_masked_in_a_form_that_comes_too_late(bank):
+    chat = bank(FORM.replace("}})\n", "}}), timeout: 60\n")).wait(61).user("Sent", data={"pin": "90210"})
+    assert "90210" not in stored(chat, "conversations", "inbox", "actions", "messages")
+
+
+def test_a_traceback_does_not_log_it(play, caplog):
+    caplog.set_level(logging.INFO)
+    tools = ToolRegistry()
+    tools.add("check", "", {}, lambda args: int(args.pin))
+    play(f"dialog main do {FREE}; perform check(pin: _pin) end", tools=tools).start().user("s3cret").fails(1, "••••")
+    assert "s3cret" not in caplog.text
+
+
+def test_an_earlier_local_with_the_same_value_is_left_alone(play):
+    script = f"""dialog main do _sum = number(ask "Sum?"); invoke pin; ask "Pay?"; say "Paid #{{_sum}}" end
+    dialog pin, do: {FREE}"""
+    play(script).start().user("2500").user("2500").user("Yes").bot("Paid 2500")
+
+
+def test_an_upload_cannot_be_private(play):
+    play('dialog main, do: ask "Where?", expecting: :location, private: true').start().fails(1, "cannot be `private:`")

@@ -1,6 +1,5 @@
 """In a handoff, the customer can correct, ask and back out, and the model can only propose."""
 
-import asyncio
 import json
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from cuecard import ToolRegistry, idempotency_key
 from cuecard.errors import ProviderError, ProviderTimeoutError, ScriptError
 from cuecard.testing import call
-from tests.support.bots import Bot, Forgetful
+from tests.support.bots import Bot, Forgetful, early
 
 RESTAURANT = """
 dialog main do
@@ -76,17 +75,6 @@ def refusal(chat):
     return text
 
 
-def early(chat, *texts):
-    """Send messages all at once, before the bot has answered the first."""
-
-    async def post():
-        for text in texts:
-            await chat.conversation.post_async("user_message", {"text": text})
-
-    asyncio.run(post())
-    return chat.wait()
-
-
 def test_clear_answers_cost_no_request(restaurant):
     chat = restaurant("two of us", "the terrace please", "A cake").bot(CONFIRM)
     assert len(chat.model.requests) == 2
@@ -103,7 +91,7 @@ def test_a_side_answer_is_followed_by_the_question(restaurant):
     assert paused(chat)["answered"] == [{"number": 1, "text": "How many?", "answer": "2"}]
     assert paused(chat)["open_question"] == {"text": "Where?", "choices": ["Inside", "Terrace", "Bar"]}
     then(chat, "Enjoy.").user("Bar").user("None").user("Yes")
-    assert "User: When do you close?\nBot: Until midnight.\nBot: Where?" in chat.sent()[-1][1]
+    assert "gave: Noon to midnight)\nBot: Until midnight.\nBot: Where?" in chat.sent()[-1][1]
     assert [role for role, _ in chat.sent()].count("tool") == 1
 
 
@@ -130,7 +118,14 @@ def test_a_free_answer_is_the_customers_own_text(restaurant):
     chat.user("Could we have a cake?").bot("Book 2, Terrace, Could we have a cake??")
 
 
-@pytest.mark.parametrize("reply", ["what happens if I say yes?", "yes if it is free", "hmm", "No. Is it far?"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("what happens if I say yes?", "yes if it is free", "hmm", "No. Is it far?", "Ok. What happens if I say yes?"),
+        *("Sure, can I think about it first?", "Okay, how much is the fee?", "Yes. Can you hold off until Friday?"),
+        *("Yes. What if I say no?", "Yes. Can you make it 4?", "Yes, can I think about it?"),
+    ],
+)
 def test_the_model_cannot_give_consent(restaurant, reply):
     chat = then(restaurant("2", "Terrace", "A cake"), call("answer_question", value="Yes"), "Up to you.")
     chat.user(reply).bot("Up to you.", CONFIRM)
@@ -225,6 +220,74 @@ def test_a_question_that_was_not_answered_cannot_be_changed(restaurant, number):
     chat = then(restaurant("2"), call("change_answer", question=number, value="3"), "Pardon?")
     chat.user("the other").bot("Pardon?", "Where?")
     assert "has the number" in refusal(chat)
+
+
+def test_several_corrections_in_one_message_are_made_together(restaurant):
+    changes = [call("change_answer", question=2, value="Inside"), call("change_answer", question=1, value="4")]
+    then(restaurant("2", "Terrace", "A cake"), changes).user("Sorry, make it 4, inside").bot("Book 4, Inside, A cake?")
+    chat = then(restaurant("2", "Terrace"), [call("answer_question", value="x"), *changes])
+    chat.user("Sorry, I meant 4, inside").bot("Did you mean Inside, 4?").user("Yes").user("A cake")
+    chat.bot("Book 4, Inside, A cake?")
+
+
+def test_a_made_up_value_is_read_back_unless_the_open_question_would_show_it(play):
+    script = RESTAURANT.replace("Book #{seats}, ", "Book ").replace("OPTIONS", "").replace("INNER", "")
+    for between in ('ask "A receipt?", expecting: ["Yes", "No"]', ""):
+        chat = play(script.replace("AFTER_SIZE", between), call("book"), call("change_answer", question=1, value="5"))
+        for answer in ["2", *(["No"] if between else []), "Bar", "A cake"]:
+            (chat if chat.actions else chat.start()).user(answer)
+        chat.user("hmm").bot("Did you mean 5?")
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ('ask "Pay $#{seats * 10}?", quick_replies: ["Yes", "No"]', "Yes"),
+        ('ask "Pay?", expecting: input_method("item_picker", items: ["Yes", "No"])', "Yes"),
+        ('ask "Pay $#{seats * 10}?", expecting: ["Now", "Later", "Never"]', "Now"),
+        ('say "It is $#{seats * 10}."\nask "Pay?", expecting: ["Now", "Later", "Never"]', "Now"),
+    ],
+)
+def test_consent_is_not_kept_for_other_terms(restaurant, question, answer):
+    chat = restaurant("2", answer, "Bar", "A cake", after_size=question)
+    assert then(chat, call("change_answer", question=1, value="5")).user("no, 5").said[-1].startswith("Pay")
+
+
+def test_a_choice_is_kept_if_only_the_changed_answer_is_new_in_its_question(restaurant):
+    question = 'say "#{seats} it is."\nask "A menu for #{seats}?", expecting: ["Fish", "Meat"]'
+    chat = then(
+        restaurant("2", "Fish", "Bar", "A cake", after_size=question), call("change_answer", question=1, value=5)
+    )
+    chat.user("no, five").bot("5 it is.", "Book 5, Bar, A cake?")
+
+
+def test_what_has_changed_back_is_said_again(restaurant):
+    chat = restaurant("5", "Bar", "A cake", after_size='say "For #{seats}."')
+    then(chat, *(call("change_answer", question=1, value=size) for size in (2, 5)))
+    chat.user("no, 2").bot("For 2.", "Book 2, Bar, A cake?").user("no, 5").bot("For 5.", "Book 5, Bar, A cake?")
+
+
+def test_an_answer_is_not_kept_for_another_pass_of_a_loop(restaurant):
+    loop = 'repeat _it in (if seats > 3, do: ["name"], else: ["street"]) do ask "Your #{_it}?" end'
+    chat = then(
+        restaurant("2", "High Street", "Bar", "A cake", after_size=loop), call("change_answer", question=1, value=4)
+    )
+    chat.user("no, 4").bot("Your name?")
+
+
+@pytest.mark.parametrize("effect", ["perform charge", "seats = 0"])
+def test_there_is_no_way_back_past_what_a_menu_or_another_dialog_did(restaurant, tools, effect):
+    menu = f'dialog menu do\nprompt "How?"\ndialog label: "Card" do {effect}; continue end\nend'
+    aside = f'dialog trigger: "voucher" do {effect}; say "Used." end'
+    for options, answers in [({"after_size": "invoke menu"}, ["Card", "Bar"]), ({}, ["voucher", "Bar"])]:
+        chat = restaurant("2", *answers, more=f"{menu}\n{aside}", tools=tools, **options)
+        then(chat, call("change_answer", question=1, value="3"), "Too late.").user("sorry, I meant 3")
+        assert chat.said == ["Too late.", "Any wishes?"]
+
+
+def test_the_loop_hears_of_a_task_that_ran_during_a_repair(restaurant):
+    chat = then(restaurant("2"), [call("hours"), call("cancel_dialog")], "Bye.").user("forget it, are you open?")
+    assert "\n(Meanwhile, hours was called with {}, and gave: Noon to midnight)\n" in chat.sent()[-1][1]
 
 
 def test_cancelling_unwinds_through_each_dialogs_handler(restaurant):
@@ -336,6 +399,22 @@ def test_prefill_takes_nothing_else(restaurant, opening):
     restaurant(opening=opening, args={"size": 2, "note": "Champagne"}).bot("How many?").user("2").user("Bar").bot(
         "Any wishes?"
     )
+
+
+@pytest.mark.parametrize("later", ["Sorry, not 2, I meant 3", "make it 3", "not for 2"])
+def test_prefill_does_not_take_what_a_later_message_took_back(play, later):
+    script = RESTAURANT.replace("OPTIONS", "").replace("AFTER_SIZE", "").replace("INNER", "")
+    play(script, "Sure?", call("book", size=2)).user("A table for 2").user(later).bot("How many?")
+
+
+def test_an_early_message_picks_no_choice_of_a_prompt(play):
+    chat = play("""dialog main do
+      ask "Order?"
+      prompt "A fee applies. How will you pay?"
+      dialog label: "Card", do: say "Paid."
+    end""").start()
+    assert "Paid." not in early(chat, "1042", "Card").said
+    assert chat.user("Card").said[0] == "Paid."
 
 
 def test_prefill_is_an_error_on_a_yes_no_question(play, tmp_path):

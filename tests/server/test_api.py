@@ -187,6 +187,11 @@ def test_a_visitor_may_send_a_hundred_messages_at_once_and_each_gets_its_own_ans
     assert answers == [[f"Got m{number}"] for number in range(100)]
 
 
+@pytest.mark.parametrize("user_id", ["a\nb", "a\0b"])
+def test_a_users_id_is_printable(serve, user_id):
+    assert serve().http.post("/conversations", json={"user_id": user_id}).status_code == 400
+
+
 def test_a_timer_fires_with_no_client(serve):
     site = serve().open()
     site.send("nap")

@@ -1,5 +1,6 @@
 """Bots that tests talk to: `play(source).start().bot("Name?").user("Ann").bot("Hello, Ann.")`."""
 
+import asyncio
 import json
 import sqlite3
 from contextlib import closing
@@ -96,6 +97,17 @@ class Chat:
     def sent(self, request=-1):
         """The roles and texts of a request to the model."""
         return [(message.role, message.text) for message in self.model.requests[request].messages]
+
+
+def early(chat, *texts):
+    """Send messages all at once, before the bot has answered the first."""
+
+    async def post():
+        for text in texts:
+            await chat.conversation.post_async("user_message", {"text": text})
+
+    asyncio.run(post())
+    return chat.wait()
 
 
 @pytest.fixture

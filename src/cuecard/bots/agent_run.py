@@ -4,6 +4,7 @@ import logging
 import zlib
 from collections.abc import Awaitable, Callable
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from cuecard.agent.loop import DEFAULT_BUDGET, MAX_ROUNDS, Answer, Loop
 from cuecard.agent.schemas import Output
 from cuecard.agent.state import Progress
 from cuecard.agent.tool_calls import Prepared
-from cuecard.agent.tools import Tool
+from cuecard.agent.tools import Tool, find
 from cuecard.bots import transcript
 from cuecard.bots.bindings import Bindings
 from cuecard.bots.context import ScriptContext
@@ -31,7 +32,7 @@ from cuecard.interpreter.values.types import Value
 from cuecard.language.prompts.prompt import Marker, PromptSpec, render
 from cuecard.messages import CUE, Message, ToolCall, ToolSpec
 from cuecard.models.protocol import Request
-from cuecard.models.repair import REPAIR_TOOLS
+from cuecard.models.repair import CHANGE_ANSWER, REPAIR_TOOLS
 
 REPAIR_ROUNDS = 4
 REPAIR_SECONDS = 30
@@ -76,10 +77,12 @@ class AgentRun:
             if await take_waiting_message():
                 return
             await self._follow_prompt(loop.history)
+        self._note_calls(loop.history)
         outcome = await loop.step()
         if not calls:
             machine.state.model_failures = 0
         notice = await self._shortfall(loop, outcome) if isinstance(outcome, Answer) else ""
+        self._note_calls(loop.history)
         async with self._context.advancing():
             if isinstance(outcome, Prepared):
                 self._call(loop, outcome)
@@ -95,6 +98,17 @@ class AgentRun:
                 if outcome and isinstance(entry, Repairing):
                     repair.answered_aside(machine)
             machine.spend(ACTION_STEPS)
+
+    def _note_calls(self, history: History) -> None:
+        """Put what a repair's tasks and other tools have given into the handoff's transcript."""
+        if not isinstance(entry := self.entry, Repairing):
+            return
+        recent = list(takewhile(lambda message: message.role != "user", reversed(history.messages)))
+        results = {message.call_id: message.text for message in recent if message.role == "tool"}
+        for call in (call for message in reversed(recent) for call in message.calls):
+            if call.id in results and call.id not in entry.noted and self._kinds.get(call.name, "task") == "task":
+                entry.noted.append(call.id)
+                repair.note_call(self._machine, call, results[call.id])
 
     def _speak(self, message: Message) -> None:
         if message.role == "assistant" and message.text.strip():
@@ -115,6 +129,10 @@ class AgentRun:
         if kind == "dialog" and self.entry.purpose == "complete":
             asking = next(message for message in reversed(loop.history.messages) if message.calls)
             self._machine.finish(_completion(loop, Answer(asking, "tool_calls")))
+        elif kind == "repair":
+            calls = [call for call in loop.history.unanswered() if call.id not in loop.turn.results]
+            given = [call.parsed() or {} for call in calls if find(loop.tools, call) is loop.tools[CHANGE_ANSWER.name]]
+            handoff.call_repair(self._machine, prepared, [(one.get("question"), one.get("value")) for one in given])
         else:
             handoff.call_tool(self._machine, kind, prepared)
 
@@ -142,6 +160,8 @@ class AgentRun:
             model, request, tools, history, progress, context.runner.commit, context.runner.emit, budget=DEFAULT_BUDGET
         )
         loop.streaming, loop.output = entry.purpose != "complete", _output(prompt)
+        if isinstance(entry, Repairing):  # a summary would be thrown away with the repair
+            loop.budget = 0
         return loop
 
     async def _paused_history(self, progress: Progress) -> History:

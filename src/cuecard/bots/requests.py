@@ -56,14 +56,14 @@ async def _call_python(context: ScriptContext, request: PythonCall) -> Value:
 
     def key() -> str:
         """A task that needs its key has an effect, and would have it again with the new key of a second call."""
-        rewind.no_way_back(context.machine.state, f"run `{request.name}`")
+        rewind.no_way_back(context.machine, f"run `{request.name}`")
         return request.key
 
     try:
         tool, arguments = tools.prepare(context.machine.version.tools, call)
         return to_data(await tools.run(tool, call, arguments, key))
     except Exception as error:
-        tools.log.info("task %s failed", call.name, exc_info=True)
+        tools.log.info("task %s failed", call.name, exc_info=not context.machine.state.private)  # it may quote one
         cause = replace_surrogates(str(error)) or type(error).__name__  # it may quote a file's name
         raise ScriptRuntimeError(f"task `{call.name}` failed: {cause}") from error
 

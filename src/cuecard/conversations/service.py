@@ -24,6 +24,7 @@ from cuecard.storage.conversations import (
     ConversationRow,
     Owner,
     UnitOfWork,
+    checked_id,
     find,
     find_or_create,
     read_log,
@@ -48,6 +49,9 @@ class Identity(Struct, frozen=True):
     timezone: str | None = None
 
     def __post_init__(self) -> None:
+        checked_id("a conversation's id", self.id)
+        if self.user_id is not None:
+            checked_id("user_id", self.user_id)
         check_zone(self.timezone, UsageError)
 
 

@@ -121,7 +121,7 @@ class Environment(ABC):
 
     def act(self, type: str, payload: Value, *, streamed: bool = False, **fields: Value) -> None:
         """Add an action to the conversation."""
-        payload, fields = self.masked(plain([payload, fields]))
+        payload, fields = self.masked(plain(payload)), self.version.masked(plain(fields))
         self.state.actions += 1
         action = new_action(self.state.actions, type, payload, self.time, **fields)
         self.effects.append(Acted(action, streamed))

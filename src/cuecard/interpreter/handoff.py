@@ -29,22 +29,20 @@ from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Value, plain, text
 from cuecard.language.ir import Routine
 from cuecard.messages import Message, ToolCall
-from cuecard.models.repair import ANSWER_QUESTION, CHANGE_ANSWER
+from cuecard.models.repair import CANCEL_DIALOG
 
 SILENT = "(The dialog ended without a word from either side.)"
 
 
 def call_tool(machine: Machine, kind: str, prepared: Prepared) -> None:
-    """Run a task, a dialog or a repair for the agent on top of the stack, which is paused until it ends."""
+    """Run a task or a dialog for the agent on top of the stack, which is paused until it ends."""
     id, name, arguments = prepared.call.id, prepared.tool.spec.name, plain(prepared.arguments)
     agent = machine.stack[-1]
     assert isinstance(agent, AgentWait)
     is_running = any(isinstance(entry, Handoff) and entry.name == name for entry in machine.stack)
     machine.effects.append(Called(id, name, prepared.arguments, handoff=kind == "dialog" and not is_running))
     machine.result = None
-    if kind == "repair":
-        _repair(machine, prepared.call, name, arguments)
-    elif kind == "task":
+    if kind == "task":
         machine.push(TaskTool(id, name, machine.time))
         perform(machine, name, arguments)
     elif is_running:
@@ -60,15 +58,18 @@ def call_tool(machine: Machine, kind: str, prepared: Prepared) -> None:
             handoff.outcome = "The dialog did not start, because its condition does not hold"
 
 
-def _repair(machine: Machine, call: ToolCall, name: str, arguments: dict[str, Value]) -> None:
+def call_repair(machine: Machine, prepared: Prepared, changes: list[tuple[Value, Value]]) -> None:
+    """A repair ends its round, so the round's `changes` are all made with it, and come before an answer."""
+    call, name = prepared.call, prepared.tool.spec.name
+    machine.effects.append(Called(call.id, name, prepared.arguments))
     position = len(machine.effects)
     try:
-        if name == ANSWER_QUESTION.name:
-            repair.answer_question(machine, arguments["value"])
-        elif name == CHANGE_ANSWER.name:
-            repair.change_answer(machine, arguments["question"], arguments["value"])
-        else:
+        if name == CANCEL_DIALOG.name:
             repair.cancel_dialog(machine)
+        elif changes:
+            repair.change_answers(machine, changes)
+        else:
+            repair.answer_question(machine, plain(prepared.arguments.get("value")))
     except repair.Refusal as refusal:
         _deliver(machine, name, failure(call, refusal))
     else:
@@ -92,7 +93,7 @@ def _dialog_ended(machine: Machine, entry: Handoff) -> None:
     if entry.outcome:
         lines.append(f"({_one_line(entry.outcome)}.)")
     if entry.result is not None:
-        lines.append(f"(The dialog returned: {_one_line(text(entry.result))})")
+        lines.append(f"(The dialog returned: {_one_line(text(machine.masked(plain(entry.result))))})")
     result = Message("tool", "\n".join(lines) or SILENT, call_id=entry.call_id, transcript=True)
     _deliver(machine, entry.name, result, handoff=True)
     if entry.lines and isinstance(machine.stack[-1], Repairing):  # the first dialog comes back to its question

@@ -1,30 +1,22 @@
 """Starting a conversation, and taking in its messages, events and uploads."""
 
-from functools import reduce
-
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from cuecard.inputs import Input, MessageInput
-from cuecard.interpreter import matching, privacy, repair
+from cuecard.interpreter import matching, repair
 from cuecard.interpreter.effects import Redact
 from cuecard.interpreter.machine import Machine
+from cuecard.interpreter.privacy.replies import protect
 from cuecard.interpreter.routing import notify, offer_upload
-from cuecard.interpreter.state import Accept, Asking, Frame, Prompting, Question, Repairing, Resolve
-from cuecard.interpreter.stdlib import answers
+from cuecard.interpreter.state import Accept, Asking, Frame, Prompting, Question, Repairing, Repeat, Resolve
 from cuecard.interpreter.stdlib.flow import give_up
 from cuecard.interpreter.stdlib.remember import restore
 from cuecard.interpreter.timers import postpone_expiry
-from cuecard.interpreter.values.operators import read
-from cuecard.interpreter.values.ownership import Ownership
-from cuecard.interpreter.values.paths import written
 from cuecard.interpreter.values.types import Value, text
-from cuecard.language.ir import Apply, Jump, Next, Return
-from cuecard.language.nodes import Name, walk
-from cuecard.payloads import MessagePayload
+from cuecard.language.lookahead import only_precedes_agentloop
 
 HEARD_MESSAGES = 5
 MAX_HEARD_CHARACTERS = 1000
-_BUILDS_PROMPT = ("LLM.prompt", "%template")
 
 
 def begin(machine: Machine) -> None:
@@ -50,10 +42,15 @@ def start_main(machine: Machine) -> None:
 
 def receive(machine: Machine, input: Input) -> None:
     state, payload, kind = machine.state, input.payload.to_dict(), input.type.removeprefix("user_")
-    shown = _protect(machine, input) if isinstance(input, MessageInput) else None
+    shown, is_stray = None, False
+    if isinstance(input, MessageInput) and (protected := protect(machine, input)):
+        shown, is_stray = protected
+        machine.effects.append(Redact(replace(input, payload=shown)))
     machine.act(input.type, shown.to_dict() if shown else payload, sender="user", input=input.id)
     if isinstance(input, MessageInput) and not shown and len(input.payload.text) <= MAX_HEARD_CHARACTERS:
         state.heard = [*state.heard, input.payload.text][-HEARD_MESSAGES:]
+    if is_stray:
+        return machine.push(Repeat())
     if state.idle and kind != "event":
         return _open(machine, kind, payload, state.actions - 1)
     state.renew_limits()
@@ -67,44 +64,6 @@ def receive(machine: Machine, input: Input) -> None:
         return offer_upload(machine, kind, early=is_early(machine, input))
     machine.overhear("User", shown.text if shown else payload["text"])
     return _hear(machine, payload | {"private": True} if shown else payload, early=is_early(machine, input))
-
-
-def _protect(machine: Machine, input: MessageInput) -> MessagePayload | None:
-    """If this is a reply to a private question, keep it private, and give what may be stored of it."""
-    state, sent = machine.state, input.payload
-    question = next((one for one in reversed(state.stack) if isinstance(one, Question)), None)
-    if not (isinstance(question, Asking) and privacy.is_private(question)) or _is_way_out(machine, question, sent):
-        return None
-    paths = privacy.password_fields(question.expecting)
-    if sent.data is not None and not question.private:
-        data, secrets = sent.data, []
-        for path in paths:
-            if (secret := reduce(read, path, data)) is not None:
-                data = written(data, path, privacy.MASK, Ownership(), machine.limits)
-                secrets.append(secret)
-        privacy.keep_private(state, secrets)
-        shown = replace(sent, text=privacy.masked(state, sent.text), data=data)
-    else:
-        answer: Value = answers.read_answer(machine, question, matching.utterance(**sent.to_dict())) or {}
-        values = [sent.text, answer.get("text"), sent.data, answer.get("data"), *answer.get("captures", {}).values()]
-        values += [field for one in values if type(one) is dict for field in one.values()]
-        privacy.keep_private(state, [one for one in values if text(one) not in answers.choices(question)])
-        shown = MessagePayload(privacy.MASK)
-    machine.effects.append(Redact(replace(input, payload=shown)))
-    return shown
-
-
-def _is_way_out(machine: Machine, question: Asking, sent: MessagePayload) -> bool:
-    """Whether a reply to a private question plainly cancels, or asks about it, and so can go to the model."""
-    from cuecard.understanding.interruptions import interruption
-
-    if not repair.open_question(machine) or sent.data is not None or any(map(str.isdigit, sent.text)):
-        return False
-    kind = interruption(sent.text, machine.locale)
-    if question.expecting is None:  # a password may well look like a question
-        return kind == "cancellation"
-    is_unclear = answers.read_answer(machine, question, matching.utterance(sent.text)) is None
-    return is_unclear and (kind == "cancellation" or (kind == "question" and " " in sent.text.strip()))
 
 
 def _described(kind: str, upload: dict[str, Value]) -> str:
@@ -170,9 +129,9 @@ def _offer_opening(machine: Machine) -> None:
         machine.push(Resolve(fallback=is_silent, early=bool(state.stack), opening=True))
         machine.start_hooks("before __resolve__")
     elif _only_invites(machine):
-        from cuecard.understanding.greetings import is_greeting
+        from cuecard.understanding.bare import is_only
 
-        if not is_greeting(text(state.variables.get("message")), machine.locale):
+        if not is_only("greeting", text(state.variables.get("message")), machine.locale):
             give_up(machine)
 
 
@@ -180,17 +139,5 @@ def _only_invites(machine: Machine) -> bool:
     """Whether the open question, such as "How can I help?", only waits for the user before an `agentloop`."""
     match machine.stack[-2:]:
         case [Frame() as frame, Asking(expecting=None, private=False)]:
-            routine = machine.program.routines[frame.routine]
-            asking, *later = routine.steps[routine.calls[frame.at] :]
-        case _:
-            return False
-    if isinstance(asking, Apply) and asking.wanted:
-        return False
-    for step in later:
-        if any(isinstance(node, Name) and node.name == "answer" for node in walk(astuple(step))):
-            return False
-        if isinstance(step, Apply) and step.name == "agentloop":
-            return True
-        if isinstance(step, Jump | Next | Return) or (isinstance(step, Apply) and step.name not in _BUILDS_PROMPT):
-            return False
+            return only_precedes_agentloop(machine.program.routines[frame.routine], frame.at)
     return False

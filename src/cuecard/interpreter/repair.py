@@ -6,6 +6,7 @@ script if the rules find it in the customer's words, or once the customer has co
 
 import logging
 from copy import deepcopy
+from typing import TypeAlias
 
 import msgspec
 
@@ -18,10 +19,8 @@ from cuecard.interpreter.state import (
     Asking,
     Cancelling,
     Confirming,
-    Frame,
     Handoff,
     Prompting,
-    Question,
     Repairing,
     Repeat,
 )
@@ -31,8 +30,13 @@ from cuecard.interpreter.stdlib.output import speech
 from cuecard.interpreter.stdlib.remember import record_paths
 from cuecard.interpreter.stdlib.widgets import matchers_of
 from cuecard.interpreter.values.types import Utterance, Value, text
-from cuecard.messages import Message
+from cuecard.messages import Message, ToolCall
 from cuecard.models.repair import INSTRUCTION, AnsweredQuestion, OpenQuestion, PausedDialog
+
+MAX_NOTE = 1000
+
+Changes: TypeAlias = dict[int, Utterance | None]
+"""New answers, by the index of the old. A yes/no or private question has `None`, and is put again."""
 
 
 class Refusal(Exception):
@@ -47,13 +51,12 @@ def open_question(machine: Machine) -> Asking | Prompting | None:
     return None
 
 
-def begin(machine: Machine, message: Utterance, *, early: bool) -> None:
-    """Give the message to the loop's model. An `early` one was not written in reply to the open question."""
+def begin(machine: Machine, message: Utterance, *, unprompted: bool) -> None:
+    """Give the message to the loop's model. An `unprompted` one was not written in reply to the open question."""
     agent = next(one for one in reversed(machine.stack) if isinstance(one, AgentWait))
-    entry = Repairing(
-        "repair", agent.prompt, agent.bindings, filed=agent.filed, lead=agent.lead, reads=agent.reads, early=early
-    )
+    entry = Repairing("repair", agent.prompt, agent.bindings, filed=agent.filed, lead=agent.lead, reads=agent.reads)
     entry.rendered, entry.outdated, entry.said = agent.rendered, agent.outdated, [text(message)]
+    entry.unprompted = unprompted
     entry.inbound.append(Message("user", machine.masked(text(message))))
     machine.wait(entry)
 
@@ -94,6 +97,14 @@ def note(machine: Machine, kind: str, detail: str = "") -> None:
     )
 
 
+def note_call(machine: Machine, call: ToolCall, result: str) -> None:
+    """The loop must know of a tool that the model used during a repair, or it might use it again."""
+    line = " ".join(f"(Meanwhile, {call.name} was called with {call.arguments}, and gave: {result}".split())
+    for entry in machine.stack:
+        if isinstance(entry, Handoff):
+            entry.lines.append(f"{machine.masked(line)[:MAX_NOTE]})")
+
+
 # How a repair ends without one of its tools
 
 
@@ -124,8 +135,8 @@ def answer_question(machine: Machine, value: Value) -> None:
         return _let_through(machine, entry, question, value)
     if question.expecting is None:
         own = matching.utterance("\n".join(entry.said))
-        return _read_back(machine, Confirming(0, own)) if entry.early else _answer(machine, own)
-    return _read_back(machine, Confirming(0, _fitting(machine, question, value)))
+        return _read_back(machine, Confirming(own)) if entry.unprompted else _answer(machine, own)
+    return _read_back(machine, Confirming(_fitting(machine, question, value)))
 
 
 def _let_through(machine: Machine, entry: Repairing, question: Asking, value: Value) -> None:
@@ -134,7 +145,9 @@ def _let_through(machine: Machine, entry: Repairing, question: Asking, value: Va
         raise Refusal("only the user can answer a yes/no question, and the dialog will ask them again")
     if rest:
         machine.state.early.append({"text": rest})
-    _answer(machine, Utterance(matching.utterance(choice), raw=entry.said[0]))
+    answer = answers.read_value(machine, question, choice)
+    assert answer is not None
+    _answer(machine, Utterance(answer, raw=entry.said[0]))
 
 
 def _leading_answer(machine: Machine, entry: Repairing, question: Asking) -> tuple[str, str]:
@@ -142,8 +155,8 @@ def _leading_answer(machine: Machine, entry: Repairing, question: Asking) -> tup
     from cuecard.understanding.interruptions import leading_answer
     from cuecard.understanding.yes_no import yes_no_pair
 
-    pair = yes_no_pair(answers.choices(question), machine.locale)
-    if not pair or entry.early or len(entry.said) > 1:
+    pair = yes_no_pair(answers.choices(question) or question.quick_replies, machine.locale)
+    if not pair or entry.unprompted or len(entry.said) > 1:
         return "", ""
     lead = leading_answer(entry.said[0], machine.locale, question.text, pair)
     if not lead or (lead.answer and not lead.is_question):
@@ -164,53 +177,63 @@ def _fitting(machine: Machine, question: Asking, value: Value) -> Utterance:
     return answer
 
 
-def change_answer(machine: Machine, number: Value, value: Value) -> None:
-    entry, open, handoff = _parts(machine)
-    if text(number) not in map(str, range(1, len(handoff.answers) + 1)):
-        raise Refusal(f"the dialog has {len(handoff.answers)} answered questions, and none has the number {number}")
-    number = int(text(number))
-    earlier = handoff.answers[number - 1]
-    if reason := _why_final(machine, earlier):
-        raise Refusal(f"that answer can no longer be changed: {reason}")
-    if earlier.answer is None or answers.is_yes_no(machine, earlier.question):
-        return _change(machine, number, None)
-    answer = _fitting(machine, earlier.question, value)
-    if isinstance(open, Asking) and answers.is_yes_no(machine, open):
-        own = answers.in_own_words(machine, earlier.question, value, entry.said)
-        if own is not None or _comes_to_be_confirmed(machine, open, number, answer):
-            return _change(machine, number, answer if own is None else own)
-    return _read_back(machine, Confirming(number, answer))
+def change_answers(machine: Machine, wanted: list[tuple[Value, Value]]) -> None:
+    """Make all the changes of one round together, each a question's number with its new value."""
+    entry, question, handoff = _parts(machine)
+    changes: Changes = {}
+    unsaid = []
+    for number, value in wanted:
+        if text(number) not in map(str, range(1, len(handoff.answers) + 1)):
+            raise Refusal(f"the dialog has {len(handoff.answers)} answered questions, and none has the number {number}")
+        index = int(text(number)) - 1
+        if reason := rewind.why_final(machine, handoff, index):
+            raise Refusal(f"answer {number} can no longer be changed: {reason}")
+        earlier = handoff.answers[index]
+        if earlier.answer is None or answers.is_yes_no(machine, earlier.question):
+            changes[index] = None
+        elif (own := answers.in_own_words(machine, earlier.question, value, entry.said)) is not None:
+            changes[index] = own
+        else:
+            changes[index] = _fitting(machine, earlier.question, value)
+            unsaid.append(index)
+    to_be_confirmed = isinstance(question, Asking) and answers.is_yes_no(machine, question)
+    if not any(changes.values()) or (to_be_confirmed and all(_shows(machine, changes, index) for index in unsaid)):
+        _change(machine, changes)
+    else:
+        _read_back(machine, Confirming(changes={str(index + 1): answer for index, answer in changes.items()}))
 
 
-def _why_final(machine: Machine, earlier: Answered) -> str:
-    if any(isinstance(one, Frame) and one.routine not in machine.program.routines for one in earlier.frames):
-        return "that part of the dialog has been replaced since"
-    return earlier.sealed
+def _shows(machine: Machine, changes: Changes, index: int) -> bool:
+    """Whether the dialog would come straight back to the open question, which this change would have reworded."""
+    handoff = machine.state.handoff
+    assert handoff
+    with_it, without = _tried(machine, changes), _tried(machine, changes | {index: handoff.answers[index].answer})
+    return with_it is not None and without is not None and with_it != without
 
 
-def _comes_to_be_confirmed(machine: Machine, open: Asking, number: int, answer: Utterance) -> bool:
-    """Try a change on a copy. It needs no reading back if it only leads to a yes/no question in other words."""
+def _tried(machine: Machine, changes: Changes) -> str | None:
+    """Make changes on a copy. Gives the open question's new wording, if the dialog only speaks on its way there."""
     trial = Machine(machine.version, deepcopy(machine.state), machine.time)
     with trial.catching():
-        _change(trial, number, answer)
+        _change(trial, deepcopy(changes))
     for _ in trial.advance():
         pass
-    question = trial.stack[-1] if trial.stack else None
     only_speaks = all(isinstance(one, Acted) and one.action.type != "event" for one in trial.effects)
-    if not (only_speaks and isinstance(question, Asking) and trial.state.scheduled == machine.state.scheduled):
-        return False
-    return answers.is_yes_no(trial, question) and question.text != open.text
+    if not only_speaks or trial.state.scheduled != machine.state.scheduled or trial.place != machine.place:
+        return None
+    return question.text if isinstance(question := trial.stack[-1], Asking) else None
 
 
-def _change(machine: Machine, number: int, answer: Utterance | None) -> None:
-    """Go back to a question, and answer it or else put it again."""
-    state = machine.state
-    at = max(at for at, entry in enumerate(state.stack) if isinstance(entry, Handoff))
-    record_paths(machine, rewind.go_back(state, at, number - 1))
-    question = state.stack[-1]
+def _change(machine: Machine, changes: Changes) -> None:
+    """Go back to the first of the questions, and answer it or else put it again."""
+    handoff = machine.state.handoff
+    assert handoff
+    for index, answer in sorted(changes.items()):
+        note(machine, "change", f"{handoff.answers[index].question.text} {text(answer)}".strip())
+    record_paths(machine, rewind.go_back(machine.state, changes))
+    question = machine.stack[-1]
     assert isinstance(question, Asking)
-    note(machine, "change", f"{question.text} {text(answer)}".strip())
-    if answer is None:
+    if (answer := changes[min(changes)]) is None:
         question.displaced = True
         machine.push(Repeat())
     else:
@@ -228,14 +251,15 @@ def cancel_dialog(machine: Machine) -> None:
 def _read_back(machine: Machine, confirming: Confirming) -> None:
     from cuecard.understanding.phrases import phrase
 
-    note(machine, "read_back", text(confirming.answer))
+    values = [confirming.answer, *confirming.changes.values()]
+    meant = ", ".join(text(value).rstrip(".?!") for value in values if value is not None)
+    note(machine, "read_back", meant)
     machine.finish()
-    open = machine.stack[-1]
-    assert isinstance(open, Question)
+    question = machine.stack[-1]
     pair = [phrase("yes", machine.locale), phrase("no", machine.locale)]
-    said = speech(machine, phrase("did_you_mean", machine.locale, text(confirming.answer).rstrip(".?!")), pair)
+    said = speech(machine, phrase("did_you_mean", machine.locale, meant), pair)
     machine.push(confirming)
-    wait_for_user(machine, Asking([said], pair, timeout=open.timeout if isinstance(open, Asking) else None))
+    wait_for_user(machine, Asking([said], pair, timeout=question.timeout if isinstance(question, Asking) else None))
 
 
 @stage(Confirming)
@@ -244,12 +268,13 @@ def _confirmed(machine: Machine, entry: Confirming) -> None:
 
     handoff = machine.state.handoff
     assert handoff
+    changes = {int(number) - 1: answer for number, answer in entry.changes.items()}
     if not any(side_of(text(machine.result), locale) for locale in (machine.locale, "en")):
         machine.push(Repeat())
-    elif not entry.number:
+    elif not changes:
         note(machine, "answer", text(entry.answer))
         answers.accept_in_place_of_reply(machine, entry.answer)
-    elif _why_final(machine, handoff.answers[entry.number - 1]):  # a deploy came in between
+    elif any(rewind.why_final(machine, handoff, index) for index in changes):  # after a deploy or an event
         ask_again(machine)
     else:
-        _change(machine, entry.number, entry.answer)
+        _change(machine, changes)

@@ -18,12 +18,13 @@ from cuecard.interpreter.state import (
     Frame,
     Interrupted,
     Notify,
+    Prompting,
     Repairing,
     Repeat,
     Resolve,
 )
 from cuecard.interpreter.stdlib import answers
-from cuecard.interpreter.stdlib.ask import ask_again
+from cuecard.interpreter.stdlib.ask import ask_again, prompt_choices
 from cuecard.interpreter.values.coerce import as_number
 from cuecard.interpreter.values.operators import equal, read
 from cuecard.interpreter.values.types import Atom, Intent, Utterance, Value, listed, text
@@ -73,7 +74,7 @@ def _settles_read_back(machine: Machine, message: Utterance, *, early: bool) -> 
     if not early and _is_answered(machine, read_back, message):
         return True
     del machine.stack[-2:]
-    is_same_question = isinstance(confirming, Confirming) and not confirming.number
+    is_same_question = isinstance(confirming, Confirming) and not confirming.changes
     takes_any_text = isinstance(question, Asking) and question.expecting is None
     return is_same_question and not (early or takes_any_text) and _is_answered(machine, question, message)
 
@@ -91,23 +92,21 @@ def _answer_freely(machine: Machine, question: Asking, message: Utterance) -> No
         from cuecard.understanding.interruptions import interruption
 
         if interruption(text(message), machine.locale) and not _is_foreseen(machine, question, text(message)):
-            repair.begin(machine, message, early=False)
+            repair.begin(machine, message, unprompted=False)
             return
     answers.accept(machine, message)
 
 
 def _is_foreseen(machine: Machine, question: Asking, typed: str) -> bool:
     """Whether the dialog deals with these very words, as a quick reply or as in `if answer == "quit"`."""
-    _type, payload, _delivery = question.actions[0]
     nodes = walk(tuple(astuple(step) for step in next(machine.active()).steps))
-    titles = [reply.get("title") for reply in payload.get("quick_replies", ())]
-    return typed in titles or any(isinstance(node, Scalar) and node.value == typed for node in nodes)
+    return typed in question.quick_replies or any(isinstance(node, Scalar) and node.value == typed for node in nodes)
 
 
 @stage(Resolve)
 def _resolve(machine: Machine, entry: Resolve) -> None:
     message = _message(machine)
-    may_trigger = not (entry.early and _is_yes_or_no(machine, message))
+    may_trigger = not (entry.early and _would_be_an_answer(machine, message, opening=entry.opening))
     if may_trigger and _trigger(machine, message, _handlers(machine, "trigger", "label")):
         return
     if unknown := entry.fallback and machine.find("dialog", "__unknown__"):
@@ -115,7 +114,7 @@ def _resolve(machine: Machine, entry: Resolve) -> None:
     elif entry.opening:
         return
     elif repair.open_question(machine) and _is_for_model(message):
-        repair.begin(machine, message, early=entry.early)
+        repair.begin(machine, message, unprompted=entry.early)
     elif entry.early:
         if machine.state.handoff and _is_for_model(message):
             machine.state.early.append({"text": text(message)})
@@ -124,10 +123,14 @@ def _resolve(machine: Machine, entry: Resolve) -> None:
         ask_again(machine)
 
 
-def _is_yes_or_no(machine: Machine, message: Utterance) -> bool:
-    """Sent early, that was meant for another question. No trigger may take it for this one."""
+def _would_be_an_answer(machine: Machine, message: Utterance, *, opening: bool) -> bool:
+    """Whether a trigger might take an early message for consent: a yes, a no, or a choice of an unseen `prompt`."""
     from cuecard.understanding.yes_no import read_yes_no
 
+    if isinstance(question := machine.stack[-1], Prompting) and not opening:
+        offered = [Intent(id=None, match=None, label=label) for label in prompt_choices(machine, question)]
+        if matching.match(machine, offered, message) is not None:
+            return True
     return read_yes_no(text(message), machine.locale) is not None
 
 

@@ -85,6 +85,10 @@ class Handoff(ToolRun, tag="handoff"):
     kept: list["Answered"] = []
     """After going back, the later answers, which are used again if they still fit."""
     said_before: list[int] = []
+    known_words: list[str] = []
+    """Those of the changed answers, and the figures that had been shown when the kept ones were given."""
+    left: dict[str, int] = {}
+    """Digests of the globals that its dialog has changed, as it left them."""
 
 
 class TaskTool(ToolRun, tag="tasktool"):
@@ -100,10 +104,11 @@ class Handled(Stage, tag="handled"):
 
 
 class Confirming(Stage, tag="confirming"):
-    """The question above reads back what a model took for an answer to the open question, or to question `number`."""
+    """The question above reads back what a model took for the open question's `answer`, or for `changes`."""
 
-    number: int
-    answer: Value
+    answer: Value = None
+    changes: Variables = {}
+    """New answers, by the numbers of their questions."""
 
 
 class Cancelling(Stage, tag="cancelling"):
@@ -145,6 +150,11 @@ class Asking(Question, tag="asking"):
     def text(self) -> str:
         _type, payload, _delivery = self.actions[0]
         return str(payload["message"])
+
+    @property
+    def quick_replies(self) -> list[str]:
+        _type, payload, _delivery = self.actions[0]
+        return [str(reply["title"]) for reply in payload.get("quick_replies", ()) if "title" in reply]
 
 
 class Prompting(Question, tag="prompting"):
@@ -193,7 +203,10 @@ class Repairing(AgentWait, tag="repairing"):
     """The loop's model, deciding on messages that the question below could not use."""
 
     said: list[str] = []
-    early: bool = False
+    unprompted: bool = False
+    """They were not written in reply to that question."""
+    noted: list[str] = []
+    """The ids of its calls that are in the handoff's transcript."""
 
 
 class Requesting(Wait, tag="requesting"):
@@ -238,6 +251,8 @@ class Answered(Struct, omit_defaults=True):
     """The old values of the globals that changed between this answer and the next question."""
     said: list[int] = []
     """Digests of what was shown meanwhile."""
+    figures: list[str] = []
+    """The numbers in that."""
     sealed: str = ""
     """Why the dialog cannot go back to it, if it cannot."""
 
@@ -248,7 +263,7 @@ class PrivateAnswer(Struct):
     routine: str
     """With `height`, the frame of the dialog that asked for it."""
     unrelated: list[str] = []
-    """The globals that happened to hold the same text already."""
+    """The variables that happened to hold the same text already. A local's name follows its frame's height."""
 
 
 class Scheduled(Struct):
@@ -289,6 +304,10 @@ class State(Struct, omit_defaults=True):
     heard: list[str] = []
     """The user's last few messages, in which a `prefill:` is looked for."""
     private: list[PrivateAnswer] = []
+    private_span: tuple[int, int] | None = None
+    """The actions that put the last private question and answered it. A message that saw no later one is for it."""
+    password_fields: list[list[str]] = []
+    """The paths of the passwords in all forms so far, which a client may still send."""
     opening: str = ""
     """The kind of input that started the conversation, until `main` has had its turn."""
     scheduled: list[Scheduled] = []

@@ -50,7 +50,7 @@ ANSWER_QUESTION = ToolSpec(
 )
 CHANGE_ANSWER = ToolSpec(
     "change_answer",
-    "The user corrects their answer to one of the dialog's earlier questions.",
+    "The user corrects their answer to one of the dialog's earlier questions. For several, make all calls at once.",
     {
         "type": "object",
         "properties": {"question": {"type": "integer", "description": "That question's number"}, "value": _VALUE},

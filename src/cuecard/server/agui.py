@@ -20,7 +20,7 @@ from cuecard.conversations.service import Identity, Posted
 from cuecard.errors import NotFoundError, UsageError
 from cuecard.events import Reset, Text
 from cuecard.server.context import RETRYING, ServerContext, caller_of
-from cuecard.storage.conversations import ConversationRow, checked_id
+from cuecard.storage.conversations import ConversationRow
 from cuecard.workers.feed import FeedItem
 
 MAX_NEW_MESSAGES = 100
@@ -56,7 +56,7 @@ async def _thread(server: ServerContext, request: Request, id: str) -> Conversat
     try:
         return await server.service.find(caller, id)
     except NotFoundError:
-        return await server.open(request, Identity(checked_id("a conversation's id", id)))
+        return await server.open(request, Identity(id))
 
 
 def _text(message: Any) -> str:

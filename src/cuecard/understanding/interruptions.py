@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-from cuecard.understanding.doubts import QUESTION_MARKS, doubts, is_number
+from cuecard.understanding.doubts import QUESTION_MARKS, doubts, has_other_value, is_number
 from cuecard.understanding.reply import Reply, parse
 from cuecard.understanding.terms import CLAUSE_MARKS, NOTHING, Term, term_at
 from cuecard.understanding.yes_no import YesNo, read_yes_no
@@ -36,8 +36,24 @@ def leading_answer(text: str, locale: str, question: str = "", pair: YesNo | Non
     for cut in sorted((cut for cut in cuts if cut <= MAX_LEAD), reverse=True):
         answer, rest = read_yes_no(text[:cut], locale, question, pair), text[cut:].strip()
         if answer is not None and rest:
-            return Lead(answer, rest, _is_separate_question(rest, locale))
+            is_separate = _is_separate_question(rest, locale) and (
+                not answer or _leaves_yes_alone(text[:cut], rest, locale)
+            )
+            return Lead(answer, rest, is_separate)
     return None
+
+
+def _leaves_yes_alone(lead: str, rest: str, locale: str) -> bool:
+    """Before a question, "ok" and "sure" only take the floor. Nor may the question weigh the decision or its terms."""
+    words, question = parse(lead, locale).words, parse(rest, locale)
+    if not any("yes" in term.roles for term in words.yes_no.group(parse(lead, locale).tokens)):
+        return False
+    if any(kind != "question" for kind, _ in doubts(question)) or has_other_value(question, (), about_time=True):
+        return False
+    terms = [
+        term for table in (words.doubts, words.yes_no, words.interruptions) for term in table.group(question.tokens)
+    ]
+    return all({"request", "yes", "no", "hesitation"}.isdisjoint(term.roles) for term in terms)
 
 
 def _is_separate_question(text: str, locale: str) -> bool:

@@ -26,6 +26,12 @@ def mentions(value: str, kinds: Collection[str], text: str, locale: str, now: da
     return [text[start:end] for start, end in spans if _is_stated(reply, (start, end))]
 
 
+def takes_back(value: str, text: str, locale: str) -> bool:
+    """Whether a later text, in which the value is not stated, corrects something or names the value to deny it."""
+    corrects = any(kind == "correction" for kind, _ in doubts(parse(text, locale)))
+    return corrects or value.casefold() in text.casefold()
+
+
 def _cuts(span: Span, whole: Span) -> bool:
     return whole[0] < span[0] < whole[1] or whole[0] < span[1] < whole[1]
 

@@ -1,11 +1,11 @@
 """What counts as the answer to an `ask`. Each is read by rule from the customer's own words."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from cuecard.interpreter import matching, rewind
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import Answered, Asking
-from cuecard.interpreter.stdlib.widgets import answer_to, matchers_of
+from cuecard.interpreter.stdlib.widgets import answer_to, item_titles, matchers_of
 from cuecard.interpreter.values.numbers import with_number
 from cuecard.interpreter.values.types import Utterance, Value, plain, text
 
@@ -33,7 +33,7 @@ def accept(machine: Machine, answer: Utterance) -> None:
     question = machine.stack[-1]
     assert isinstance(question, Asking)
     answer = with_number(answer, question.expecting, machine.locale)
-    rewind.record(machine.state, answer)
+    rewind.record(machine, answer)
     machine.state.variables["answer"] = answer
     machine.finish(answer)
 
@@ -45,26 +45,24 @@ def accept_in_place_of_reply(machine: Machine, answer: Utterance) -> None:
 
 
 def choices(question: Asking) -> list[str]:
-    return matching.labels(matchers_of(question.expecting))
+    return matching.labels(matchers_of(question.expecting)) + item_titles(question.expecting)
 
 
 def is_yes_no(machine: Machine, question: Asking) -> bool:
-    """Whether its choices are a yes and a no, or its patterns take a bare yes."""
+    """Whether its choices or quick replies are a yes and a no, or its patterns take a bare yes."""
     from cuecard.understanding.phrases import phrase
     from cuecard.understanding.yes_no import yes_no_pair
 
-    if question.expecting is None:
-        return False
-    if yes_no_pair(choices(question), machine.locale):
+    if any(yes_no_pair(offered, machine.locale) for offered in (choices(question), question.quick_replies)):
         return True
     matchers = matchers_of(question.expecting)
     yeses = (matching.utterance(phrase("yes", locale)) for locale in (machine.locale, "en"))
     return any(matching.expected(machine, matchers, yes) is not None for yes in yeses)
 
 
-def in_own_words(machine: Machine, question: Asking, value: Value, said: Iterable[str]) -> Utterance | None:
+def in_own_words(machine: Machine, question: Asking, value: Value, said: Sequence[str]) -> Utterance | None:
     """The answer that a model's value stands for, if the value fits and the customer has said it."""
-    from cuecard.understanding.mentions import mentions
+    from cuecard.understanding.mentions import mentions, takes_back
 
     if (meant := read_value(machine, question, value)) is None:
         return None
@@ -72,11 +70,14 @@ def in_own_words(machine: Machine, question: Asking, value: Value, said: Iterabl
     kinds = {kind for pattern in patterns for kind in pattern.kinds}
     if question.expecting is not None and not kinds:  # choices and widgets can be given by their value
         kinds = {"number", "time", "date"}
-    for message in said:
+    for message in reversed(said):
         for words in mentions(text(value).strip(), kinds, message, machine.locale, machine.now):
             answer = read_answer(machine, question, matching.utterance(words))
             if answer is not None and _meaning(answer) == _meaning(meant):
                 return answer
+        other = None if question.expecting is None else read_answer(machine, question, matching.utterance(message))
+        if other is not None or takes_back(text(value).strip(), message, machine.locale):
+            break  # what they said before that no longer holds
     return None
 
 
@@ -86,7 +87,7 @@ def _meaning(answer: Utterance) -> Value:
 
 def known_answer(machine: Machine, question: Asking) -> Utterance | None:
     """An answer that spares a new question: one from before a correction, or else its `prefill:`."""
-    if earlier := rewind.take_kept(machine.state):
+    if earlier := rewind.take_kept(machine, question):
         return _still_fitting(machine, question, earlier)
     if question.prefill is not None:
         return in_own_words(machine, question, question.prefill, machine.state.heard)
@@ -94,10 +95,8 @@ def known_answer(machine: Machine, question: Asking) -> Utterance | None:
 
 
 def _still_fitting(machine: Machine, question: Asking, earlier: Answered) -> Utterance | None:
-    """Consent is to the question as it was put, and a reworded choice of two may be consent in other words."""
     answer: Utterance | None = earlier.answer
-    reworded = question.text != earlier.question.text
-    if answer is None or is_yes_no(machine, question) or (reworded and len(choices(question)) in (1, 2)):
+    if answer is None or is_yes_no(machine, question):
         return None
     if question.expecting == earlier.question.expecting:
         return answer

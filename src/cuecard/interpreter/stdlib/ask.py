@@ -45,6 +45,10 @@ def ask(
     actions = [said, *(["template", widget, {}] for widget in widgets)]
     seconds = duration(machine.constant("ask_timeout") if timeout is None else timeout)
     asking = Asking(actions, None if expecting == [] else expecting, default, seconds, private=truthy(private))
+    if asking.private and any(reply["content_type"] != "text" for reply in replies if isinstance(reply, dict)):
+        raise ScriptRuntimeError('an upload cannot be `private:`; for a place, ask with `input_method("location")`')
+    known = machine.state.password_fields
+    known += [path for path in privacy.password_fields(asking.expecting) if path not in known]
     if prefill is not None:
         if answers.is_yes_no(machine, asking):
             raise ScriptRuntimeError(PREFILLED_CONSENT)
@@ -68,7 +72,7 @@ def await_(machine: Machine, event: Value, *, timeout: Value = None) -> None:
     if not name:
         raise ScriptRuntimeError('`await` needs an event, as in `await event("paid")`')
     seconds = duration(timeout)
-    rewind.no_way_back(machine.state, "waited for an event")
+    rewind.no_way_back(machine, "waited for an event")
     wait_for_user(machine, Awaiting(text(name), seconds, machine.time_after(seconds)))
 
 
@@ -90,15 +94,16 @@ def _put_question(machine: Machine, _: Repeat) -> None:
         case [Asking() as question]:
             question.deadline = machine.time_after(question.timeout)
             _show(machine, question, question.actions)
+            if question.private:
+                machine.state.private_span = question.asked, machine.state.actions
         case [Awaiting(arrived=event)] if event:
             machine.finish(event)
         case [Prompting(dialog=str(name))]:
             invoke(machine, name)
         case [Prompting() as question] if question.texts:
-            replies, class_ = question.options
             question.count += 1
-            replies = _labels(machine) if replies is None else replies
-            _show(machine, question, [speech(machine, question.text, replies, class_)])
+            _, class_ = question.options
+            _show(machine, question, [speech(machine, question.text, prompt_choices(machine, question), class_)])
     return None
 
 
@@ -114,8 +119,10 @@ def _show(machine: Machine, question: Question, actions: list[Value]) -> None:
         send(machine, *action)
 
 
-def _labels(machine: Machine) -> list[str]:
-    """The choices that the prompting dialog's inner dialogs offer."""
+def prompt_choices(machine: Machine, question: Prompting) -> Value:
+    """Its own quick replies, or else the choices that the prompting dialog's inner dialogs offer."""
+    if (replies := question.options[0]) is not None:
+        return replies
     labels = []
     for dialog in filter(machine.applies, next(machine.active()).inner):
         if "label" in dialog.heads:

@@ -51,7 +51,7 @@ def reset(machine: Machine, name: str = "", arguments: Value = None) -> None:
 def perform(machine: Machine, name: str, arguments: Value = None) -> None:
     version = machine.version
     if ("task", name) not in machine.program.named and name in version.tools and not version.tools[name].idempotent:
-        rewind.no_way_back(machine.state, f"run `{name}`")
+        rewind.no_way_back(machine, f"run `{name}`")
     if task := version.mocks.get(name) or machine.find("task", name, arguments):
         machine.start(task, arguments)
     elif ("task", name) in machine.program.named:
@@ -80,7 +80,7 @@ def give_up(machine: Machine, result: Value = None) -> None:
     if isinstance(machine.stack[-1], Asking):
         machine.state.variables["answer"] = result
     machine.ownership.clear()
-    rewind.record(machine.state, None)
+    rewind.record(machine, None)
     machine.finish(result)
 
 

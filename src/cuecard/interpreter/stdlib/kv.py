@@ -27,7 +27,7 @@ def _namespace(store: Value) -> tuple[bool, str]:
 @builtin("KV.put")
 def _put(machine: Machine, store: Value, key: Value, value: Value, *, ttl: Value = KV_SECONDS) -> Value:
     (personal, prefix), seconds = _namespace(store), duration(ttl)
-    rewind.no_way_back(machine.state, "stored a value")
+    rewind.no_way_back(machine, "stored a value")
     stored = None if value is None else encoded(machine, value)
     machine.effects.append(Put(personal, prefix + text(key), stored, machine.time_after(seconds)))
     return value

@@ -98,7 +98,7 @@ def _complete(machine: Machine, prompt: Value, given: Value = None, /, **binding
     if not isinstance(prompt, Prompt):
         raise ScriptRuntimeError("LLM.complete requires a prompt")
     if prompt.get("tools") or prompt.get("memory"):
-        rewind.no_way_back(machine.state, "let a model use tools")
+        rewind.no_way_back(machine, "let a model use tools")
     machine.wait(AgentWait("complete", prompt, (given if isinstance(given, dict) else {}) | bindings))
 
 

@@ -32,7 +32,7 @@ def emit(
     event = {"name": text(name), "payload": plain(payload), "sender": state.user_id}
     due = Scheduled(when, target, event, when - machine.time)
     machine.spend(ACTION_STEPS)
-    rewind.no_way_back(state, "sent an event")
+    rewind.no_way_back(machine, "sent an event")
     if not later and not is_self(target):
         send_event(machine, due)
         return
@@ -59,13 +59,13 @@ def send_event(machine: Machine, due: Scheduled) -> None:
 
 @builtin()
 def cancel_emit(machine: Machine, id: Value) -> None:
-    rewind.no_way_back(machine.state, "withdrawn an event")
+    rewind.no_way_back(machine, "withdrawn an event")
     machine.state.scheduled = [due for due in machine.state.scheduled if not due.id or due.id != id]
 
 
 def _fetch(method: str, machine: Machine, url: Value, options: Value = None) -> None:
     if method != "get":
-        rewind.no_way_back(machine.state, "sent a request")
+        rewind.no_way_back(machine, "sent a request")
     machine.wait(Requesting.of(HttpCall(method.upper(), text(url), options)))
 
 

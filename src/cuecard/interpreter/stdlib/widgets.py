@@ -45,6 +45,12 @@ def matchers_of(expecting: Value) -> Value:
     return _divided(expecting)[2]
 
 
+def item_titles(expecting: Value) -> list[str]:
+    pickers = [widget["payload"] for widget in _divided(expecting)[0] if widget["type"] == "item_picker"]
+    items = [item for picker in pickers for item in as_list("items:", picker.get("items"))]
+    return [text(item.get("title") if isinstance(item, dict) else item) for item in items]
+
+
 def offers(expecting: Value) -> tuple[list[Value], list[Value]]:
     """The quick replies and the `template` payloads that go with the question."""
     widgets, uploads, rest = _divided(expecting)

@@ -2,23 +2,40 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
-from cuecard.interpreter.state import AgentWait, Asking, Frame, PrivateAnswer, State, with_entry_values
+from cuecard.interpreter.state import (
+    Asking,
+    Frame,
+    Handoff,
+    PrivateAnswer,
+    State,
+    Variables,
+    with_entry_values,
+)
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Utterance, Value, Widget, listed, text
-from cuecard.redaction import map_strings
 
 MASK = "••••"
-SHORTEST = 3
+SHORTEST = 4
 """A shorter answer is not looked for in other texts, where masking it would only garble them."""
+_STRUCTURE = ("type", "kind", "content_type", "template_type")
+"""The keys whose values say what a map is, and are never a user's text."""
 
 
 def masked(state: State, data: Value) -> Value:
     """Plain data without the private answers."""
-    if not state.private:
-        return data
-    pattern = _pattern(state.private)
-    return map_strings(data, lambda string: pattern.sub(MASK, string))
+    return _masked(data, _pattern(state.private)) if state.private else data
+
+
+def _masked(data: Value, pattern: re.Pattern[str]) -> Value:
+    if isinstance(data, dict):
+        return {key: item if key in _STRUCTURE else _masked(item, pattern) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_masked(item, pattern) for item in data]
+    if type(data) in (int, float) and pattern.fullmatch(text(data)):
+        return MASK
+    return pattern.sub(MASK, data) if isinstance(data, str) else data
 
 
 def _pattern(answers: list[PrivateAnswer]) -> re.Pattern[str]:
@@ -46,14 +63,29 @@ def is_private(question: Asking) -> bool:
 
 def keep_private(state: State, values: list[Value]) -> None:
     """Mask these values from now on, and erase them when the innermost dialog has ended."""
-    height, frame = next((at, one) for at, one in reversed(list(enumerate(state.stack))) if isinstance(one, Frame))
-    texts = list(dict.fromkeys(one for value in values if len(one := text(value).strip()) >= SHORTEST))
-    answer = PrivateAnswer(texts, height, frame.routine)
+    frames = [(at, entry.routine) for at, entry in enumerate(state.stack) if isinstance(entry, Frame)]
+    spellings = (one for value in values for one in _spellings(text(value).strip()) if len(one) >= SHORTEST)
+    answer = PrivateAnswer(list(dict.fromkeys(spellings)), *(frames[-1] if frames else (0, "")))
     pattern = _pattern([answer])
     answer.unrelated = [
-        name for name, value in state.variables.items() if name != "message" and _erased(value, pattern) != value
+        name
+        for name, scope, key in _variables(state)
+        if key != "message" and _erased(scope[key], pattern) != scope[key]
     ]
     state.private.append(answer)
+
+
+def _spellings(secret: str) -> list[str]:
+    """As it was typed, inside JSON, and without the spaces or dashes of a card's number."""
+    return [secret, text([secret])[2:-2], re.sub(r"[\s-]", "", secret)]
+
+
+def _variables(state: State) -> Iterator[tuple[str, Variables, str]]:
+    """Each variable's name as `unrelated` has it, its scope, and its key there."""
+    yield from ((key, state.variables, key) for key in state.variables)
+    for at, entry in enumerate(state.stack):
+        for scope in (entry.locals, entry.temporaries) if isinstance(entry, Frame) else ():
+            yield from ((f"{at} {key}", scope, key) for key in scope)
 
 
 def erase_ended(state: State) -> None:
@@ -62,12 +94,15 @@ def erase_ended(state: State) -> None:
     if not ended:
         return
     state.private = [answer for answer in state.private if answer not in ended]
-    pattern, unrelated = _pattern(ended), set.intersection(*(set(answer.unrelated) for answer in ended))
-    for name in state.variables.keys() - unrelated:
-        state.variables[name] = _erased(state.variables[name], pattern, flagged=not state.private)
+    for answer in ended:
+        erased = partial(_erased, pattern=_pattern([answer]), flagged=not state.private)
+        for name, scope, key in _variables(state):
+            if name not in answer.unrelated:
+                scope[key] = erased(scope[key])
+    erased = partial(_erased, pattern=_pattern(ended), flagged=not state.private)
     for at, entry in enumerate(state.stack):
-        if not isinstance(entry, AgentWait):  # what it holds was there before the answer
-            state.stack[at] = with_entry_values(entry, lambda value: _erased(value, pattern, flagged=not state.private))
+        if isinstance(entry, Handoff | Asking):
+            state.stack[at] = with_entry_values(entry, erased)
 
 
 def _is_running(state: State, answer: PrivateAnswer) -> bool:
