@@ -7,6 +7,7 @@ from cuecard import tracing
 from cuecard.bots import failures, requests
 from cuecard.bots.agent_run import AgentRun
 from cuecard.bots.context import ScriptContext
+from cuecard.bots.repair_run import RepairRun
 from cuecard.conversations.engine import Status
 from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Called, Returned
@@ -128,7 +129,7 @@ class ScriptEngine(ScriptContext):
     async def _serve(self, entry: AgentWait | Requesting) -> None:
         if isinstance(entry, AgentWait):
             if not self._agent_run or self._agent_run.entry is not entry:
-                self._agent_run = AgentRun(self, entry)
+                self._agent_run = (RepairRun if isinstance(entry, Repairing) else AgentRun)(self, entry)
             await self._agent_run.step(self._take_waiting_message)
         else:
             result = await requests.serve(self, entry)

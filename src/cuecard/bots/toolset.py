@@ -1,0 +1,76 @@
+"""The tools that a prompt gives its model."""
+
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cuecard import blocking
+from cuecard.agent.tools import Tool
+from cuecard.bots.context import ScriptContext
+from cuecard.errors import CuecardError, ScriptRuntimeError, did_you_mean
+from cuecard.interpreter.machine import Machine
+from cuecard.interpreter.schemas import Schema
+from cuecard.language.prompts.prompt import PromptSpec
+from cuecard.messages import ToolSpec
+
+
+class Toolset(Struct):
+    tools: dict[str, Tool]
+    kinds: dict[str, str]
+    """What each name in the prompt's `tools` stands for: a `task`, a `dialog` or an `mcp` server."""
+    skills: str
+    memory: Any
+
+    async def instructions(self) -> list[str]:
+        """What the tools add to the system message."""
+        blocks = [self.skills] if self.skills else []
+        if self.memory:
+            from cuecard.agent.memory_tools import memory_prompt
+
+            blocks.append(await blocking.call(partial(memory_prompt, self.memory)))
+        return blocks
+
+
+async def open_toolset(context: ScriptContext, prompt: PromptSpec, model: object, model_name: str) -> Toolset:
+    references, skills, memory = prompt.tools, "", None
+    tools = [_scripted(context.machine, kind, name) for kind, name in references if kind != "mcp"]
+    if servers := [name for kind, name in references if kind == "mcp"]:
+        try:
+            served, skills = await blocking.call(partial(context.resources.backends.mcp_tools, servers))
+        except CuecardError as error:
+            raise ScriptRuntimeError(str(error)) from error
+        tools += served
+    if prompt.memory:
+        from cuecard.agent.memory_tools import memory_tools
+        from cuecard.memory.store import Memory
+
+        judge = model if context.resources.merge_memories else None
+        memory = Memory(context.work.database, judge, model_name, context.scope(personal=True))
+        tools += memory_tools(memory)
+    for tool in tools:
+        if tool.approval:
+            raise ScriptRuntimeError(
+                f"nobody can approve `{tool.spec.name}` in a bot; call it from a dialog that asks first"
+            )
+    kinds: dict[str, str] = {name: kind for kind, name in references}
+    return Toolset({tool.spec.name: tool for tool in tools}, kinds, skills, memory)
+
+
+def _scripted(machine: Machine, kind: str, name: str) -> Tool:
+    """A task or a dialog as a tool: one whose result comes later, from the interpreter."""
+    version, program = machine.version, machine.program
+    if kind == "task" and name in version.tools and (kind, name) not in program.named:
+        tool = version.tools[name]
+        return msgspec.structs.replace(tool, handler=None) if name in version.mocks else tool
+    if (kind, name) not in program.declarations:
+        declared = [other for other_kind, other in program.declarations if other_kind == kind]
+        hint = did_you_mean(name, declared) or f"; add `declare {kind} {name}, description: ...`"
+        raise ScriptRuntimeError(f"the prompt's tool `{name}` is not a declared {kind}{hint}")
+    if (kind, name) not in version.offered:
+        contract = machine.contract(kind, name)
+        schema = contract.schemas.get("in") or Schema({})
+        spec = ToolSpec(name, contract.description, {"type": "object", "properties": {}} | schema.json)
+        version.offered[kind, name] = Tool(spec, None, validate=schema.check)
+    return version.offered[kind, name]
