@@ -52,9 +52,11 @@ def turn(server, id):
 
 
 def chaos():
-    """Three processes and 30 conversations, through 40 kills, 5 freezes and 5 crashes of the database."""
-    faults = random.Random(1).sample(["kill", "freeze", "database"], counts=[40, 5, 5], k=50)
-    found = cluster.chaos(faults, conversations=30, seed=1, pause=2)
+    """Three processes and 30 conversations, through 40 kills, 5 freezes, 5 crashes, 3 restores and a hung provider."""
+    counts = {"kill": 40, "freeze": 5, "database": 5, "restore": 3, "hang": 1}
+    faults = random.Random(1).sample(list(counts), counts=counts.values(), k=sum(counts.values()))
+    found = cluster.chaos(faults, conversations=30, seed=1, pause=2, hang_seconds=50)
+    print("model requests, none with another conversation's text", found["requests"])
     print("answers", dict(found["outcomes"]), "refused requests", dict(found["refusals"]))
     for fault in ("kill", "freeze"):
         seconds = [seconds for kind, seconds in found["takeovers"] if kind == fault]

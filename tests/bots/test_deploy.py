@@ -82,3 +82,33 @@ def test_check_says_beforehand_what_a_deploy_will_do(desk):
     assert report.exit_code == 0
     assert "2 will move" in report.output and "1 inside `dialog refund`" in report.output
     assert json.loads(CliRunner().invoke(main, [*arguments, "--json"]).stdout) == []
+
+
+def checked(chat):
+    report = CliRunner().invoke(main, ["check", str(chat.folder), "--db", str(chat.loaded.database.path)])
+    return report.exit_code, report.output
+
+
+TOOLS = {"app.yaml": "tools: till", "till.py": 'def charge() -> str:\n    """Charge."""\n    return "ok"\n'}
+
+
+def test_check_finds_a_python_task_that_a_waiting_conversation_still_needs(play, tmp_path):
+    chat = play('dialog main do\n  ask "Pay?"\n  perform charge\nend', files=TOOLS, store=tmp_path / "chats.db").start()
+    assert checked(edit(chat, "Pay?", "Pay now?"))[0] == 0
+    status, output = checked(edit(edit(chat, "charge", "bill"), "charge", "bill", "till.py"))
+    assert status == 1 and "main.bubble:3:11: in an earlier version, no task named `charge`" in output
+
+
+def test_check_finds_a_task_that_a_running_agent_still_has(play, tmp_path):
+    script = '@tools [%{type: "task", task: "charge"}]\n'
+    script += 'dialog main, do: agentloop(LLM.prompt(text: "system: Sell.", tools: @tools))'
+    chat = play(script, "Hello", files=TOOLS, store=tmp_path / "chats.db").start()
+    status, output = checked(edit(edit(chat, "charge", "bill"), "charge", "bill", "till.py"))
+    assert "`charge`" in output and "No problems" not in output, status
+
+
+def test_check_finds_a_scheduled_event_that_has_lost_its_dialog(play, tmp_path):
+    script = 'dialog main, do: emit "remind", nil, in: "1d"\ndialog event: "remind", do: say "Well?"'
+    chat = play(script, store=tmp_path / "chats.db").start()
+    assert "No problems found." in checked(edit(chat, "Well?", "And?"))[1]
+    assert "handled the event `remind`, and now nothing does" in checked(edit(chat, "remind", "nudge"))[1]

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from cuecard import Agent
 from cuecard.cli import main
+from cuecard.errors import ProviderError
 from cuecard.testing import ScriptedModel, call
 
 SCRIPT = """
@@ -105,3 +106,15 @@ def test_pruning_spares_the_recent_and_those_with_a_timer(db):
 def test_a_mistyped_store_is_not_created(tmp_path):
     assert "no store" in run(tmp_path / "typo.db", "list", fails=True)[0]
     assert not list(tmp_path.iterdir())
+
+
+def test_list_says_which_conversations_fail_and_why(play, tmp_path):
+    script = 'dialog main do\n  if user.id == "u2", do: fatal "no\\nstock"\n  agentloop(LLM.prompt(text: "Hi"))\nend'
+    chat = play(script, "Fine.", ProviderError("the model is down"), "Back.", store=(db := tmp_path / "chats.db"))
+    chat.switch(id="fine").start().switch(id="ended", user_id="u2").start()
+    with pytest.raises(ProviderError):
+        chat.switch(id="stuck", user_id="u3").start()
+    stuck, ended = run(db, "list", "--failing")
+    assert "#3" in stuck and stuck.endswith("failed: the model is down") and ended.endswith("no stock")
+    chat.wait().bot("Back.")
+    assert ids(db, "--failing") == ["ended"]

@@ -126,6 +126,29 @@ def test_a_full_disk_gives_errors_and_loses_nothing_that_was_acknowledged(serve)
         assert list(map(int, texts(server.http.get(f"{path}/actions"))[1::2])) == [*acknowledged, 60]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits the files of a running process")
+def test_a_full_disk_is_unhealthy_and_a_reply_waits_for_room(serve, provider, tmp_path):
+    release = held(provider, "Bought once.")
+    with serve(AGENT) as server:
+        path, pid = start(server), server.process.pid
+        assert server.http.get("/healthz").status_code == 200
+        server.http.post(f"{path}/messages?wait=false", json={"text": "Hi"})
+        until(lambda: provider.requests)
+        usual = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (4096, usual[1]))
+        release.set()
+        until(lambda: "a turn waits for the store" in server.log)
+        assert server.http.get("/healthz").status_code == 503
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
+        until(lambda: texts(server.http.get(f"{path}/actions")) == ["Hello.", "Hi", "Bought once."])
+        assert (len(provider.requests), server.http.get("/healthz").status_code) == (1, 200)
+
+        (tmp_path / "chats.db").unlink()
+        assert server.http.post(f"{path}/messages?wait=false", json={"text": "Lost?"}).status_code == 503
+        until(lambda: server.http.get("/healthz").status_code == 503)
+        assert "chats.db was deleted" in server.log
+
+
 def test_a_short_soak(tmp_path):
     result = soak(tmp_path, conversations=10, kills=3, seed=1)
     assert result["messages"] >= 20

@@ -54,3 +54,20 @@ def test_an_expiry_fires_once_even_if_it_fails(play):
 def test_a_timeout_that_is_no_duration_stops_the_load(play):
     with pytest.raises(ScriptError, match=r"main.bubble:1:10: a duration is"):
         play('@timeout "soon"\ndialog main, do: say "Hi"', warns="constant")
+
+
+def test_stop_cancels_the_conversations_own_reminders(play):
+    script = """
+    dialog main, do: say "Hello."
+    dialog trigger: "bye" do
+      emit "own", nil, in: "1h"
+      emit "own", nil, to: user.id, in: "1h"
+      emit "theirs", nil, to: "u2", in: "1h"
+      stop
+    end
+    dialog event: ["own", "theirs"], do: say event.name
+    """
+    chat = play(script).switch(id="c2", user_id="u2").start()
+    chat.switch(id="c1", user_id="u1").start().user("bye").user("Hi").bot("Hello.")
+    chat.wait(3600).bot().wait().bot()
+    chat.switch(id="c2", user_id="u2").wait().bot("theirs")

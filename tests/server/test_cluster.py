@@ -1,6 +1,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import psycopg
 import pytest
 from click.testing import CliRunner
 
@@ -14,7 +15,7 @@ from cuecard.testing import ScriptedModel
 from cuecard.workers.postgres import PostgresWorker
 from cuecard.workers.relay import PostgresPubSub
 from tests.support.cluster import chaos
-from tests.support.postgres import empty_store, server_url  # noqa: F401
+from tests.support.postgres import empty_store, new_database, pgbouncer, server_url  # noqa: F401
 
 CHAT = 'dialog main do\n  ask "Yes?"\n  agentloop(LLM.prompt(text: "system: Help."))\nend'
 
@@ -130,14 +131,37 @@ def test_scheduling_leaves_one_job_and_cuts_a_delay_short(load):
     assert jobs(bot) == [(True, False)]
 
 
+def test_a_cluster_works_through_a_session_pooler(server_url, tmp_path):  # noqa: F811
+    url, script = new_database(server_url), tmp_path / "bot.bubble"
+    script.write_text(CHAT)
+    with psycopg.connect(url, autocommit=True) as direct:
+        # The default would find our schema by the name of the tests' role.
+        direct.execute(f"ALTER DATABASE {direct.info.dbname} SET search_path = public")
+
+    async def talk(bot):
+        await (chat := bot.conversation("c")).start_async()
+        async with watching(bot, bot) as (watcher, until):
+            await chat.post_async("user_message", {"text": "Hi"})
+            await watcher.schedule("c")
+            await until("busy")
+            return await until("idle")
+
+    with pgbouncer(url) as pooled:
+        bot = Bot.load(script, client=ScriptedModel("Pooled."), model="m", store=pooled)
+        assert said(asyncio.run(talk(bot))) == ["Pooled."]
+        with bot.database.transaction() as connection:
+            assert not connection.execute("SELECT 1 FROM pg_tables WHERE schemaname = 'public'").rowcount
+        bot.database.close()
+
+
 def test_a_worker_needs_postgresql(tmp_path):
     (script := tmp_path / "bot.bubble").write_text('dialog main, do: say "Hi"')
     result = CliRunner().invoke(main, ["worker", str(script), "--db", str(tmp_path / "chats.db")])
     assert (result.exit_code, "--db postgresql://" in result.output) == (1, True)
 
 
-def test_nothing_is_lost_or_doubled_by_kills_a_freeze_or_a_database_crash():
-    found = chaos(["kill", "freeze", "database", "kill"], conversations=4)
+def test_nothing_is_lost_or_doubled_or_leaked_by_kills_a_freeze_a_crash_a_restore_or_a_hung_provider():
+    found = chaos(["kill", "freeze", "database", "restore", "hang", "kill"], conversations=4)
     assert found["outcomes"]["charged"] and found["outcomes"]["unknown"] >= 3
 
 

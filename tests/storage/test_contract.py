@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from random import Random
@@ -173,6 +174,13 @@ def test_a_process_from_before_a_deploy_takes_no_conversation_back(deploy):
     assert old() == "v1"
     new = deploy("v2")
     assert (new(), old()) == ("v2", "v2")
+
+
+def test_a_clock_that_was_once_ahead_holds_no_deploy_back(deploy, monkeypatch):
+    with monkeypatch.context() as ahead:
+        ahead.setattr(time, "time", lambda now=time.time: now() + 86_400)
+        assert deploy("v1")() == "v1"
+    assert deploy("v2")() == "v2"
 
 
 def test_an_earlier_version_takes_over_unless_a_cluster_still_runs_the_later(deploy, database):

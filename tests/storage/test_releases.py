@@ -101,6 +101,12 @@ def test_another_bot_that_comes_first_gets_none_of_it(store, tmp_path):
     Chat(HERE / "bot", call("done"), store=store).user("No").bot("bulb (strict): No", "Bright ideas, Porto.")
 
 
+def test_tables_that_a_pooler_let_land_in_public_are_found(server_url):
+    load_unmigrated(HERE / "format-1.sqlite", url := new_database(server_url), schema="public")
+    Chat(HERE / "bot", call("done"), store=url).user("No").bot("bulb (strict): No", "Bright ideas, Porto.")
+    open_database(url).close()
+
+
 def test_a_renamed_bot_keeps_it_all(file, tmp_path):
     with open_database(file).transaction() as connection:
         assert bots.rename(connection, "bot", "shop") == 1

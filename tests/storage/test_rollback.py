@@ -8,6 +8,9 @@ import pytest
 
 from cuecard import Agent
 from cuecard.errors import ConflictError
+from cuecard.inputs import MessageInput
+from cuecard.payloads import MessagePayload
+from cuecard.storage import inbox
 from cuecard.storage.conversations import UnitOfWork, find, find_or_create, read_log
 from cuecard.testing import ScriptedModel
 
@@ -78,3 +81,19 @@ def test_a_turn_from_before_neither_reads_nor_writes_the_conversation_that_has_i
             asyncio.run(attempt)
     with database.transaction() as connection:
         assert (read_log(connection, "actions", ann.row, 0, 9), find(connection, "bob").state) == ([], b'"bob"')
+
+
+def test_a_turn_from_before_does_not_use_up_a_later_input(database, back_up):
+    async def post(id):
+        input = MessageInput(MessagePayload(id), time=0, id=id)
+        await database.run(lambda connection: inbox.post(connection, find(connection, "ann"), input))
+
+    with database.transaction() as connection:
+        work = UnitOfWork(database, find_or_create(connection, "ann", "bot"))
+    restore = back_up()
+    asyncio.run(post("lost"))
+    work.row.inputs_handled, work.last_input = 1, "lost"
+    restore()
+    asyncio.run(post("later"))
+    with pytest.raises(ConflictError):
+        asyncio.run(work.commit("answered"))

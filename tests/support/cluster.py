@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -12,9 +13,11 @@ import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx2
+import psycopg
 
 from tests.support.clerk import clerk, outcomes_in
 from tests.support.postgres import Postgres, new_database
@@ -92,13 +95,39 @@ class Shop(ExitStack):
         return [line.split("=") for line in (self.folder / "ledger").read_text().splitlines()]
 
 
-def chaos(faults, conversations, seed=0, pause=0.0):
-    """Inflict each of `kill`, `freeze` and `database` in turn, check every conversation, and say what happened."""
-    with Postgres() as postgres, Shop(new_database(postgres.url)) as shop, ThreadPoolExecutor(conversations) as threads:
+class WatchedClerk:
+    """The model, which can be made to hang. Each order names its conversation, so a mixed request gives itself away."""
+
+    def __init__(self):
+        self.answering, self.requests, self.hung, self.leaks, self.lost = threading.Event(), 0, 0, [], set()
+        self.answering.set()
+
+    def __call__(self, request):
+        self.requests += 1
+        texts = [message.described() for message in request.messages]
+        if len(set(re.findall(r"\b[0-9a-f]{32}\b", " ".join(texts)))) != 1 or self.lost.intersection(texts):
+            self.leaks.append(texts)
+        self.hung += not self.answering.is_set()
+        self.answering.wait()
+        return clerk(request)
+
+
+def chaos(faults, conversations, seed=0, pause=0.0, hang_seconds=1.5):
+    """Inflict each fault in turn, check every conversation, and say what happened.
+
+    The faults are `kill` and `freeze` for a process, `database` for its crash, `restore`, and `hang` for the provider.
+    """
+    model = WatchedClerk()
+    with (
+        Postgres() as postgres,
+        Shop(url := new_database(postgres.url), model) as shop,
+        ThreadPoolExecutor(conversations) as threads,
+    ):
         servers, calm = [shop.server(), shop.server()], threading.Event()
         nodes, refusals, takeovers = [*servers, shop.worker()], Counter(), []
         sent = {servers[0].http.post("/conversations").json()["id"]: [] for _ in range(conversations + 1)}
         probe, *others = sent
+        floor = {id: threading.Lock() for id in others}
 
         def send(id, text, dice, wait=True):
             """Try servers until one acknowledges the message. Gives the texts of its answer."""
@@ -114,13 +143,55 @@ def chaos(faults, conversations, seed=0, pause=0.0):
                 time.sleep(0.1)
                 return None
 
-            return [action["payload"]["message"] for action in until(attempt)["actions"]]
+            return [action["payload"]["message"] for action in until(attempt, 60 + hang_seconds)["actions"]]
 
         def talk(id, dice):
             for number in itertools.takewhile(lambda _: not calm.wait(dice.random()), range(5000)):
-                sent[id].append(text := f"buy {number} {id}")
-                for _ in range(dice.choice([1, 1, 2])):
-                    assert len(send(id, text, dice, wait=dice.random() < 0.3)) <= 1
+                with floor[id]:
+                    sent[id].append(text := f"buy {number} {id}")
+                    for _ in range(dice.choice([1, 1, 2])):
+                        assert len(send(id, text, dice, wait=dice.random() < 0.3)) <= 1
+
+        def newcomers(word, dice):
+            """Their conversations, each with two orders that have been answered."""
+            orders = {}
+            for server in servers * 3:
+                id = until(lambda server=server: server.http.post("/conversations").json().get("id"))
+                orders[id] = [f"buy {word}{number} {id}" for number in range(2)]
+            for id, texts in orders.items():
+                for text in texts:
+                    send(id, text, dice)
+            return orders
+
+        def restore(order, dice):
+            """What follows a backup is lost with it, so the talkers keep quiet meanwhile, and the doomed talk."""
+            with ExitStack() as quiet:
+                for lock in floor.values():
+                    quiet.enter_context(lock)
+                until(lambda: not unfinished(url))
+                postgres.back_up()
+                doomed = newcomers("doomed", dice)
+                send(probe, f"buy {order}", dice)
+                postgres.restore()
+                model.lost |= {f"buy {order}", *itertools.chain(*doomed.values())}
+            sent.update(newcomers("new", dice))  # they get the keys of the doomed
+            sent[probe].append(f"buy after {order}")
+            assert len(send(probe, sent[probe][-1], dice)) == 1
+
+        def hang(order, dice):
+            """Meanwhile a conversation that needs no model is served."""
+            model.answering.clear()
+            try:
+                sent[probe].append(f"buy {order}")
+                hung = model.hung
+                send(probe, f"buy {order}", dice, wait=False)
+                until(lambda: model.hung > hung)
+                time.sleep(hang_seconds)
+                for server in servers:
+                    assert server.http.post("/conversations", timeout=10).json()["actions"]
+            finally:
+                model.answering.set()
+            assert len(send(probe, f"buy {order}", dice)) == 1
 
         def inflict(fault, order, dice):
             sent[probe].append(order)
@@ -148,7 +219,8 @@ def chaos(faults, conversations, seed=0, pause=0.0):
             dice = random.Random(seed)
             for number, fault in enumerate(faults):
                 time.sleep(dice.uniform(0, pause))
-                inflict(fault, f"{fault} {number} {probe}", dice)
+                act = {"restore": restore, "hang": hang}.get(fault) or partial(inflict, fault)
+                act(f"{fault} {number} {probe}", dice)
         finally:
             calm.set()
         for talker in talking:
@@ -162,9 +234,21 @@ def chaos(faults, conversations, seed=0, pause=0.0):
             heard = [one["payload"]["text"] for one in actions if one["sender"] == "user"]
             assert heard == texts == [order for order, _ in outcomes_in(actions)]
             outcomes |= dict(outcomes_in(actions))
+        assert not model.leaks, model.leaks[0]
         charges = Counter(order for order, _ in shop.ledger())
         assert max(charges.values()) == 1
         assert all(charges[order] for order, outcome in outcomes.items() if outcome == "charged")
         for node in nodes:
             assert node.process.poll() is None and "Traceback" not in node.log, node.log
-        return {"outcomes": Counter(outcomes.values()), "refusals": refusals, "takeovers": takeovers}
+        requests = {"all": model.requests, "hung": model.hung}
+        return {
+            "outcomes": Counter(outcomes.values()),
+            "refusals": refusals,
+            "takeovers": takeovers,
+            "requests": requests,
+        }
+
+
+def unfinished(url):
+    with psycopg.connect(url) as connection:
+        return connection.execute("SELECT count(*) FROM cuecard.conversations WHERE wake_at = 0").fetchone()[0]

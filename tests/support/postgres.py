@@ -9,15 +9,22 @@ import tempfile
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
 from filelock import FileLock
 
 from cuecard.storage import open_database
+from tests.support.cli import read_until
 from tests.support.programs import require
 
 PASSWORD = "kept-out-of-errors"
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 class Postgres:
@@ -27,8 +34,7 @@ class Postgres:
         self.folder = Path(tempfile.mkdtemp(prefix="cuecard-postgres-"))
         if self._user:
             shutil.chown(self.folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = _free_port()
         self.url = f"postgresql://cuecard:{PASSWORD}@127.0.0.1:{port}"
         (self.folder / "password").write_text(PASSWORD)
         self._run(
@@ -51,6 +57,16 @@ class Postgres:
         """Stop with no checkpoint, so that the next start recovers from the write-ahead log."""
         self._run("pg_ctl", "stop", "--mode=immediate")
 
+    def back_up(self):
+        self._run("pg_basebackup", "--dbname", self.url, "--checkpoint=fast", "--no-sync", data="backup")
+
+    def restore(self):
+        """Lose all that has happened since `back_up`."""
+        self.crash()
+        shutil.rmtree(self.folder / "data")
+        (self.folder / "backup").rename(self.folder / "data")
+        self.start()
+
     def __enter__(self):
         self.start()
         return self
@@ -60,9 +76,32 @@ class Postgres:
             self.crash()
         shutil.rmtree(self.folder)
 
-    def _run(self, program, *arguments):
-        command = [self._programs / program, *arguments, "-D", "data"]
+    def _run(self, program, *arguments, data="data"):
+        command = [self._programs / program, *arguments, "-D", data]
         subprocess.run(command, cwd=self.folder, user=self._user, stdout=subprocess.DEVNULL, check=True)
+
+
+@contextmanager
+def pgbouncer(url):
+    """The URL of the same database through PgBouncer, in session mode and otherwise with its defaults."""
+    server, port, program = urlsplit(url), _free_port(), require("pgbouncer")
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+    folder = Path(tempfile.mkdtemp(prefix="cuecard-pgbouncer-"))
+    if user:
+        shutil.chown(folder, user)
+    (folder / "users").write_text(f'"{server.username}" "{server.password}"\n')
+    (folder / "pgbouncer.ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        f"auth_type = plain\nauth_file = {folder / 'users'}\npool_mode = session\n"
+    )
+    with subprocess.Popen([program, folder / "pgbouncer.ini"], user=user, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            read_until(process.stderr, "process up")
+            yield url.replace(f":{server.port}/", f":{port}/")
+        finally:
+            process.kill()
+            shutil.rmtree(folder)
 
 
 def new_database(server_url):

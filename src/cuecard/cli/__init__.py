@@ -17,7 +17,7 @@ COMMANDS = {
     "new": "Write a small bot to start from.",
     "serve": "Serve a bot's HTTP API and web chat.",
     "worker": "Handle conversations without serving HTTP.",
-    "conversations": "List, show, export and delete stored conversations.",
+    "conversations": "List, show, export, delete and back up stored conversations.",
 }
 
 

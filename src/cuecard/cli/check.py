@@ -7,8 +7,9 @@ from msgspec.structs import asdict
 
 from cuecard.bots.bot import read_bot
 from cuecard.bots.deploys import forecast
-from cuecard.cli.project import existing_store, located
+from cuecard.cli.project import existing_store, located, note_if_new
 from cuecard.errors import inert
+from cuecard.storage.conversations import Owner
 
 
 @click.command()
@@ -18,6 +19,12 @@ from cuecard.errors import inert
 def command(bot: str, as_json: bool, db: str | None) -> None:
     """List the problems in BOT, a folder or a .bubble file. Exits with 1 if any is an error."""
     version, found = read_bot(bot, strict=False)
+    deploy = None
+    if db and version:
+        store = existing_store(db)
+        note_if_new(store, Owner("bot", version.source.bot["id"]))
+        deploy = forecast(version, store)
+        found += deploy.problems
     problems = [located(problem, bot) for problem in found]
     errors = sum(problem.severity == "error" for problem in problems)
     if as_json:
@@ -28,8 +35,7 @@ def command(bot: str, as_json: bool, db: str | None) -> None:
             click.echo(inert(str(problem)))
         counts = {"error": errors, "warning": len(problems) - errors}
         click.echo(", ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in counts.items() if n) or "No problems found.")
-    if db and version:
-        deploy = forecast(version, existing_store(db))
+    if deploy:
         lines = [
             f"Of the live conversations, {deploy.moving} will move to this version and {deploy.staying} will stay."
         ]

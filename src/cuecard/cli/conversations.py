@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,12 +12,11 @@ import msgspec
 
 from cuecard.actions import read_action, spoken
 from cuecard.cli.options import db_option
-from cuecard.cli.project import existing_store
+from cuecard.cli.project import default_store, existing_store
 from cuecard.errors import ScriptRuntimeError, UsageError, inert
 from cuecard.messages import Message, attributed
-from cuecard.storage import admin, bots, open_database
+from cuecard.storage import admin, bots, copying, is_url, open_database
 from cuecard.storage.conversations import find
-from cuecard.storage.copying import copy as copy_store
 from cuecard.storage.database import Database
 
 BATCH = 200
@@ -53,7 +53,7 @@ def _print_json(value: object) -> None:
 
 @click.group("conversations")
 def command() -> None:
-    """List, show, export and delete stored conversations."""
+    """List, show, export, delete and back up stored conversations."""
 
 
 @command.command("list")
@@ -172,9 +172,36 @@ def rename_bot(old: str, new: str, db: str | None) -> None:
     click.echo(f"Conversations moved: {count}")
 
 
+def _file(location: str | Path, *, existing: bool) -> Path:
+    if is_url(location):
+        raise UsageError("this is for a SQLite file; for PostgreSQL, use its own tools, such as pg_dump and pg_restore")
+    path = Path(location).expanduser().resolve()
+    if existing and not path.is_file():
+        raise UsageError(f"there is no file at {path}")
+    return path
+
+
+@command.command()
+@click.argument("file")
+@db_option
+def backup(file: str, db: str | None) -> None:
+    """Write a SQLite store to a new FILE. Its server can go on meanwhile."""
+    copying.back_up(_file(db or default_store(), existing=True), _file(file, existing=False))
+    click.echo(f"Backed up to {file}")
+
+
+@command.command()
+@click.argument("file")
+@db_option
+def restore(file: str, db: str | None) -> None:
+    """Replace a SQLite store with the backup in FILE. Stop its server first."""
+    aside = copying.restore(_file(file, existing=True), _file(db or default_store(), existing=False))
+    click.echo(f"Restored from {file}" + (f". The store as it was is in {aside}" if aside else ""))
+
+
 @command.command()
 @click.argument("url")
 @db_option
 def copy(url: str, db: str | None) -> None:
     """Copy a SQLite store into an empty PostgreSQL database."""
-    click.echo(f"Conversations copied: {copy_store(existing_store(db), open_database(url))}")
+    click.echo(f"Conversations copied: {copying.copy(existing_store(db), open_database(url))}")

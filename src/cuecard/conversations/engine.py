@@ -26,6 +26,8 @@ class Status(Struct, frozen=True):
     """At least this many are stored. A subscriber that has seen fewer reads the rest."""
     answered: int = -1
     """At least this many inputs have their whole answer. It is -1 until the greeting is whole."""
+    stamp: int | None = None
+    """That of the commit which this describes, if it was read from the store."""
     failure: str = ""
     wake_at: float | None = None
     variables: dict[str, Any] = {}
@@ -63,6 +65,7 @@ class InboxEngine(Engine):
     def take_input(self) -> Input:
         self.work.row.inputs_handled += 1
         self.requests.made = 0
+        self.work.last_input = self.inbox[0].id
         return self.inbox.popleft()
 
     def status(self) -> Status:
@@ -70,7 +73,7 @@ class InboxEngine(Engine):
 
     def _status(self, state: StatusName, **details: Any) -> Status:
         row = self.work.row
-        return Status(state, row.action_count, row.inputs_handled, wake_at=row.wake_at, **details)
+        return Status(state, row.action_count, row.inputs_handled, row.stamp, wake_at=row.wake_at, **details)
 
 
 def decode_actions(database: Database, row: ConversationRow, bodies: list[bytes]) -> list[Action]:

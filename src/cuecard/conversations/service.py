@@ -3,8 +3,8 @@
 import os
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
-from functools import partial
+from contextlib import asynccontextmanager, suppress
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
@@ -15,7 +15,16 @@ from cuecard.conversations.engine import InboxEngine, Status, decode_actions
 from cuecard.conversations.limits import SilenceLimit, TokenLimit, TokenMeter, TurnLimits
 from cuecard.conversations.rights import Caller, was_offered
 from cuecard.conversations.validation import check_seen, checked_input, detach_upload
-from cuecard.errors import ForbiddenError, LimitError, NotFoundError, UsageError
+from cuecard.errors import (
+    ConflictError,
+    CuecardError,
+    ForbiddenError,
+    LimitError,
+    NotFoundError,
+    StorageError,
+    UsageError,
+    inert,
+)
 from cuecard.events import Emit
 from cuecard.inputs import EventInput, Input, MessageInput
 from cuecard.middleware import Middleware
@@ -28,13 +37,16 @@ from cuecard.storage.conversations import (
     find,
     find_or_create,
     read_log,
+    set_failure,
     set_visitor,
     set_wake_at,
     writing,
 )
 from cuecard.storage.database import Connection, Database
+from cuecard.storage.health import Health
 from cuecard.understanding.timezones import check_zone
 
+FAILURE_CHARACTERS = 500
 OFFERING_ACTIONS = 500
 """How far back a button can be that a visitor presses."""
 
@@ -87,6 +99,10 @@ class ConversationService:
         self.middleware: list[Callable[[str], Middleware]] = []
         """Each makes one for a turn of the conversation with the given id."""
         self.tokens = TokenMeter(host.limits)
+
+    @cached_property
+    def health(self) -> Health:
+        return Health(self._database)
 
     # Reading
 
@@ -178,9 +194,13 @@ class ConversationService:
         id = target.id if isinstance(target, Identity) else target
         async with writing(self._database, id, partial(self._row, caller, target)) as work:
             work.row.bot = self.host.owner.name
-            engine = self.host.engine(work, emit)
-            await engine.load()
-            yield engine
+            try:
+                engine = self.host.engine(work, emit)
+                await engine.load()
+                yield engine
+            except Exception as error:
+                await self._record_failure(work.row, error)
+                raise
 
     async def run(self, engine: InboxEngine, *, until: int | None = None, start: bool = False) -> None:
         """Go on until the conversation waits, having handled all of its inbox, or what is before position `until`."""
@@ -194,6 +214,14 @@ class ConversationService:
         engine.requests.limit = limits.requests_per_message
         tokens = [TokenLimit(self.tokens, row.visitor)] if row.visitor else []
         return [engine.requests, *tokens, SilenceLimit(limits), *(make(row.id) for make in self.middleware)]
+
+    async def _record_failure(self, row: ConversationRow, error: Exception) -> None:
+        """Only our own errors are known to hold no secret."""
+        failure = str(error) if isinstance(error, CuecardError) else f"{type(error).__name__}; see the log"
+        failure = inert(failure[:FAILURE_CHARACTERS])
+        if failure != row.failure and not isinstance(error, ConflictError):
+            with suppress(StorageError):
+                await self._database.run(partial(set_failure, row=row, failure=failure))
 
     def _row(self, caller: Caller, target: str | Identity, connection: Connection) -> ConversationRow:
         if isinstance(target, Identity):

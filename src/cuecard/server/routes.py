@@ -13,7 +13,7 @@ from starlette.responses import Response, StreamingResponse
 
 from cuecard.actions import Envelope
 from cuecard.conversations.engine import Status
-from cuecard.conversations.rights import TRUSTED, Caller
+from cuecard.conversations.rights import Caller
 from cuecard.conversations.service import Identity
 from cuecard.errors import UsageError
 from cuecard.events import Reset, Text
@@ -258,6 +258,6 @@ async def about(server: ServerContext, request: Request) -> Response:
 
 @route("GET", "/healthz", reply=dict[str, str])
 async def health(server: ServerContext, request: Request) -> Response:
-    """Whether the store answers. It needs no key."""
-    await server.service.listed(TRUSTED, limit=1)
+    """Whether the store takes writes and is undamaged. It needs no key."""
+    await server.service.health.check()
     return json({"status": "ok"})

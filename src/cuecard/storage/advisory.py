@@ -21,8 +21,10 @@ HEARTBEAT_SECONDS = 1
 
 
 class AdvisoryLocks(Locks):
-    def __init__(self, url: str, explaining: Callable[[], AbstractContextManager[None]]) -> None:
-        self._url, self._explaining = url, explaining
+    def __init__(
+        self, connect: Callable[[], psycopg.Connection], explaining: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._connect, self._explaining = connect, explaining
         self._connection: psycopg.Connection | None = None
         self._held: dict[int, str] = {}
         """Each lock's number, and the ending of the names of the functions that take and free it."""
@@ -60,7 +62,7 @@ class AdvisoryLocks(Locks):
                 with suppress(psycopg.OperationalError):
                     return self._connection.execute(query).fetchone() == (True,)
             self.close()
-            connection = psycopg.connect(self._url, autocommit=True, prepare_threshold=None)
+            connection = self._connect()
             if not self._connection:
                 threading.Thread(target=self._heartbeat, name="cuecard-heartbeat", daemon=True).start()
             self._connection = connection

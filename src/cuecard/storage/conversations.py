@@ -3,18 +3,19 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
-from cuecard.errors import ConflictError, UsageError
+from cuecard.errors import ConflictError, StorageError, UsageError
 from cuecard.locks import exclusive
 from cuecard.messages import Message
-from cuecard.storage.database import Connection, Database
+from cuecard.storage.database import Connection, Database, marks
 
 Spans: TypeAlias = list[list[int]]
 """Ranges of sequence numbers, each as `[start, stop]`."""
@@ -101,6 +102,15 @@ def due(connection: Connection, owner: Owner, now: float, limit: int) -> list[st
     return [id for (id,) in connection.execute(query, (now, *owner, limit))]
 
 
+def changed(connection: Connection, stamps: Mapping[str, int]) -> list[tuple[str, int]]:
+    """Which of these conversations have another stamp by now, and no turn under way. One that is gone has -1."""
+    ids, found = list(stamps), dict[str, int]()
+    for batch in (ids[start : start + 500] for start in range(0, len(ids), 500)):
+        query = f"SELECT id, stamp, wake_at FROM conversations WHERE id IN ({marks(len(batch))})"
+        found |= {id: stamps[id] if wake_at == 0 else stamp for id, stamp, wake_at in connection.execute(query, batch)}
+    return [(id, found.get(id, -1)) for id in ids if found.get(id, -1) != stamps[id]]
+
+
 def set_wake_at(connection: Connection, key: int, time: float) -> None:
     connection.execute("UPDATE conversations SET wake_at = ? WHERE key = ?", (time, key))
 
@@ -138,13 +148,17 @@ def _known_messages(database: Database, id: str) -> dict[int, dict[int, Message]
 class UnitOfWork:
     """A conversation as its writer sees it. Whatever is added is kept here until `commit` stores it all at once.
 
-    After a commit fails, this is ahead of the store, and refuses every further one.
+    After a commit has failed for good, this is ahead of the store, and refuses every further one.
     """
 
     def __init__(self, database: Database, row: ConversationRow) -> None:
         self.database, self.row = database, row
         self.failure: str | None = None
         """The script's error that has ended the conversation, for the next commit to record."""
+        self.last_input = ""
+        """The id of the latest input that has been taken since the last commit."""
+        self.before_retry: Callable[[StorageError, int], Awaitable[None]] | None = None
+        """Told of a commit that the store has failed, with the number of attempts. If it returns, there is another."""
         self._stored = row.state, row.wake_at, row.inputs_handled
         self._messages: dict[int, Message] = {}
         self._actions: dict[int, bytes] = {}
@@ -226,27 +240,35 @@ class UnitOfWork:
         row = msgspec.structs.replace(self.row, state=state, failure=self.failure)
         messages, actions, writes, stamp = self._messages, self._actions, self._writes, _new_stamp()
         self._messages, self._actions, self._writes = {}, {}, []
+        last_input, self.last_input = self.last_input, ""
         logs = {"messages": {seq: msgspec.json.encode(m) for seq, m in messages.items()}, "actions": actions}
 
-        def write(connection: Connection) -> None:
-            _update(connection, row, stamp)
+        def write(connection: Connection, *, again: bool) -> None:
+            if again and _has_stamp(connection, row.key, stamp):  # only the news of its success was lost
+                return
+            _update(connection, row, stamp, last_input)
             for log, bodies in logs.items():
                 for seq, body in bodies.items():
                     connection.execute(f"INSERT INTO {log} VALUES (?, ?, ?)", (row.key, seq, body))
             for other in writes:
                 other(connection)
 
-        writing = self.database.run(write)
-        try:
-            await asyncio.shield(writing)
-        finally:
-            while not writing.done():
-                with suppress(asyncio.CancelledError):  # one is on its way out already
-                    await asyncio.wait([writing])
-            writing.result()
+        def committed() -> None:
             self.row.version, self.row.stamp = row.version + 1, stamp
             self.row.state, self.row.failure, self._stored = state, row.failure, progress
             self._remember(row.stamp, messages)
+
+        for attempt in count(1):
+            try:
+                await _to_its_end(self.database.run(partial(write, again=attempt > 1)), committed)
+                return
+            except StorageError as error:
+                task = asyncio.current_task()
+                if isinstance(error, ConflictError) or not self.before_retry or (task and task.cancelling()):
+                    raise
+                self._error = error  # it stays if the wait is cancelled
+                await self.before_retry(error, attempt)
+                self._error = None
 
     def _remember(self, earlier_stamp: int, added: dict[int, Message]) -> None:
         cache = _known_messages(self.database, self.row.id)
@@ -264,25 +286,30 @@ class UnitOfWork:
         raise self.database.damaged(f"conversation #{self.row.key} has lost {log}")
 
 
-def _update(connection: Connection, row: ConversationRow, stamp: int) -> None:
-    """Store the row under a new stamp, provided that nobody has changed it since it was read."""
-    values = stamp, row.bot, row.failure, row.state, time.time(), row.message_count, row.action_count
-    if not connection.execute(
+async def _to_its_end(writing: asyncio.Future[None], succeeded: Callable[[], None]) -> None:
+    try:
+        await asyncio.shield(writing)
+    finally:
+        while not writing.done():
+            with suppress(asyncio.CancelledError):  # one is on its way out already
+                await asyncio.wait([writing])
+        writing.result()
+        succeeded()
+
+
+def _update(connection: Connection, row: ConversationRow, stamp: int, last_input: str) -> None:
+    """Store the row under a new stamp, provided that it is as it was read, and no restore has changed its inbox."""
+    query = (
         "UPDATE conversations SET version = version + 1, stamp = ?, bot = coalesce(bot, ?), failure = ?, state = ?,"
         " updated_at = ?, message_count = ?, action_count = ?, inputs_handled = ?,"
-        " wake_at = CASE WHEN input_count > ? THEN 0 ELSE ? END"
-        " WHERE key = ? AND version = ? AND stamp = ? AND input_count >= ?",
-        (
-            *values,
-            row.inputs_handled,
-            row.inputs_handled,
-            row.wake_at,
-            row.key,
-            row.version,
-            row.stamp,
-            row.inputs_handled,
-        ),
-    ).rowcount:
+        " wake_at = CASE WHEN input_count > ? THEN 0 ELSE ? END WHERE key = ? AND version = ? AND stamp = ?"
+    )
+    values = [stamp, row.bot, row.failure, row.state, time.time(), row.message_count, row.action_count]
+    values += [row.inputs_handled, row.inputs_handled, row.wake_at, row.key, row.version, row.stamp]
+    if last_input:
+        query += " AND EXISTS (SELECT 1 FROM inbox WHERE conversation = ? AND seq = ? AND id = ?)"
+        values += [row.key, row.inputs_handled - 1, last_input]
+    if not connection.execute(query, values).rowcount:
         raise _conflict(row)
 
 

@@ -44,6 +44,10 @@ class Database(ABC):
     path: Path | None = None
     url: str | None = None
     """How to connect, if it is on PostgreSQL."""
+    write_failed = False
+    """Set when the store itself fails a write, until a health check has seen it take one."""
+    damage: tuple[float, str] | None = None
+    """When, by the monotonic clock, a query last found its files corrupt, and what it said."""
 
     @abstractmethod
     def transaction(self, *, write: bool = True) -> AbstractContextManager[Connection]:
@@ -60,6 +64,9 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None:
         """Let go of the store. The next transaction opens it again."""
+
+    async def verify(self) -> None:  # noqa: B027 - PostgreSQL's files are its server's to read
+        """Read the whole store, and raise `StorageError` if it is damaged."""
 
     async def announce(self, name: str) -> None:  # noqa: B027 - only a cluster keeps track
         """Make `announced(name)` true for all of a cluster, for as long as this process lives."""

@@ -28,6 +28,15 @@ else:
         fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB if held else fcntl.LOCK_UN, 1, offset)
 
 
+def try_lock(file: int, offset: int) -> bool:
+    """Lock one byte, unless another process has."""
+    try:
+        _lock(file, offset, held=True)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
 class Locks(ABC):
     @asynccontextmanager
     async def hold(self, name: str) -> AsyncIterator[None]:
@@ -61,11 +70,7 @@ class FileLocks(Locks):
         weakref.finalize(self, os.close, self._file)
 
     async def _take(self, number: int) -> bool:
-        try:
-            _lock(self._file, number, held=True)
-        except (BlockingIOError, PermissionError):
-            return False
-        return True
+        return try_lock(self._file, number)
 
     def _release(self, number: int) -> None:
         _lock(self._file, number, held=False)

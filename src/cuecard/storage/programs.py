@@ -8,10 +8,15 @@ import msgspec
 from cuecard.storage.database import Connection
 
 
-def put(connection: Connection, digest: str, files: Mapping[str, str], loaded_at: float | None = None) -> None:
+def put(connection: Connection, digest: str, files: Mapping[str, str]) -> None:
+    """A new version is stored as later than all others, even if a clock was once ahead."""
     if first_loaded(connection, digest) is None:
-        row = digest, loaded_at or time.time(), msgspec.json.encode(files)
+        row = digest, max(time.time(), latest(connection) + 0.001), msgspec.json.encode(files)
         connection.execute("INSERT INTO programs VALUES (?, ?, ?) ON CONFLICT DO NOTHING", row)
+
+
+def latest(connection: Connection) -> float:
+    return float(connection.execute("SELECT coalesce(max(loaded_at), 0) FROM programs").fetchone()[0])
 
 
 def first_loaded(connection: Connection, digest: str) -> float | None:

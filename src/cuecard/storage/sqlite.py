@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,11 +21,14 @@ from cuecard.errors import StorageError
 from cuecard.storage.database import FORMAT, Database
 from cuecard.storage.locks import FileLocks
 from cuecard.storage.migrations import check_format, migrate
+from cuecard.storage.wal import LogGuard, check_log
 
 T = TypeVar("T")
 
 APPLICATION_ID = int.from_bytes(b"Cuec")
 BUSY_SECONDS = 30
+OLDEST_SQLITE = (3, 35)
+"""The first with `RETURNING`."""
 
 _open: WeakSet["SQLite"] = WeakSet()
 
@@ -46,7 +49,10 @@ class SQLite(Database):
     def __init__(self, path: Path | None = None) -> None:
         self.path, self.name = path, str(path or "in memory")
         self._connection: sqlite3.Connection | None = None
+        self._verifier: sqlite3.Connection | None = None
+        self._guard: LogGuard | None = None
         self._locks: FileLocks | None = None
+        self._inode = path and path.stat().st_ino
         self._reset_threads()
         _open.add(self)
         with self.transaction(write=False):
@@ -59,8 +65,13 @@ class SQLite(Database):
                 connection = self._connection = self._connection or self._connect()
                 connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 with connection:
+                    if write and self._guard:
+                        self._guard.check_present()
                     yield connection
+                if write and self._guard:
+                    self._guard.after_commit(connection)
             except sqlite3.Error as error:
+                self.write_failed |= write
                 raise self._explain(error) from error
 
     def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> asyncio.Future[T]:
@@ -87,11 +98,35 @@ class SQLite(Database):
             self._locks = self._locks or FileLocks(self.path)
         return self._locks.hold(name)
 
+    async def verify(self) -> None:
+        """This takes a connection of its own, so that it holds up no turn, and no cached page hides the damage."""
+
+        def read(path: Path) -> None:
+            try:
+                with self._verifying, closing(connect_existing(path)) as connection:
+                    self._verifier = connection
+                    [(verdict,)] = connection.execute("PRAGMA quick_check(1)")
+            except sqlite3.Error as error:
+                raise self._explain(error) from error
+            if verdict != "ok":
+                raise self.damaged(verdict.splitlines()[-1])
+
+        try:
+            if self.path:
+                await asyncio.to_thread(read, self.path)
+        except asyncio.CancelledError:
+            with suppress(sqlite3.Error):  # it has ended
+                if self._verifier:
+                    self._verifier.interrupt()
+            raise
+
     def close(self) -> None:
         with self._lock:
             if self._connection:
                 self._connection.close()
-            self._connection = None
+            if self._guard:
+                self._guard.close()
+            self._connection = self._guard = None
 
     __del__ = close
 
@@ -128,19 +163,23 @@ class SQLite(Database):
 
     def _explain(self, error: sqlite3.Error) -> StorageError:
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            self.damage = time.monotonic(), str(error)
             return self.damaged(error)
         return StorageError(f"cannot use the store {self.name}: {error}")
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            self.path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
+        if self.path and not (self.path.exists() and self.path.stat().st_ino == self._inode):
+            raise StorageError(f"{self.path} was deleted, moved or replaced while in use; open it again")
+        connection = connect_existing(self.path) if self.path else _connect(":memory:")
         try:
             outdated = read_format(connection, self.name) < FORMAT  # first, so that a file we refuse is left as it was
             _use_write_ahead_log(connection)
             connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST")
             if outdated:
                 self._migrate(connection)
+            if self.path:
+                read_format(connection, self.name)  # a read opens the log
+                self._guard = LogGuard(self.path)
         except BaseException:
             connection.close()
             raise
@@ -154,10 +193,23 @@ class SQLite(Database):
             connection.execute(f"PRAGMA user_version = {FORMAT}")
 
     def _reset_threads(self) -> None:
-        self._lock, self._locking = threading.RLock(), threading.Lock()
+        self._lock, self._locking, self._verifying = threading.RLock(), threading.Lock(), threading.Lock()
         self._thread = ThreadPoolExecutor(1, "cuecard-store")
         self._queue = deque[_Job]()
         self._drain_scheduled = False
+
+
+def connect_existing(path: Path) -> sqlite3.Connection:
+    """Connect to the file at an absolute path, unless the log beside it is another's."""
+    check_log(path)
+    return _connect(f"{path.as_uri()}?mode=rw")
+
+
+def _connect(uri: str) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        needed = ".".join(map(str, OLDEST_SQLITE))
+        raise StorageError(f"Cuecard needs SQLite {needed} or later, and this Python has {sqlite3.sqlite_version}")
+    return sqlite3.connect(uri, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
 
 
 def read_format(connection: sqlite3.Connection, name: str) -> int:
@@ -224,6 +276,7 @@ def _close_all() -> None:
 def _close_for_fork(held: ExitStack) -> None:
     """A connection that crosses a fork believes it holds locks that it does not, and can corrupt the file."""
     for database in list(_open):
+        held.enter_context(database._verifying)
         held.enter_context(database._lock)
     _close_all()
 

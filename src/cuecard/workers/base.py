@@ -4,18 +4,22 @@ import asyncio
 import logging
 import random
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from functools import partial
 
 from cuecard.conversations.engine import Status
 from cuecard.conversations.rights import TRUSTED
 from cuecard.conversations.service import ConversationService
-from cuecard.errors import ConflictError, CuecardError, NotFoundError
+from cuecard.errors import ConflictError, CuecardError, NotFoundError, StorageError
+from cuecard.storage.conversations import ConversationRow, changed
 from cuecard.workers.pubsub import PubSub
 
 log = logging.getLogger("cuecard.server")
 
 GRACE_SECONDS = 20
 MAX_BACKOFF_SECONDS = 60
+STORE_POLL_SECONDS = 0.5
+COMMIT_ATTEMPTS = 3
 
 
 class Worker(ABC):
@@ -34,13 +38,16 @@ class Worker(ABC):
 
     async def _advance(self, id: str, failures: int) -> float | None:
         """Do a conversation's work, if it has any. Gives the seconds after which to try again, if that is needed."""
-        publish = partial(self.pubsub.publish, id)
+        publish, subject = partial(self.pubsub.publish, id), "a turn"
         try:
             async with self.service.writing(TRUSTED, id, publish if self.pubsub.streams(id) else None) as engine:
-                row = engine.work.row
+                row, failure = engine.work.row, engine.work.row.failure
                 if row.wake_at is not None and (row.wake_at <= self._host.clock() or not row.version):
                     publish(Status("busy"))
+                    engine.work.before_retry = partial(self._wait_for_store, row)
                     await self.service.run(engine, start=not row.version)
+                    if row.failure not in (None, failure):
+                        log.warning("conversation #%s has failed: %r", row.key, row.failure)
                 publish(engine.status())
         except NotFoundError:
             publish(Status("deleted"))
@@ -48,7 +55,32 @@ class Worker(ABC):
             return 0
         except Exception as error:
             publish(Status("error"))
-            log.error("a turn will be tried again: %s", error, exc_info=not isinstance(error, CuecardError))
+            with suppress(CuecardError):  # the log has its number, since its id grants access
+                subject = f"in conversation #{(await self.service.find(TRUSTED, id)).key}, a turn"
+            log.error("%s will be tried again: %s", subject, error, exc_info=not isinstance(error, CuecardError))
             # The spread keeps the conversations of one outage from coming back together.
             return min(2.0 ** min(failures, 10), self._max_backoff) * random.uniform(0.5, 1)
         return None
+
+    async def _wait_for_store(self, row: ConversationRow, error: StorageError, attempts: int) -> None:
+        """Hold on to a commit until the store takes writes again, since it may have a reply that was paid for."""
+        if attempts >= COMMIT_ATTEMPTS:  # the store takes other writes, so this one is at fault
+            raise error
+        log.error("in conversation #%s, a turn waits for the store: %s", row.key, error)
+        while True:
+            self.pubsub.publish(row.id, Status("error"))
+            await asyncio.sleep(STORE_POLL_SECONDS)
+            with suppress(StorageError):
+                await self.service.health.check_writing()
+                break
+        self.pubsub.publish(row.id, Status("busy"))
+
+    async def _notice_other_writers(self) -> None:
+        """Tell subscribers of what was not published to them: a turn that another program ran, or a deletion."""
+        if not (told := dict(self.pubsub.stamps)):
+            return
+        for id, stamp in await self._host.database.run(partial(changed, stamps=told), write=False):
+            if self.pubsub.stamps.get(id) == told[id]:
+                await self.schedule(id)
+                if self.pubsub.stamps.get(id) == told[id]:
+                    self.pubsub.stamps[id] = stamp

@@ -9,6 +9,7 @@ from cuecard.actions import Action, Envelope
 from cuecard.conversations.engine import Status
 from cuecard.conversations.rights import Caller
 from cuecard.conversations.service import Posted
+from cuecard.errors import NotFoundError
 from cuecard.events import Acted, Reset, Text
 from cuecard.storage.conversations import ConversationRow
 from cuecard.workers.base import Worker
@@ -44,6 +45,8 @@ class Feed:
         drafting = False
         async with aclosing(self._updates(caller, row, live=live, schedule=schedule)) as updates:
             async for update in updates:
+                if isinstance(update, Status) and update.stamp is not None and update.actions < after:
+                    after = min(after, await self._stored(caller, row, after))  # a restored backup has fewer actions
                 for start in range(after, stored := _stored_before(update), PAGE_ACTIONS):
                     after = min(stored, start + PAGE_ACTIONS)
                     for action in await self._service.actions(row, start, after):
@@ -81,6 +84,12 @@ class Feed:
                 elif ours and (isinstance(item, Text | Reset) or caller.may_see(item)):
                     yield item
 
+    async def _stored(self, caller: Caller, row: ConversationRow, default: int) -> int:
+        try:
+            return (await self._service.find(caller, row.id)).action_count
+        except NotFoundError:  # a `Status` will say so
+            return default
+
     async def _updates(
         self, caller: Caller, row: ConversationRow, *, live: bool, schedule: bool
     ) -> AsyncGenerator[Update | Quiet]:
@@ -96,6 +105,7 @@ class Feed:
             with self._worker.pubsub.subscribe(row.id, listen, live=live):
                 if not schedule:
                     row = await self._service.find(caller, row.id)
+                    self._worker.pubsub.stamps.setdefault(row.id, row.stamp)
                     yield await self._service.status(row)
                 if schedule or not row.version:
                     await self._worker.schedule(row.id)

@@ -31,6 +31,7 @@ class LocalWorker(Worker):
             while not stop.is_set():
                 with suppress(StorageError):  # requests and turns report it
                     await self._sweep()
+                    await self._notice_other_writers()
                 await _pause(stop, SWEEP_SECONDS)
             for interruption in self._backing_off.values():
                 interruption.set()

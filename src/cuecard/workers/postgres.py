@@ -18,7 +18,7 @@ from psycopg_pool import AsyncConnectionPool
 
 from cuecard.conversations.service import ConversationService
 from cuecard.errors import StorageError
-from cuecard.storage.postgres import Postgres
+from cuecard.storage.postgres import AsyncSession, Postgres
 from cuecard.workers import jobs
 from cuecard.workers.base import GRACE_SECONDS, MAX_BACKOFF_SECONDS, Worker, log
 from cuecard.workers.relay import PostgresPubSub
@@ -77,7 +77,9 @@ class PostgresWorker(Worker):
         app = procrastinate.App(connector=procrastinate.PsycopgConnector())
         app.job_manager = _Jobs(app.connector)
         app.task(name=jobs.TASK)(self._job)
-        pool = AsyncConnectionPool(self._database.url, min_size=2, timeout=5, configure=_unflushed, open=False)
+        pool = AsyncConnectionPool(
+            self._database.url, connection_class=AsyncSession, min_size=2, timeout=5, configure=_unflushed, open=False
+        )
         async with pool, app.open_async(pool):
             await app.run_worker_async(
                 queues=[jobs.queue_of(self._host.owner)],
@@ -113,6 +115,7 @@ class PostgresWorker(Worker):
         while True:
             sweep = partial(jobs.sweep, owner=self._host.owner, now=self._host.clock(), suspects=suspects)
             suspects = await self._database.run(sweep)
+            await self._notice_other_writers()
             await asyncio.sleep(SWEEP_SECONDS)
 
 
@@ -123,7 +126,6 @@ class _Jobs(JobManager):
 
 
 async def _unflushed(connection: psycopg.AsyncConnection) -> None:
-    await connection.set_autocommit(True)
     await connection.execute("SET synchronous_commit = off")
 
 

@@ -19,6 +19,8 @@ class PubSub:
         self._drafts: dict[str, list[str]] = {}
         """The provisional text of each reply under way. This and the next are for subscribers who come late."""
         self._failing: set[str] = set()
+        self.stamps: dict[str, int] = {}
+        """For each conversation with subscribers, the stamp of the last commit whose status they have had."""
 
     @contextmanager
     def subscribe(self, id: str, listener: Listener, *, live: bool = True) -> Iterator[None]:
@@ -35,6 +37,7 @@ class PubSub:
             del listeners[listener]
             if not listeners:
                 del self._listeners[id]
+                self.stamps.pop(id, None)
 
     def streams(self, id: str) -> bool:
         return any(self._listeners.get(id, {}).values())
@@ -48,6 +51,8 @@ class PubSub:
             case Status(state):
                 self._drafts.pop(id, None)
                 self._failing.discard(id)
+                if update.stamp is not None and id in self._listeners:
+                    self.stamps[id] = update.stamp
                 if state == "error":
                     self._failing.add(id)
         for listener in self._listeners.get(id, ()):

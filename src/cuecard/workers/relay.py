@@ -14,7 +14,7 @@ from cuecard.conversations.engine import Status
 from cuecard.errors import StorageError
 from cuecard.events import Acted, Reset, Text
 from cuecard.storage.database import Connection
-from cuecard.storage.postgres import Postgres
+from cuecard.storage.postgres import AsyncSession, Postgres
 from cuecard.workers.pubsub import PubSub, Update
 
 BATCH_SECONDS = 0.05
@@ -60,7 +60,7 @@ class PostgresPubSub(PubSub):
     async def listen(self, schedule: Callable[[list[str]], Awaitable[None]]) -> None:
         """Pass on each update until the connection is lost. A fresh `Status` makes up for those that were missed."""
         try:
-            async with await psycopg.AsyncConnection.connect(self._database.url, autocommit=True) as connection:
+            async with await AsyncSession.connect(self._database.url) as connection:
                 await connection.execute("LISTEN cuecard")
                 await schedule(list({*self._listeners, *self._failing}))
                 parts = []
@@ -84,7 +84,7 @@ class PostgresPubSub(PubSub):
 
 def _encode(update: Update) -> tuple[str, tuple[Any, ...]]:
     if isinstance(update, Status):  # its other fields are for this process alone
-        return "status", (update.state, update.actions, update.answered)
+        return "status", (update.state, update.actions, update.answered, update.stamp)
     return update.type, msgspec.structs.astuple(update)
 
 

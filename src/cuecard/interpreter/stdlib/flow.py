@@ -22,7 +22,7 @@ from cuecard.interpreter.state import (
     Wait,
 )
 from cuecard.interpreter.values.coerce import as_integer
-from cuecard.interpreter.values.types import Value, plain, text
+from cuecard.interpreter.values.types import Atom, Value, plain, text
 
 
 @builtin(converses=True)
@@ -129,6 +129,9 @@ def _closed(machine: Machine, _: Closing) -> None:
 @builtin("halt", converses=True, statement=True)
 @builtin(converses=True, statement=True)
 def stop(machine: Machine) -> None:
+    """Unlike `close`, this leaves no reminder behind. What is scheduled for other users is still sent."""
+    state = machine.state
+    state.scheduled = [due for due in state.scheduled if not isinstance(due.to, Atom) and due.to != state.user_id]
     machine.stop()
 
 
