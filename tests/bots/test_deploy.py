@@ -100,7 +100,8 @@ def test_check_finds_a_python_task_that_a_waiting_conversation_still_needs(play,
 
 
 def test_check_finds_a_task_that_a_running_agent_still_has(play, tmp_path):
-    script = '@tools [%{type: "task", task: "charge"}]\n'
+    script = '@tools [%{type: "task", task: "charge"}, %{type: "dialog", dialog: "bye"}]\n'
+    script += 'declare dialog bye, description: "Bye"\ndialog bye, do: continue\n'
     script += 'dialog main, do: agentloop(LLM.prompt(text: "system: Sell.", tools: @tools))'
     chat = play(script, "Hello", files=TOOLS, store=tmp_path / "chats.db").start()
     status, output = checked(edit(edit(chat, "charge", "bill"), "charge", "bill", "till.py"))

@@ -109,7 +109,8 @@ def test_a_mistyped_store_is_not_created(tmp_path):
 
 
 def test_list_says_which_conversations_fail_and_why(play, tmp_path):
-    script = 'dialog main do\n  if user.id == "u2", do: fatal "no\\nstock"\n  agentloop(LLM.prompt(text: "Hi"))\nend'
+    script = 'dialog main do\n  if user.id == "u2", do: fatal "no\\nstock"\n'
+    script += '  say LLM.complete(LLM.prompt(text: "Hi")).text\nend'
     chat = play(script, "Fine.", ProviderError("the model is down"), "Back.", store=(db := tmp_path / "chats.db"))
     chat.switch(id="fine").start().switch(id="ended", user_id="u2").start()
     with pytest.raises(ProviderError):

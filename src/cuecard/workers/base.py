@@ -42,6 +42,7 @@ class Worker(ABC):
         try:
             async with self.service.writing(TRUSTED, id, publish if self.pubsub.streams(id) else None) as engine:
                 row, failure = engine.work.row, engine.work.row.failure
+                subject = f"in conversation #{row.key}, a turn"  # its id grants access, and so stays out of the log
                 if row.wake_at is not None and (row.wake_at <= self._host.clock() or not row.version):
                     publish(Status("busy"))
                     engine.work.before_retry = partial(self._wait_for_store, row)
@@ -55,8 +56,6 @@ class Worker(ABC):
             return 0
         except Exception as error:
             publish(Status("error"))
-            with suppress(CuecardError):  # the log has its number, since its id grants access
-                subject = f"in conversation #{(await self.service.find(TRUSTED, id)).key}, a turn"
             log.error("%s will be tried again: %s", subject, error, exc_info=not isinstance(error, CuecardError))
             # The spread keeps the conversations of one outage from coming back together.
             return min(2.0 ** min(failures, 10), self._max_backoff) * random.uniform(0.5, 1)
