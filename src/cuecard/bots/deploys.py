@@ -16,7 +16,8 @@ from cuecard.errors import Diagnostic, ScriptRuntimeError
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.state import AgentWait, Frame, State
-from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.stdlib.llm import read_prompt
+from cuecard.interpreter.values.serialize import unpack
 from cuecard.interpreter.values.types import listed, text
 from cuecard.language.ir import Routine
 from cuecard.storage import admin, programs
@@ -104,9 +105,8 @@ def _missing_tasks(state: State, version: Version) -> Iterator[Diagnostic]:
     """A running agent keeps the tools that it began with, unless its prompt is from a file."""
     for frame, entry in pairwise(state.stack):
         if isinstance(frame, Frame) and isinstance(entry, AgentWait) and not entry.filed:
-            for tool in listed(read(entry.prompt, "tools")):
-                name = read(tool, "task")
-                if name and name not in version.tools and ("task", name) not in version.program.named:
+            for kind, name in read_prompt(unpack(entry.prompt, version.secrets)).tools:
+                if kind == "task" and name not in version.tools and ("task", name) not in version.program.named:
                     place = version.program.routines[frame.routine].place
                     yield Diagnostic(place, "unknown-task", f"a running agent has the task `{name}`, which is gone")
 
