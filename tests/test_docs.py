@@ -99,6 +99,19 @@ def test_an_agent_calls_streams_gives_a_type_and_waits_for_approval(examples, pr
     assert examples.run() == "Four of those, too."
     assert provider.requests[-1]["stream"]
 
+    examples.run()
+    provider.script([call("discount", percent=50), call("discount", percent=5)], "Done.")
+    examples.agent.trigger("A discount, please.")
+    refused, given = (message.content for message in examples.agent.messages[-3:-1])
+    assert (refused, given) == ("Error: Expected a value <= 30 - at `$.percent`", "5% off for 7 days")
+
+    Path("mug.png").write_bytes(b"\x89PNG")
+    provider.script(call("photo", item="mug"), "It is.")
+    examples.run()
+    asked, _, shown, _ = examples.agent.messages[-4:]
+    assert asked.content[1].image_url.url == "https://example.com/cup.jpg"
+    assert shown.content[1].image_url.url.startswith("data:image/png")
+
     provider.script('{"item": "mug", "count": 2}')
     examples.run()
     assert examples.order == examples.Order("mug", 2)

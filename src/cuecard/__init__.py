@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from cuecard.agent.registry import ToolRegistry as ToolRegistry
     from cuecard.agent.tools import idempotency_key as idempotency_key
     from cuecard.bots.bot import Bot as Bot
+    from cuecard.messages import Image as Image
     from cuecard.models.client import Client as Client
 
 # Imported on use, so that a program pays only for the front door that it takes.
@@ -15,6 +16,7 @@ _HOMES = {
     "Agent": "agent.agent",
     "Bot": "bots.bot",
     "Client": "models.client",
+    "Image": "messages",
     "ToolRegistry": "agent.registry",
     "idempotency_key": "agent.tools",
 }

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import os
+import re
 from collections.abc import Hashable, Mapping, Set
 from typing import Any
 
@@ -16,6 +18,14 @@ from cuecard.records import Record, recorded
 from cuecard.text import replace_surrogates
 
 IMAGE_TOKENS = 85
+IMAGE_TYPES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}
+"""How each type of image begins. Providers refuse a whole request over one of any other type."""
+MAX_IMAGE_BYTES = 20 << 20
 MAX_NESTING = 100
 
 
@@ -27,6 +37,43 @@ def count_tokens(text: str) -> int:
 def as_text(value: Any) -> str:
     """A string as it is, and any other data as JSON."""
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+class Image:
+    """A picture for a model, in a message or a tool's result: its bytes, its file as a `Path`, or its URL."""
+
+    def __init__(self, source: bytes | os.PathLike[str] | str) -> None:
+        if isinstance(source, os.PathLike):
+            with open(source, "rb") as file:  # noqa: PTH123
+                source = file.read(MAX_IMAGE_BYTES + 1)
+        if isinstance(source, bytes):
+            source = _data_url(source)
+        if not isinstance(source, str) or not source.startswith(("https://", "http://", "data:image/")):
+            raise UsageError(f"an image is bytes, a `Path` or a URL, not {source!r:.80}")
+        self.url = source
+
+    def __repr__(self) -> str:
+        return f"Image({self.url:.60})"
+
+
+def _data_url(image: bytes) -> str:
+    if len(image) > MAX_IMAGE_BYTES:
+        raise UsageError(f"providers refuse an image of over {MAX_IMAGE_BYTES >> 20} MiB; scale it down")
+    for media_type, start in IMAGE_TYPES.items():
+        if re.match(start, image):
+            return f"data:{media_type};base64,{base64.b64encode(image).decode()}"
+    raise UsageError(f"an image is a PNG, JPEG, GIF or WebP file, but this one begins with {image[:12]!r}")
+
+
+def content_part(item: str | Image | dict[str, Any]) -> dict[str, Any]:
+    """One item of a message's content, as a part."""
+    if isinstance(item, str):
+        return {"type": "text", "text": item}
+    if isinstance(item, Image):
+        return {"type": "image_url", "image_url": {"url": item.url}}
+    if not isinstance(item, dict):
+        raise UsageError(f"a part of a message is a string, an `Image` or a dict, not {item!r:.80}")
+    return item
 
 
 class Sendable(Struct, frozen=True, dict=True):
@@ -150,7 +197,9 @@ class Message(Sendable, frozen=True, omit_defaults=True):
             raise UsageError(f'a message is a dict such as {{"role": "user", "content": "Hi"}}, not {record!r:.80}')
         rest = recorded(dict(record))
         content = rest.pop("content", None)
-        if not isinstance(content, str | list | None):
+        if isinstance(content, list | Image):
+            content = list(map(content_part, content if isinstance(content, list) else [content]))
+        elif not isinstance(content, str | None):
             raise UsageError(f"a message's content is a string or a list of parts, not {content!r:.80}")
         message = cls(
             role=rest.pop("role"),

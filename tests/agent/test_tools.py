@@ -77,7 +77,7 @@ def test_a_schema_is_kept_untouched_and_its_name_taken(tools):
         (True, "True"),
         (1.5, "1.5"),
         ({"a": (1, "é")}, '{"a":[1,"é"]}'),
-        ({"on": datetime.date(2031, 5, 17), 1: range(2)}, '{"on":"2031-05-17","1":"range(0, 2)"}'),
+        ({"on": datetime.date(2031, 5, 17), 1: range(2)}, '{"on":"2031-05-17","1":[0,1]}'),
         ("caf\udce9", "caf?"),
     ],
 )

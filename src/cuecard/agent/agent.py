@@ -17,7 +17,7 @@ from cuecard.agent.session import AgentSession
 from cuecard.agent.tools import Tool
 from cuecard.errors import UsageError
 from cuecard.events import Done, Emit, Event
-from cuecard.messages import Message
+from cuecard.messages import Image, Message
 from cuecard.models.protocol import Request
 from cuecard.models.standin import as_model
 from cuecard.records import Record, Response, T
@@ -28,7 +28,7 @@ from cuecard.storage.database import Database
 
 REQUEST_TIMEOUT = 300
 
-Input = str | Mapping[str, Any]
+Input = str | Image | list[str | Image] | Mapping[str, Any]
 
 
 class _TurnArguments(NamedTuple):
@@ -42,7 +42,7 @@ class _TurnArguments(NamedTuple):
     def of(cls, message: Input | None, max_iterations: int, output: Any) -> _TurnArguments:
         if not isinstance(max_iterations, int) or max_iterations < 0:
             raise UsageError(f"max_iterations counts rounds of tool calls, so it is 0 or more, not {max_iterations!r}")
-        record = {"role": "user", "content": message} if isinstance(message, str) else message
+        record = {"role": "user", "content": message} if isinstance(message, str | Image | list) else message
         parsed = None if record is None else Message.from_record(record)
         return cls(parsed, max_iterations, None if output is None else Output.of(output))
 

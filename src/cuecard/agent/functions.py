@@ -4,10 +4,8 @@ import inspect
 from functools import partial
 from typing import Any, get_type_hints
 
-import msgspec
-
 from cuecard.agent import tools
-from cuecard.agent.schemas import convert, schema_of
+from cuecard.agent.schemas import described
 from cuecard.agent.tools import Tool
 from cuecard.errors import UsageError
 from cuecard.messages import ToolSpec
@@ -17,6 +15,9 @@ from cuecard.records import Record
 def tool_from_function(function: Any, name: str, description: str) -> Tool:
     import docstring_parser
 
+    from cuecard.agent.typed.fields import Field
+    from cuecard.agent.typed.readers import reader_of_arguments
+
     if not callable(function):
         raise UsageError(f"`tool` takes a function, not {function!r:.60}; to name the tool, write `tool(name=...)`")
     written = function.func if isinstance(function, partial) else function
@@ -25,24 +26,19 @@ def tool_from_function(function: Any, name: str, description: str) -> Tool:
         hints = get_type_hints(written if inspect.isroutine(written) else type(written).__call__, include_extras=True)
     except NameError as error:
         raise UsageError(f"cannot read the types of tool `{name}`: {error}; define it at module level") from error
-    fields: list[Any] = []
+    fields = []
     for parameter in inspect.signature(function).parameters.values():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise UsageError(f"a model passes arguments by name, so tool `{name}` cannot take `{parameter}`")
         if parameter.name not in getattr(function, "keywords", ()):
-            optional = [] if parameter.default is parameter.empty else [msgspec.UNSET]
-            fields.append((parameter.name, hints.get(parameter.name, Any), *optional))
-    shape = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
-    schema = schema_of(shape)
+            annotation, required = hints.get(parameter.name, Any), parameter.default is parameter.empty
+            fields.append(Field.of(parameter.name, annotation, parameter.default, required=required))
+    schema, bind = described(lambda: reader_of_arguments(fields), f"the parameters of tool `{name}`")
     del schema["title"]
     documentation = docstring_parser.parse(inspect.getdoc(written) or "")
     for param in documentation.params:
         if param.description and param.arg_name in schema["properties"]:
             schema["properties"][param.arg_name]["description"] = param.description
-
-    def bind(arguments: Record) -> dict[str, Any]:
-        values = msgspec.structs.asdict(convert(arguments, shape))
-        return {key: value for key, value in values.items() if value is not msgspec.UNSET}
 
     def handle(arguments: Record) -> Any:
         return function(**bind(arguments))

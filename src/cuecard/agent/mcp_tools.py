@@ -14,17 +14,16 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from cuecard import blocking
-from cuecard.agent.tools import Parts, Tool, simple_spec
+from cuecard.agent.tools import Tool, simple_spec
+from cuecard.agent.typed.results import Parts
 from cuecard.errors import UsageError, did_you_mean
 from cuecard.mcp import Client, McpError
 from cuecard.mcp.client import is_overridden
-from cuecard.messages import ToolSpec, as_text
+from cuecard.messages import IMAGE_TYPES, ToolSpec, as_text
 from cuecard.records import Record, recorded
 
 FRESH_SECONDS = 60
 """How long a connected client's listing serves new agents."""
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-"""Providers refuse a whole request over an image of any other type."""
 SCHEME = "skill://"
 SKILLS_HEADING = """## Skills
 

@@ -1,11 +1,7 @@
-"""Python types as a model sees them: as JSON Schema going out, and as checked values coming back.
-
-msgspec does the work. A pydantic model is recognised by its methods, so that pydantic need not be installed.
-"""
+"""Python types as a model sees them: as JSON Schema going out, and as checked values coming back."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -13,71 +9,21 @@ from cuecard.errors import UsageError
 from cuecard.messages import as_text
 from cuecard.text import extract_json
 
+if TYPE_CHECKING:
+    from cuecard.agent.typed.readers import Reader
 
-def schema_of(annotation: Any) -> dict[str, Any]:
-    """The JSON Schema of a type. Many providers misread `$ref`, so only a type that contains itself keeps one."""
+
+def described(make_reader: Callable[[], "Reader"], subject: str) -> tuple[dict[str, Any], Callable[[Any], Any]]:
+    """A type's JSON Schema, and the function that reads data as that type or raises `ValueError`."""
     definitions: dict[str, Any] = {}
-
-    def foreign(cls: Any) -> dict[str, Any]:
-        if not hasattr(cls, "model_json_schema"):
-            raise NotImplementedError
-        schema: dict[str, Any] = cls.model_json_schema()
-        definitions.update(schema.pop("$defs", {}))
-        return schema
-
     try:
-        schema = msgspec.json.schema(annotation, schema_hook=foreign)
-    except TypeError as error:
+        reader = make_reader()
+        schema = reader.schema(definitions)
+    except (TypeError, NameError, RuntimeError) as error:  # the last is pydantic's
         raise UsageError(
-            f"a model cannot be given this type; use JSON types, dataclasses or pydantic models ({error})"
+            f"a model cannot be given {subject}; use JSON types, dataclasses or pydantic models ({error})"
         ) from error
-    definitions.update(schema.pop("$defs", {}))
-    recursive: dict[str, Any] = {}
-
-    def inline(node: Any, within: tuple[str, ...]) -> Any:
-        if isinstance(node, list):
-            return [inline(item, within) for item in node]
-        if not isinstance(node, dict):
-            return node
-        rest = {key: inline(item, within) for key, item in node.items()}
-        name = str(node.get("$ref")).rpartition("/")[2]
-        if name in within:
-            recursive.update(definitions)
-        elif name in definitions:
-            del rest["$ref"]
-            return inline(definitions[name], (*within, name)) | rest
-        return rest
-
-    whole: dict[str, Any] = inline(schema, ())
-    return whole | {"$defs": recursive} if recursive else whole
-
-
-def convert(data: Any, annotation: Any) -> Any:
-    """JSON data as a value of the type, or a `ValueError` that says what is wrong where."""
-    try:
-        return msgspec.convert(data, annotation, strict=False, dec_hook=lambda cls, item: cls.model_validate(item))
-    except msgspec.ValidationError as error:
-        raise ValueError(str(error)) from error
-
-
-def to_text(result: Any) -> str:
-    """A tool's result as the model reads it: text as it is, nothing as nothing, and structured data as JSON."""
-    if isinstance(result, str | None):
-        return result or ""
-    with suppress(TypeError, RecursionError):
-        data = msgspec.to_builtins(result, enc_hook=_dump)
-        if isinstance(data, dict | list | tuple):
-            return as_text(data)
-    return str(result)
-
-
-def to_data(result: Any) -> Any:
-    """A function's result as JSON data."""
-    return msgspec.json.decode(msgspec.json.encode(result, enc_hook=_dump))
-
-
-def _dump(value: Any) -> Any:
-    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
+    return schema | {"$defs": definitions} if definitions else schema, reader.read
 
 
 class Output:
@@ -90,7 +36,9 @@ class Output:
 
     @classmethod
     def of(cls, annotation: Any) -> "Output":
-        return cls(schema_of(annotation), lambda data: convert(data, annotation))
+        from cuecard.agent.typed.readers import reader_of
+
+        return cls(*described(lambda: reader_of(annotation), "this type of answer"))
 
     def parse(self, answer: str) -> Any:
         """The answer's value, or a `ValueError` for the model to act on."""

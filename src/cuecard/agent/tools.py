@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cuecard import blocking
-from cuecard.agent.schemas import to_text
+from cuecard.agent.typed.results import Parts, collected, evaluated, to_text
 from cuecard.errors import UsageError, did_you_mean
 from cuecard.messages import MAX_NESTING, Message, ToolCall, ToolSpec
 from cuecard.middleware import call_tool
@@ -25,10 +25,6 @@ UNKNOWN_OUTCOME = "outcome unknown: {}. It may or may not have taken effect, so 
 
 _TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}
 _key: ContextVar[Callable[[], str] | None] = ContextVar("idempotency_key", default=None)
-
-
-class Parts(list[dict[str, Any]]):
-    """A result that is more than text: a list of `text` and `image_url` parts."""
 
 
 class Tool(Struct, frozen=True, dict=True):
@@ -109,15 +105,22 @@ async def _handle(tool: Tool, arguments: Record, key: Callable[[], str]) -> Any:
     token = _key.set(key)
     try:
         async with asyncio.timeout(tool.timeout) as deadline:
-            handle = partial(tool.handler, arguments)
+            handle = partial(_call_handler, tool.handler, arguments)
             result = handle() if tool.is_async else await blocking.call(handle, abandonable=bool(tool.timeout))
-            return await result if inspect.isawaitable(result) else result
+            if inspect.isasyncgen(result):
+                return evaluated(await collected(result))
+            return evaluated(await result) if inspect.isawaitable(result) else result
     except TimeoutError:
         if deadline.expired():
             raise TimeoutError(UNKNOWN_OUTCOME.format(f"the tool timed out after {tool.timeout:g} s")) from None
         raise
     finally:
         _key.reset(token)
+
+
+def _call_handler(handler: Callable[[Record], Any], arguments: Record) -> Any:
+    result = handler(arguments)
+    return result if inspect.isawaitable(result) or inspect.isasyncgen(result) else evaluated(result)
 
 
 async def answer(tool: Tool, call: ToolCall, arguments: Record, key: str) -> Message:

@@ -6,7 +6,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from cuecard.agent import tools
-from cuecard.agent.schemas import to_data
+from cuecard.agent.typed.results import to_data
 from cuecard.bots import http_client, transcript, uploads
 from cuecard.bots.context import ScriptContext
 from cuecard.errors import ScriptRuntimeError

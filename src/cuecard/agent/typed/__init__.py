@@ -1,0 +1,1 @@
+"""Between Python's types and a model's JSON."""
