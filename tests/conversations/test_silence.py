@@ -14,6 +14,13 @@ from tests.support.provider_talk import APIS, chunk, client_of, shown, stream
 SHORT = {"first_byte_seconds": 0.3, "stall_seconds": 0.3}
 
 
+class Tick(threading.Event):
+    """A short pause in a scripted stream."""
+
+    def wait(self, _):
+        return super().wait(0.01)
+
+
 @pytest.fixture
 def hang():
     yield (event := threading.Event())
@@ -38,10 +45,6 @@ def test_half_an_answer_is_taken_back_and_asked_for_again(talk, provider, hang):
 
 
 def test_comments_are_no_sign_of_life_and_the_message_is_kept(talk, provider):
-    class Tick(threading.Event):
-        def wait(self, _):
-            return super().wait(0.01)
-
     idling = Raw([b": processing\n\n", Tick()] * 6000)
     conversation = talk(client_of(provider.script(idling, idling, "Back.")), first_byte_seconds=0.1)
     with pytest.raises(ProviderTimeoutError, match=r"sent nothing for 0\.2 s"):
@@ -50,8 +53,9 @@ def test_comments_are_no_sign_of_life_and_the_message_is_kept(talk, provider):
     assert said(conversation.wake()) == ["Back."]
 
 
-def test_a_slow_model_may_take_its_time_to_begin(talk, provider):
-    conversation = talk(client_of(provider.script("At last."), slow=True), first_byte_seconds=1e-9)
+def test_a_slow_model_may_take_its_time(talk, provider):
+    provider.script(Raw([chunk(content="At "), Tick(), chunk("stop", content="last."), "[DONE]"]))
+    conversation = talk(client_of(provider, slow=True), first_byte_seconds=1e-9, stall_seconds=1e-9)
     assert said(conversation.send("Hi")) == ["At last."]
 
 

@@ -19,7 +19,7 @@ from cuecard.models.completion_builder import CompletionBuilder, Stream
 from cuecard.models.completions import text
 from cuecard.models.formats.base import Codec, ListCodec, Listener
 from cuecard.models.http.errors import Failure, is_outage
-from cuecard.models.http.retry import DEFAULT_TIMEOUT, RetryingTransport
+from cuecard.models.http.retry import RetryingTransport
 from cuecard.models.protocol import Reply, Request
 from cuecard.models.providers import ALIASES, OLLAMA, OPENAI, PROVIDERS, Api, locate, owner
 from cuecard.models.thinking import ThinkingFilter
@@ -160,7 +160,7 @@ class Client:
     def _with_defaults(self, request: Request) -> Request:
         unset = {name: value for name, value in self._defaults.items() if getattr(request, name) is None}
         if self._slow and request.first_byte:
-            request = replace(request, first_byte=DEFAULT_TIMEOUT)
+            request = replace(request, first_byte=None, stall=None)
         return replace(request, **unset) if unset else request
 
     def _second_try(self, error: ProviderError, request: Request) -> tuple[Client, Request] | None:
