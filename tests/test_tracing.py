@@ -35,6 +35,22 @@ def test_an_agents_turn_holds_its_requests_and_tools_but_no_content(spans, provi
     assert not any("private" in span.to_json() for span in spans())
 
 
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ("claude", "anthropic"),
+        ("google_ai", "gcp.gemini"),
+        ("mistral", "mistral_ai"),
+        ("xai", "x_ai"),
+        ("azure", "azure.ai.openai"),
+        ("deepseek", "deepseek"),
+    ],
+)
+def test_a_provider_has_its_conventional_name(spans, provider, given, name):
+    Agent(Client(provider.script("Hello").url, provider=given)).trigger("Hi")
+    assert spans()[0].attributes["gen_ai.provider.name"] == name
+
+
 def test_a_failed_request(spans):
     with pytest.raises(ProviderError):
         Agent(ScriptedModel(ProviderError("private"))).trigger("Hi")

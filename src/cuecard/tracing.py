@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 
 _conversation: ContextVar[str | None] = ContextVar("conversation", default=None)
 _UNTRACED = nullcontext()
+_CONVENTIONAL_NAMES = {
+    "azure": "azure.ai.openai",
+    "claude": "anthropic",
+    "gemini": "gcp.gemini",
+    "grok": "x_ai",
+    "mistral": "mistral_ai",
+}
 
 
 def _tracer() -> Tracer | None:
@@ -90,8 +97,9 @@ def reply(model: Model, request: Request, emit: Emit | None = None) -> Awaitable
 async def _traced_reply(tracer: Tracer, model: Model, request: Request, emit: Emit | None) -> Reply:
     from opentelemetry.trace import SpanKind
 
+    provider = getattr(model, "provider_name", type(model).__name__)
     attributes = {
-        "gen_ai.provider.name": getattr(model, "provider", type(model).__name__),
+        "gen_ai.provider.name": _CONVENTIONAL_NAMES.get(provider, provider),
         "gen_ai.request.model": request.model,
         "gen_ai.request.temperature": request.temperature,
         "gen_ai.request.max_tokens": request.max_tokens,

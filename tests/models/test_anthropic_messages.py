@@ -12,7 +12,7 @@ THOUGHTFUL = said("", ToolCall("c", "add"), thinking="Hm")
 def test_the_key_and_version_are_sent_and_three_places_are_cached(provider):
     ask(client_of(provider.script("ok"), "messages", api_key="secret"), Message("system", "Be brief."), HI, HI)
     [headers], [body] = provider.headers, provider.requests
-    assert (headers["x-api-key"], headers["anthropic-version"], body["max_tokens"]) == ("secret", "2023-06-01", 4096)
+    assert (headers["x-api-key"], headers["anthropic-version"], body["max_tokens"]) == ("secret", "2023-06-01", 16000)
     blocks = [*body["system"], *body["tools"], *body["messages"][0]["content"]]
     assert ["cache_control" in block for block in blocks] == [True, True, False, True]
 

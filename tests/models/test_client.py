@@ -194,6 +194,24 @@ def test_a_providers_key_goes_to_no_other_address(monkeypatch, base_url):
     assert destination(connect("openai:gpt", base_url, environ={"OPENAI_API_KEY": "k"})[0], monkeypatch)[1] is None
 
 
+@pytest.mark.parametrize(
+    ("endpoint", "base_url", "key"),
+    [
+        ("https://shop.services.ai.azure.com", "", "k"),
+        ("https://westeurope.api.cognitive.microsoft.com/", "", "k"),
+        ("https://shop.openai.azure.us/openai/v1", "", "k"),
+        ("https://gateway.example.com/ai", "", "k"),
+        ("", "https://shop.services.ai.azure.com/openai/v1", "k"),
+        ("http://gateway.example.com", "", None),
+        (AZURE, "https://gateway.example.com", None),
+        (AZURE, "https://shop.services.ai.azure.com.example.com", None),
+    ],
+)
+def test_azures_key_goes_to_its_hosts_and_to_the_endpoint_that_is_set_with_it(monkeypatch, endpoint, base_url, key):
+    client, _ = connect("azure:d", base_url, environ={"AZURE_OPENAI_API_KEY": "k", "AZURE_OPENAI_ENDPOINT": endpoint})
+    assert destination(client, monkeypatch)[1] == key
+
+
 def destination(client, monkeypatch):
     """Where a request would go and with which key. It is stopped before it is sent."""
 

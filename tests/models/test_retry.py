@@ -1,6 +1,7 @@
 """Errors, retries, deadlines and the fallback."""
 
 import asyncio
+import json
 import threading
 import time
 import traceback
@@ -21,7 +22,13 @@ from cuecard.models.protocol import Request
 from tests.support.provider import DROP, Provider, Raw
 from tests.support.provider_talk import APIS, HI, ask, chunk, client_of, error, shown
 
+RETRY_INFO = [{"violations": []}, {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "3600.2s"}]
 OVERFLOWS = [
+    "This model's maximum prompt length is 131072 but the request contains 140000 tokens.",
+    "Please reduce the length of the messages or completion.",
+    "The input (9000 tokens) is longer than the model's context length (8192 tokens).",
+    "input length and `max_tokens` exceed context limit: 190000 + 16000 > 200000",
+    "Input is too long for requested model.",
     "context_length_exceeded",
     "This model's Maximum Context Length is 8192 tokens",
     "Your input exceeds the context window",
@@ -54,6 +61,8 @@ def waits(monkeypatch):
         (Raw({"error": {"message": "Slow down", "code": 429}}), RateLimitError, "Slow down", 2),
         (Raw(DROP), ProviderError, "broke the connection", 2),
         (error(400, "Upstream", metadata={"raw": "prompt is too long"}), ContextOverflowError, "too long", 1),
+        (error(400, type="too_many_prompt_tokens"), ContextOverflowError, "400", 1),
+        (Raw(json.dumps([error(429, details=RETRY_INFO).body]), 429), RateLimitError, "try again in 3600 s", 1),
         (error(413, type="request_too_large"), ContextOverflowError, "413", 1),
         (error(429, "Too many tokens for the maximum context length"), RateLimitError, "Too many", 2),
         (error(429, code="1113"), RateLimitError, "429", 1),

@@ -6,6 +6,7 @@ import sys
 import threading
 from datetime import UTC, datetime
 from ipaddress import ip_address
+from types import SimpleNamespace
 
 import pytest
 
@@ -129,6 +130,24 @@ def test_a_private_ca_is_trusted_only_when_the_environment_names_it(tmp_path, mo
         with pytest.raises(ProviderError, match=r"TLS handshake.*SSL_CERT_FILE"):
             ask(Client(url))
         monkeypatch.setenv("SSL_CERT_FILE", bundle)
+        assert ask(Client(url)).message.text == "ok"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it adds a CA to the store through OpenSSL's variables")
+def test_on_macos_the_systems_store_is_asked(tmp_path, monkeypatch):
+    context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Provider().script("ok")
+    context.load_cert_chain(self_signed(tmp_path / "ca.pem"))
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    for name in "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(transport, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(transport, "system_certificates", transport.system_certificates.__wrapped__)
+    with server:
+        url = server.url.replace("http", "https")
+        with pytest.raises(ProviderError, match="TLS handshake"):
+            ask(Client(url))
+        subprocess.run(["openssl", "rehash", tmp_path], check=True)
+        monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))  # aiohttp's own context was made before this
         assert ask(Client(url)).message.text == "ok"
 
 

@@ -35,7 +35,8 @@ class Provider(ThreadingHTTPServer):
 
     `script` takes what `ScriptedModel` does, and `Raw`. A scripted `ProviderError` is sent with its status, or as a
     400. `requests` has the decoded bodies and `headers` their headers. Set `key` to demand one, and `alternate` for the
-    rules of Mistral's templates on roles and call ids.
+    rules of Mistral's templates on roles and call ids, and `thinks` for DeepSeek's on reasoning. `refuses` maps the
+    fields that the model does not take to its complaints.
     """
 
     request_queue_size = 512
@@ -46,6 +47,7 @@ class Provider(ThreadingHTTPServer):
         self.model = ScriptedModel()
         self.requests, self.headers, self.paths, self.connections = [], [], [], deque()
         self.key, self.alternate = "", False
+        self.thinks, self.refuses = False, {}
 
     def script(self, *replies):
         self.model.script(*replies)

@@ -35,11 +35,33 @@ def pieces(text):
     return re.findall(r".{1,5}", text, re.S)
 
 
-def request(body, messages, tools, **settings):
+def check_schema(schema):
+    """What OpenAI and Gemini demand of a tool's parameters beyond JSON Schema."""
+    if not isinstance(schema, dict):
+        return
+    types = str(schema.get("type"))
+    demand("array" not in types or isinstance(schema.get("items"), dict), "array schema missing items")
+    demand("object" not in types or "properties" in schema, "object schema missing properties")
+    demand("enum" not in schema or "type" in schema, "enum needs a type")
+    members = [member for key in ("properties", "$defs") for member in schema.get(key, {}).values()]
+    members += [member for key in ("anyOf", "oneOf", "allOf", "prefixItems") for member in schema.get(key, ())]
+    for member in [*members, schema.get("items"), schema.get("additionalProperties")]:
+        check_schema(member)
+
+
+def request(body, server, messages, tools, **settings):
     demand(None not in body.values(), "null is not a valid value")
     demand(body.get("tools") != [], "tools: empty array")
-    demand(tools or "tool_choice" not in body, "tool_choice needs tools")
-    demand(all(re.fullmatch(r"[\w-]{1,64}", tool.name, re.A) for tool in tools), "invalid tool name")
+    for name in "tool_choice", "parallel_tool_calls":
+        demand(tools or name not in body, f"'{name}' is only allowed when 'tools' are specified")
+    for name, complaint in server.refuses.items():
+        demand(name not in body, complaint)
+    names = [tool.name for tool in tools] + [call.name for message in messages for call in message.calls]
+    demand(all(re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.A) for name in names), "invalid tool name")
+    demand(len({tool.name for tool in tools}) == len(tools), "tool names must be unique")
+    for tool in tools:
+        demand(tool.parameters.get("type") == "object", "a tool's schema must be of type object")
+        check_schema(tool.parameters)
     return Request(body["model"], messages, tools, body.get("temperature"), body.get("top_p"), **settings)
 
 
@@ -54,6 +76,9 @@ class Chat:
             demand(message["role"] in ("system", "user", "assistant", "tool"), "unknown role")
             demand(message["role"] != "tool" or isinstance(message["content"], str), "a tool message holds only text")
             demand(message["role"] != "assistant" or message["content"] or "tool_calls" in message, "empty message")
+            if server.thinks and "tools" in body and message["role"] == "assistant":
+                complaint = "The `reasoning_content` in the thinking mode must be passed back to the API."
+                demand("reasoning_content" in message, complaint)
             demand(message.get("tool_calls") != [], "tool_calls: empty array")
             for call in message.get("tool_calls", ()):
                 demand(is_object(call["function"]["arguments"]), "arguments are not the text of a JSON object")
@@ -64,6 +89,7 @@ class Chat:
         shape = body.get("response_format")
         return request(
             body,
+            server,
             [Message.from_record(message) for message in body["messages"]],
             [ToolSpec(**tool["function"]) for tool in body.get("tools", ())],
             max_tokens=body.get("max_tokens") or body.get("max_completion_tokens"),
@@ -155,7 +181,7 @@ class Responses:
         tools = [ToolSpec(tool["name"], tool["description"], tool["parameters"]) for tool in body.get("tools", ())]
         shape = body.get("text", {}).get("format")
         schema = shape and shape.get("schema", {})
-        return request(body, messages, tools, max_tokens=body.get("max_output_tokens"), output_schema=schema)
+        return request(body, server, messages, tools, max_tokens=body.get("max_output_tokens"), output_schema=schema)
 
     def whole(self, reply, body):
         items, suffix = [], "_reasoned" if reply.thinking else ""
@@ -226,7 +252,8 @@ class Messages:
         demand(roles == (["user", "assistant"] * len(roles))[: len(roles)], "roles must alternate, from user")
         demand(json.dumps(body).count('"cache_control"') <= 4, "too many cache breakpoints")
         messages = [Message("system", neutral(body["system"]))] if "system" in body else []
-        for at, message in enumerate(body["messages"]):
+        paused = any(block["type"] == "server_tool_use" for block in body["messages"][-1]["content"])
+        for at, message in enumerate(body["messages"][:-1] if paused else body["messages"]):
             calls, said = [], []
             demand(message["content"], "content must not be empty")
             for block in message["content"]:
@@ -249,7 +276,9 @@ class Messages:
         tools = [ToolSpec(tool["name"], tool["description"], tool["input_schema"]) for tool in body.get("tools", ())]
         demand(not any(tool.parameters.keys() & {"oneOf", "anyOf", "allOf"} for tool in tools), "top-level union")
         schema = body.get("output_config", {}).get("format", {}).get("schema")
-        return request(body, messages, tools, max_tokens=body["max_tokens"], output_schema=schema)
+        optional = len((schema or {}).get("properties", {}).keys() - (schema or {}).get("required", []))
+        demand(optional <= 24, f"Schemas contains too many optional parameters ({optional}), limit: 24")
+        return request(body, server, messages, tools, max_tokens=body["max_tokens"], output_schema=schema)
 
     def whole(self, reply, body):
         thought = {"type": "thinking", "thinking": reply.thinking, "signature": self.signature(body, None)}

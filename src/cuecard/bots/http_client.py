@@ -162,6 +162,8 @@ def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
 async def _exchange(request: HttpRequest, gate: _Gate) -> dict[str, Value]:
     import aiohttp
 
+    from cuecard.models.http.transport import system_certificates
+
     async def once(outgoing: ClientRequest, send: ClientHandlerType) -> ClientResponse:
         try:
             return await send(outgoing)
@@ -171,7 +173,7 @@ async def _exchange(request: HttpRequest, gate: _Gate) -> dict[str, Value]:
             raise ScriptRuntimeError(_unanswered(request, "the connection closed before a reply came")) from None
 
     # A session of its own shares no cookie, and no open connection that the gate has not seen.
-    connector = aiohttp.TCPConnector(socket_factory=gate)
+    connector = aiohttp.TCPConnector(socket_factory=gate, ssl=system_certificates())
     data = None if request.body is None else request.body.encode()
     async with (
         aiohttp.ClientSession(connector=connector, middlewares=[once], timeout=aiohttp.ClientTimeout()) as session,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from inspect import getattr_static
 from typing import Any, Literal, TypedDict, Unpack, get_args
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -87,6 +88,11 @@ class Client:
     @property
     def base_url(self) -> str:
         return self._transport.address
+
+    @property
+    def provider_name(self) -> str:
+        """The provider's main name, also if it was given by an alias or only by its address."""
+        return self._transport.provider.name
 
     def __repr__(self) -> str:
         return f"Client({self.base_url!r})"
@@ -196,9 +202,18 @@ def connect(
         base_url = environ.get("AZURE_OPENAI_ENDPOINT", "")
     if not base_url and provider == OLLAMA and not (key or environ.get(PROVIDERS[OLLAMA].key_variable)):
         base_url = "http://localhost:11434"
-    if not key and (host := owner(locate(provider, base_url).url)):
+    if not key and (host := _key_owner(locate(provider, base_url).url, environ)):
         key = environ.get(PROVIDERS[host].key_variable, "")
     return Client(base_url, provider=provider, api_key=key), name
+
+
+def _key_owner(url: str, environ: Mapping[str, str]) -> str:
+    """The provider whose key may go to this address. Azure's also goes to the HTTPS host that is set beside it."""
+    address = urlsplit(url)
+    is_named = address.scheme == "https" and environ.get("AZURE_OPENAI_ENDPOINT", "").split("/")[2:3] == [
+        address.netloc
+    ]
+    return owner(url) or ("azure" if is_named else "")
 
 
 def _headers(api: Api, key_header: str, key: str, extra: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:

@@ -22,7 +22,7 @@ _CALL = {"index": int, "id": str, "call_id": str, "type": str, "function": _FUNC
 _MESSAGE = {"content": str | list, "refusal": str, "reasoning_content": str, "reasoning": str, "tool_calls": [_CALL]}
 _COMPLETION = {
     "model": str,
-    "usage": {"prompt_tokens": int, "completion_tokens": int},
+    "usage": {"prompt_tokens": int, "completion_tokens": int, "total_tokens": int},
     "choices": [{"message": _MESSAGE, "delta": _MESSAGE, "finish_reason": str}],
 }
 

@@ -30,8 +30,12 @@ class Provider(Struct, frozen=True, dict=True):
     limit_field: str = "max_tokens"
     call_id: str = "(?s).+"
     """The call ids that it accepts."""
-    plain_names: bool = False
-    """Whether it checks the names in past calls, which a model may have made up."""
+    object_root: bool = False
+    """Whether the schema of a tool or an answer must be that of one object, and no union."""
+    refused: tuple[str, ...] = ()
+    """The sampling settings that the model does not take."""
+    default_limit: int = 16_000
+    """The reply's limit in a format that needs one. It has to leave room for thinking."""
     alternate: bool = False
     """Whether user and assistant must take turns."""
     stream_options: bool = True
@@ -40,10 +44,11 @@ class Provider(Struct, frozen=True, dict=True):
     echo: bool = True
     """Whether reasoning goes back."""
     placeholder: dict[str, Any] | None = None
-    """The reasoning to send with calls that have none of this provider's."""
+    """The reasoning to send with messages and calls that have none of this provider's."""
     embeddings: bool = True
     caching: bool = True
     """Whether to ask for prompt caching, where it must be asked for."""
+    name: str = OPENAI
     origin: str = ""
     """The address that serves it, to which its reasoning belongs."""
 
@@ -53,9 +58,9 @@ class Provider(Struct, frozen=True, dict=True):
         return f"{self.origin} {self.call_id} {self.echo} {self.placeholder} "
 
 
-_PLAIN: dict[str, Any] = {"call_id": "[A-Za-z0-9_-]{1,40}", "plain_names": True}
-_OPENAI: dict[str, Any] = {"limit_field": "max_completion_tokens", **_PLAIN}
-_MISTRAL: dict[str, Any] = {"alternate": True, "call_id": "[A-Za-z0-9]{9}", "plain_names": True}
+_PLAIN: dict[str, Any] = {"call_id": "[A-Za-z0-9_-]{1,40}"}
+_OPENAI: dict[str, Any] = {"limit_field": "max_completion_tokens", "object_root": True, **_PLAIN}
+_MISTRAL: dict[str, Any] = {"alternate": True, "call_id": "[A-Za-z0-9]{9}"}
 _NO_REASONING = {"message": {"reasoning_content": ""}}
 _NO_SIGNATURE = {"calls": [{"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}]}
 
@@ -88,6 +93,9 @@ PROVIDERS = {
     "lmstudio": Provider("http://localhost:1234/v1"),
 }
 ALIASES = {"anthropic": CLAUDE, "google_ai": GEMINI, "microsoft_openai": "azure", "xai": GROK}
+_AZURE_OPENAI_HOSTS = (".openai.azure.com", ".openai.azure.us", ".cognitiveservices.azure.com")
+_AZURE_SHARED_HOSTS = (".services.ai.azure.com", ".api.cognitive.microsoft.com")
+"""These serve other formats too, under other paths."""
 
 # A gateway or a local server can have any model behind it, whose demands show only in its refusals.
 _ADAPTATIONS: list[tuple[str, dict[str, Any]]] = [
@@ -101,20 +109,28 @@ _ADAPTATIONS: list[tuple[str, dict[str, Any]]] = [
         "response_format.*(unavailable|not supported)|output_(config|format)|invalid schema for response_format",
         {"schemas": False},
     ),
+    ("too many (optional )?parameters|schema is too complex|grammar is too large", {"schemas": False}),
+    ("maximum allowed number of output tokens", {"default_limit": 4096}),
     ("/v1/responses", {"api": "responses"}),
 ]
+_NOT_TAKEN = "deprecated|unsupported|not (be )?support|n't support|not permitted|cannot both|may only be set to 1"
 
 
 def adapted(provider: Provider, refusal: str) -> Provider:
     """The provider, changed to meet the demand that its refusal names, if there is one."""
+    named = [name for name in ("top_p", "temperature") if name in refusal and name not in provider.refused]
+    if named and re.search(_NOT_TAKEN, refusal, re.I):  # one at a time, since some models take either but not both
+        return replace(provider, refused=(*provider.refused, named[0]))
     changes = next((changes for pattern, changes in _ADAPTATIONS if re.search(pattern, refusal, re.I)), {})
     return replace(provider, **changes)
 
 
 def owner(url: str) -> str:
     """The name of the hosted provider whose own address this is, or nothing."""
-    scheme, host = urlsplit(url)[:2]
-    if scheme == "https" and host.endswith((".openai.azure.com", ".cognitiveservices.azure.com")):
+    scheme, host, path = urlsplit(url)[:3]
+    is_openai_path = "/openai" in path or not path.strip("/")
+    azure_hosts = _AZURE_OPENAI_HOSTS + _AZURE_SHARED_HOSTS if is_openai_path else _AZURE_OPENAI_HOSTS
+    if scheme == "https" and host.lower().removesuffix(":443").endswith(azure_hosts):
         return "azure"
     hosted = (name for name, profile in PROVIDERS.items() if profile.key_variable and profile.url)
     return next((name for name in hosted if urlsplit(PROVIDERS[name].url)[:2] == (scheme, host.lower())), "")
@@ -139,4 +155,4 @@ def locate(name: str, base_url: str) -> Provider:
     profile, path = PROVIDERS.get(name, Provider()), url.path.rstrip("/")
     path = (path or profile.root).removesuffix(profile.suffix) + profile.suffix
     origin = f"{name or OPENAI}@{url.netloc.rpartition('@')[2]}"
-    return replace(profile, url=url._replace(path=path).geturl(), origin=origin)
+    return replace(profile, url=url._replace(path=path).geturl(), name=name or OPENAI, origin=origin)

@@ -8,14 +8,15 @@ from zlib import crc32
 import msgspec
 from msgspec import Struct
 
-from cuecard.messages import Message, ToolSpec, Usage
+from cuecard.messages import Message, ToolSpec, Usage, parse_object
 from cuecard.models.formats.base import Codec, Listener, PartialCall, dump
 from cuecard.models.formats.normalize import arrange, image_url, json_instruction, parts, without_calls
+from cuecard.models.formats.tool_specs import completed, wire_spec
 from cuecard.models.http.errors import parse_error
 from cuecard.models.protocol import Request
 from cuecard.models.providers import Provider
 
-DEFAULT_MAX_TOKENS = 4096
+MAX_CONTINUATIONS = 10
 LONGEST_UNSTREAMED = 16_000
 """A longer reply takes so long that an idle connection may be dropped."""
 _NEXT_USER, _NEXT_ASSISTANT = b']},{"role":"user","content":[', b']},{"role":"assistant","content":['
@@ -65,10 +66,12 @@ class AnthropicMessages(Codec):
         self._counts = defaultdict[str, int](int)
         self._prefix = 0
         """A checksum of the system prompt and tools. Thinking is bound to them, and is refused once they change."""
+        self._continuations, self._first_index, self._earlier_usage = 0, 0, Usage()
+        """A paused reply comes in several responses, each of which numbers its blocks and counts its tokens anew."""
 
     def encode(self, request: Request) -> bytes:
         schema = request.output_schema
-        enforced = _closed(schema) if schema and self.provider.schemas else None
+        enforced = _closed(completed(schema)) if schema and self.provider.schemas else None
         system, turns = arrange(request.messages, "" if schema is None or enforced else json_instruction(schema))
         if not request.tools:
             turns = without_calls(turns)
@@ -81,7 +84,9 @@ class AnthropicMessages(Codec):
         for blocks in (prompt, tools, contents) if self.provider.caching else ():
             if blocks:
                 blocks[-1] = blocks[-1][:-1] + b',"cache_control":{"type":"ephemeral"}}'
-        limit = request.max_tokens or DEFAULT_MAX_TOKENS
+        if self._continuations:
+            turns, contents = [*turns, Message("assistant")], [*contents, dump(self._whole_blocks())[1:-1]]
+        limit = request.max_tokens or self.provider.default_limit
         self.streaming |= limit > LONGEST_UNSTREAMED
         return self.body(
             request,
@@ -91,6 +96,15 @@ class AnthropicMessages(Codec):
             messages=[_messages(turns, contents)],
             output_config=enforced and {"format": {"type": "json_schema", "schema": enforced}},
         )
+
+    def continuation(self, request: Request) -> bytes | None:
+        if self.reason != "pause_turn" or not self._blocks or self._continuations == MAX_CONTINUATIONS:
+            return None
+        self._continuations += 1
+        self._first_index, self._earlier_usage = max(self._blocks) + 1, self.usage or Usage()
+        self._counts.clear()
+        self.reason, self.ended = "", False
+        return self.encode(request)
 
     def _content(self, message: Message) -> bytes:
         blocks = [block for part in parts(message) if (block := _block(part))]
@@ -120,14 +134,15 @@ class AnthropicMessages(Codec):
         event = _decode(data)
         if event.error:
             raise parse_error(event.error)
+        index = self._first_index + event.index
         if event.type == "content_block_delta" and (delta := event.delta):
-            self._deltas[event.index].append(delta)
+            self._deltas[index].append(delta)
             self.add_text(delta.text)
             self.add_thinking(delta.thinking)
-            if delta.partial_json and event.index in self.slots:
-                self.add_arguments(self.slots[event.index], delta.partial_json)
+            if delta.partial_json and index in self.slots:
+                self.add_arguments(self.slots[index], delta.partial_json)
         elif event.type == "content_block_start" and event.content_block:
-            self._read_block(event.index, event.content_block)
+            self._read_block(index, event.content_block)
         elif event.type == "message_start" and event.message:
             self._read_message(event.message)
         elif event.type == "message_delta":
@@ -139,7 +154,7 @@ class AnthropicMessages(Codec):
     def _read_message(self, message: _Body) -> None:
         self.head, self.reason = {"id": message.id, "model": message.model}, message.stop_reason or ""
         self._count(message.usage)
-        for index, block in enumerate(message.content or ()):
+        for index, block in enumerate(message.content or (), self._first_index):
             self._read_block(index, block)
 
     def _read_block(self, index: int, block: dict[str, Any]) -> None:
@@ -148,7 +163,7 @@ class AnthropicMessages(Codec):
         self.add_thinking(start.thinking)
         if block.get("type") == "tool_use":
             self.slots[index] = len(self.calls)
-            self.calls.append(PartialCall(start.id or "", start.name or ""))
+            self.calls.append(PartialCall(start.id or "", self.tool_name(start.name or "")))
             self.add_arguments(self.slots[index], dump(block["input"]).decode() if block.get("input") else "")
 
     def _count(self, usage: dict[str, Any] | None) -> None:
@@ -157,19 +172,26 @@ class AnthropicMessages(Codec):
             counts |= {name: count for name, count in usage.items() if isinstance(count, int)}
             cached = counts["cache_read_input_tokens"]
             prompt = counts["input_tokens"] + counts["cache_creation_input_tokens"] + cached
-            self.usage = Usage(prompt, counts["output_tokens"], cached)
+            self.usage = self._earlier_usage + Usage(prompt, counts["output_tokens"], cached)
 
     def reasoning_state(self) -> dict[str, Any] | None:
         if not any(block.get("type") in ("thinking", "redacted_thinking") for block in self._blocks.values()):
             return None
+        blocks = [{"type": "tool_use"} if block.get("type") == "tool_use" else block for block in self._whole_blocks()]
+        return self.recording(blocks) | {"prefix": self._prefix}
+
+    def _whole_blocks(self) -> list[dict[str, Any]]:
+        """The reply's blocks as they can go back: with their deltas, and without blank text."""
         blocks = []
         for index, block in self._blocks.items():
             for field in "text", "thinking", "signature":
                 if rest := "".join([getattr(delta, field) for delta in self._deltas[index]]):
                     block = block | {field: block.get(field, "") + rest}
+            if streamed_input := parse_object("".join([delta.partial_json for delta in self._deltas[index]])):
+                block = block | {"input": streamed_input}
             if block.get("type") != "text" or block.get("text", "").strip():
-                blocks.append({"type": "tool_use"} if index in self.slots else block)
-        return self.recording(blocks) | {"prefix": self._prefix}
+                blocks.append(block)
+        return blocks
 
 
 def _messages(turns: list[Message], contents: list[bytes]) -> bytes:
@@ -194,10 +216,8 @@ def _block(part: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _tool(tool: ToolSpec) -> bytes:
-    schema, description = {"type": "object", **tool.parameters}, tool.description
-    if refused := {key: schema.pop(key) for key in ("oneOf", "anyOf", "allOf") if key in schema}:
-        description += f"\nThe input must also fit this schema: {dump(refused).decode()}"
-    return dump({"name": tool.name, "description": description, "input_schema": schema})
+    spec = wire_spec(tool, object_root=True)
+    return dump({"name": spec.name, "description": spec.description, "input_schema": spec.parameters})
 
 
 def _closed(schema: dict[str, Any]) -> dict[str, Any] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from typing import Any, TypeVar
 from zlib import crc32
@@ -14,7 +14,8 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.errors import ContextOverflowError
-from cuecard.messages import Message, Reasoning, Sendable, ToolCall, Usage, with_unique_ids
+from cuecard.messages import Message, Reasoning, Sendable, ToolCall, ToolSpec, Usage, with_unique_ids
+from cuecard.models.formats.tool_specs import wire_name
 from cuecard.models.http.errors import Failure, parse_error
 from cuecard.models.protocol import Finish, Reply, Request
 from cuecard.models.providers import Provider
@@ -27,6 +28,7 @@ _CUT_SHORT: dict[str, Finish] = {
     **dict.fromkeys(["length", "max_tokens", "max_output_tokens", "model_length"], "length"),
     **dict.fromkeys(["content_filter", "sensitive"], "content_filter"),
     "model_context_window_exceeded": "length",
+    "pause_turn": "length",  # if it is still paused after the last continuation
     "refusal": "refusal",
 }
 KNOWN_REASONS = {"", "stop", "end_turn", "stop_sequence", "tool_calls", "tool_use", *_CUT_SHORT}
@@ -88,10 +90,15 @@ class Codec:
         self.reason = ""
         """Why the model stopped, in the provider's words."""
         self.refused = self.ended = False
+        self._tools: Sequence[ToolSpec] = ()
         listener.begin(self)
 
     def encode(self, request: Request) -> bytes | None:
         raise NotImplementedError
+
+    def continuation(self, request: Request) -> bytes | None:
+        """The body of a further request, if the provider has only paused its reply."""
+        return None
 
     def read_event(self, data: bytes) -> None:
         raise NotImplementedError
@@ -142,10 +149,13 @@ class Codec:
         """A message's calls, made valid. Servers check the history, so one bad call would block every later request."""
         calls = []
         for call in message.calls:
-            name = re.sub("[^A-Za-z0-9_-]", "_", call.name)[:64] if self.provider.plain_names else call.name
             arguments = "{}" if call.parsed() is None else call.arguments
-            calls.append(ToolCall(self.call_id(call.id), name or "_", arguments))
+            calls.append(ToolCall(self.call_id(call.id), wire_name(call.name), arguments))
         return calls
+
+    def tool_name(self, called: str) -> str:
+        """The name of the tool that a call in the reply means."""
+        return next((tool.name for tool in self._tools if wire_name(tool.name) == called), called)
 
     def body(self, request: Request, **fields: Any) -> bytes:
         """A request body without its unset fields. A list of bytes stands for an array of what they encode."""
@@ -154,7 +164,11 @@ class Codec:
         for name, value in fields.items():
             if value is not None and value != []:
                 members[name] = b"[%b]" % b",".join(value) if isinstance(value, list) else dump(value)
-        members |= {name: dump(value) for name, value in (request.extra_body or {}).items()}
+        if request.extra_body:
+            members |= {name: dump(value) for name, value in _extra_fields(request).items()}
+        for name in self.provider.refused:
+            members.pop(name, None)
+        self._tools = request.tools
         return dump({name: msgspec.Raw(value) for name, value in members.items()})
 
     def add_text(self, piece: str) -> None:
@@ -201,6 +215,25 @@ class ListCodec(Codec):
         self.head = recorded(msgspec.json.decode(body, type=dict[str, Any]))
         if "data" not in self.head:
             raise parse_error(body)
+
+
+def _extra_fields(request: Request) -> dict[str, Any]:
+    """`extra_body` is the same for all of an agent's requests, but only some of those have tools."""
+    extra = dict(request.extra_body or {})
+    if not extra.get("tools", request.tools):
+        return {name: value for name, value in extra.items() if name not in ("tool_choice", "parallel_tool_calls")}
+    if "tool_choice" in extra:
+        extra["tool_choice"] = _with_wire_names(extra["tool_choice"], {tool.name for tool in request.tools})
+    return extra
+
+
+def _with_wire_names(choice: Any, names: set[str]) -> Any:
+    if isinstance(choice, list):
+        return [_with_wire_names(item, names) for item in choice]
+    if not isinstance(choice, dict):
+        return choice
+    renamed = {"name": wire_name(choice["name"])} if choice.get("name") in names else {}
+    return {key: _with_wire_names(value, names) for key, value in choice.items()} | renamed
 
 
 def _fingerprint(text: str, calls: int) -> int:

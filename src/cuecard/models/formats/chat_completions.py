@@ -11,6 +11,7 @@ from msgspec import Struct
 from cuecard.messages import Message, ToolSpec, Usage
 from cuecard.models.formats.base import Codec, Listener, PartialCall, TokenDetails, dump
 from cuecard.models.formats.normalize import alternate, arrange, json_instruction, lift_images, parts
+from cuecard.models.formats.tool_specs import completed, wire_spec
 from cuecard.models.http.errors import parse_error
 from cuecard.models.protocol import Request
 from cuecard.models.providers import Provider
@@ -53,6 +54,7 @@ class _Choice(Struct, gc=False):
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
     prompt_tokens_details: TokenDetails | None = None
 
 
@@ -84,18 +86,25 @@ class ChatCompletions(Codec):
     def encode(self, request: Request) -> bytes:
         provider, schema = self.provider, request.output_schema
         shape: Any = None if schema is None else {"type": "json_object"}
-        if enforced := schema and provider.schemas:
-            shape = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": False}}
+        is_object = not schema or schema.get("type") == "object"
+        if enforced := schema and provider.schemas and (is_object or not provider.object_root):
+            sent = completed(schema) if provider.object_root else schema
+            shape = {"type": "json_schema", "json_schema": {"name": "answer", "schema": sent, "strict": False}}
+        elif not is_object:
+            shape = None  # JSON mode would rule out a list or `null`
         system, turns = arrange(request.messages, "" if schema is None or enforced else json_instruction(schema))
         turns = alternate(lift_images(turns)) if provider.alternate else lift_images(turns)
         return self.body(
             request,
-            tools=self.cached(request.tools, _tool),
+            tools=self.cached(request.tools, self._tool),
             messages=self.cached([system, *turns] if system else turns, self._message),
             response_format=shape,
             stream_options={"include_usage": True} if self.streaming and provider.stream_options else None,
             **{provider.limit_field: request.max_tokens},
         )
+
+    def _tool(self, tool: ToolSpec) -> bytes:
+        return dump({"type": "function", "function": wire_spec(tool, object_root=self.provider.object_root)})
 
     def _message(self, message: Message) -> bytes:
         fields: dict[str, Any] = {"role": message.role, "content": message.content, **(message.extra or {})}
@@ -103,7 +112,8 @@ class ChatCompletions(Codec):
             return dump(fields | {"content": message.text, "tool_call_id": self.call_id(message.call_id)})
         if message.reasoning:
             fields.pop("reasoning_content", None)  # a record shows this copy to its reader
-        reasoning_state = self.reasoning(message) or (message.calls and self.provider.placeholder) or {}
+        placeholder = self.provider.placeholder if message.role == "assistant" else None
+        reasoning_state = (placeholder or {}) | (self.reasoning(message) or {})
         if "thinking" in reasoning_state:
             thought = {"type": "thinking", "thinking": [{"type": "text", "text": reasoning_state["thinking"]}]}
             fields["content"] = [thought, *parts(message)]
@@ -139,7 +149,9 @@ class ChatCompletions(Codec):
             self.head = {name: getattr(chunk, name) for name in ("id", "created", "model", "system_fingerprint")}
         if (usage := chunk.usage) and (usage.prompt_tokens or usage.completion_tokens):
             cached = usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens
-            self.usage = Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, cached or 0)
+            prompt = usage.prompt_tokens or 0
+            beyond_prompt = (usage.total_tokens or 0) - prompt  # Gemini and xAI count thinking only in the total
+            self.usage = Usage(prompt, max(usage.completion_tokens or 0, beyond_prompt), cached or 0)
         if not chunk.choices or (choice := chunk.choices[0]).index:
             return
         if choice.error:
@@ -189,15 +201,15 @@ class ChatCompletions(Codec):
     def _read_call(self, fields: dict[str, Any], *, whole: bool, first: bool) -> None:
         delta = msgspec.convert(fields, _Call)
         function, given_id = delta.function or delta, str(delta.id or "")
-        piece = function.arguments
+        name, piece = function.name and self.tool_name(function.name), function.arguments
         piece = piece if isinstance(piece, str) else "" if piece is None else dump(piece).decode()
-        slot = None if whole else self._slot(delta.index, given_id, function.name, piece, first)
+        slot = None if whole else self._slot(delta.index, given_id, name, piece, first)
         if slot is None:
             slot = len(self.calls)
             self.calls.append(PartialCall())
         self.slots[delta.index] = self.slots[None] = slot
         call = self.calls[slot]
-        call.id, call.name = call.id or given_id, call.name or function.name or ""
+        call.id, call.name = call.id or given_id, call.name or name or ""
         call.extra |= {key: value for key, value in fields.items() if value and key not in _CALL_FIELDS}
         self.add_arguments(slot, piece)
 
@@ -226,7 +238,3 @@ class ChatCompletions(Codec):
         if any(call.extra for call in self.calls):
             reasoning_state["calls"] = [call.extra for call in self.calls]
         return reasoning_state
-
-
-def _tool(tool: ToolSpec) -> bytes:
-    return dump({"type": "function", "function": tool})

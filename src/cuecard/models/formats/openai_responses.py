@@ -5,9 +5,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from cuecard.messages import Message, ToolSpec, Usage
+from cuecard.messages import Message, ToolSpec, Usage, as_text
 from cuecard.models.formats.base import Codec, Listener, PartialCall, TokenDetails, dump
 from cuecard.models.formats.normalize import arrange, image_url, json_instruction
+from cuecard.models.formats.tool_specs import completed, wire_spec
 from cuecard.models.http.errors import parse_error
 from cuecard.models.protocol import Request
 from cuecard.models.providers import Provider
@@ -22,7 +23,7 @@ class _Item(Struct):
     type: str = ""
     call_id: str = ""
     name: str = ""
-    arguments: str = ""
+    arguments: str | dict[str, Any] = ""
     content: list[_Part] | None = None
     summary: list[_Part] | None = None
 
@@ -74,7 +75,7 @@ class OpenAIResponses(Codec):
     def encode(self, request: Request) -> bytes:
         schema = request.output_schema
         system, turns = arrange(request.messages)
-        shape = {"type": "json_schema", "name": "answer", "schema": schema, "strict": False}
+        shape = {"type": "json_schema", "name": "answer", "schema": completed(schema), "strict": False}
         if schema is not None and not (schema.get("type") == "object" and self.provider.schemas):
             shape = {"type": "json_object" if not schema else "text"}
             turns.append(Message("developer", json_instruction(schema)))  # JSON mode ignores `instructions`
@@ -143,7 +144,10 @@ class OpenAIResponses(Codec):
                 self._read_item(index, fields)
 
     def _read_item(self, index: int, fields: dict[str, Any]) -> None:
-        self._items[index], item = fields, msgspec.convert(fields, _Item)
+        self._items[index] = fields
+        if fields.get("type") not in ("message", "reasoning", "function_call"):
+            return  # the server's own tools use the same field names for other things
+        item = msgspec.convert(fields, _Item)
         if item.type == "function_call":
             self._read_call(index, item)
         for part in (item.content or []) + (item.summary or []):
@@ -155,9 +159,10 @@ class OpenAIResponses(Codec):
         if (slot := self.slots.setdefault(index, len(self.calls))) == len(self.calls):
             self.calls.append(PartialCall())
         call = self.calls[slot]
-        call.id, call.name = item.call_id, item.name
-        self.add_arguments(slot, item.arguments[sum(map(len, call.pieces)) :])
-        call.pieces = [item.arguments]
+        call.id, call.name = item.call_id, self.tool_name(item.name)
+        arguments = as_text(item.arguments or "")
+        self.add_arguments(slot, arguments[sum(map(len, call.pieces)) :])
+        call.pieces = [arguments]
 
     def reasoning_state(self) -> dict[str, Any] | None:
         items = list(self._items.values())
@@ -177,4 +182,4 @@ def _part(part: dict[str, Any]) -> dict[str, Any]:
 
 
 def _tool(tool: ToolSpec) -> bytes:
-    return dump({"type": "function", **msgspec.structs.asdict(tool), "strict": False})
+    return dump({"type": "function", **msgspec.structs.asdict(wire_spec(tool, object_root=True)), "strict": False})

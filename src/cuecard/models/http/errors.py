@@ -17,7 +17,9 @@ _FILTERED = "content.?(filter|policy)|moderation|flagged"
 _OVERFLOW = (
     "context_length_exceeded|maximum context length|exceeds the context window|prompt (is )?too long|request_too_large"
     "|input token count.*exceeds the maximum|exceeds the available context size|greater than the context length"
-    "|prompt exceeds max length|model_context_window_exceeded"
+    "|prompt exceeds max length|model_context_window_exceeded|maximum prompt length is|input is too long"
+    "|reduce the length of the messages|longer than the model'?s context length|exceed context limit"
+    "|too_many_prompt_tokens"
 )
 
 
@@ -64,10 +66,11 @@ def parse_error(body: Any, status: int | None = None, headers: Mapping[str, str]
         return bool(re.search(pattern, evidence, re.I))
 
     text = f"{f'answered {status}' if status else 'reported an error'}: {said or 'no reason given'}"
+    wait = _retry_after(headers or {}) or _retry_delay(fields.get("details"))
     if status == 402 or (status in (400, 429, None) and says(_NO_CREDIT)):
         return Failure(text, RateLimitError, status=status)
     if status == 429 or says(_THROTTLED):
-        return Failure(text, RateLimitError, status=status, transient=True, wait=_retry_after(headers or {}))
+        return Failure(text, RateLimitError, status=status, transient=True, wait=wait)
     if status == 413 or says(_OVERFLOW):
         return Failure(text, ContextOverflowError, status=status)
     if status in (403, None) and says(_FILTERED):
@@ -76,7 +79,7 @@ def parse_error(body: Any, status: int | None = None, headers: Mapping[str, str]
         return Failure(text, AuthenticationError, status=status)
     transient = status in (408, 409) or status >= 500 if status else not says("invalid_")
     refused = status in (400, 422) if status else not transient
-    return Failure(text, status=status, transient=transient, refused=refused, wait=_retry_after(headers or {}))
+    return Failure(text, status=status, transient=transient, refused=refused, wait=wait)
 
 
 def is_outage(error: ProviderError) -> bool:
@@ -84,6 +87,14 @@ def is_outage(error: ProviderError) -> bool:
     if error.refused or isinstance(error, AuthenticationError | ContextOverflowError):
         return False
     return isinstance(error, RateLimitError) or error.status in (None, 408, 409) or (error.status or 0) >= 500
+
+
+def _retry_delay(details: Any) -> float:
+    """The wait in Google's `RetryInfo`, such as `"17.5s"`."""
+    for detail in details if isinstance(details, list) else ():
+        if isinstance(detail, dict) and (delay := re.fullmatch(r"(\d+(?:\.\d+)?)s", str(detail.get("retryDelay")))):
+            return float(delay[1])
+    return 0
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

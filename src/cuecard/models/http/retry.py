@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import random
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
@@ -86,14 +87,17 @@ class RetryingTransport:
                     codec.streaming |= fell_silent  # a model that is only slow can then show that it is at work
                     if not (failure := await breaker.admit(waited_out)):
                         try:
-                            await self._endpoint(codec.path).send(codec.encode(request), codec, request)
+                            endpoint = self._endpoint(codec.path)
+                            await endpoint.send(codec.encode(request), codec, request)
+                            while body := codec.continuation(request):
+                                await endpoint.send(body, codec, request)
                             result = accept(codec)
                         except Failure as caught:
                             failure = caught  # it may quote the key, so it must not become the context of an error
                         else:
                             breaker.succeeded()
                             if len(tried) > 1:
-                                self._learned[request.model] = tried[-1]
+                                self._learn(request.model, tried[-1])
                             return result
                         if not kind and self._adapt(failure, codec, request, tried):
                             continue
@@ -131,6 +135,11 @@ class RetryingTransport:
             return True
         return bool(_STALE_REASONING.search(failure.text)) and codec.drop_reasoning(request.messages)
 
+    def _learn(self, model: str, provider: Provider) -> None:
+        self._learned[model] = provider
+        for setting in provider.refused:
+            _warn_once(self.address, model, setting)
+
     def _wait(self, failure: Failure, retries: int) -> float | None:
         """The seconds before the next attempt, if there should be one."""
         if failure.kind is EmptyReplyError:
@@ -150,6 +159,11 @@ class RetryingTransport:
         elif failure.wait:
             text += f" (try again in {failure.wait:.0f} s)"
         return failure.kind(f"{self.address} {text}", status=failure.status, refused=failure.refused)
+
+
+@lru_cache(maxsize=1024)
+def _warn_once(address: str, model: str, setting: str) -> None:
+    logging.getLogger(__name__).warning("%s refuses `%s` for the model %r, so it is left out", address, setting, model)
 
 
 def _more_patient(request: Request) -> Request:

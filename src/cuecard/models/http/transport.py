@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import ssl
+import sys
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
@@ -25,6 +26,8 @@ from cuecard.models.protocol import Request
 
 MAX_REPLY_BYTES = 128 << 20
 CONNECT_SECONDS = 20
+_OWN_STORE = ("darwin", "win32")
+"""On other systems OpenSSL's files are the trust store, and truststore would read them again for each connection."""
 
 _sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[Any, None]]] = {}
 _reused = ContextVar("reused", default=False)
@@ -73,6 +76,16 @@ def _trusting(bundle: str) -> ssl.SSLContext:
         raise UsageError(f"cannot read the CA bundle {bundle}, which the environment names: {error}") from None
 
 
+@cache
+def system_certificates() -> ssl.SSLContext | bool:
+    """aiohttp's `ssl` option for trusting the system's CAs, or those that SSL_CERT_FILE names."""
+    if sys.platform not in _OWN_STORE or os.environ.get("SSL_CERT_FILE"):
+        return True
+    import truststore
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
 class Endpoint:
     """One URL of a provider, with the proxy and the certificates that the environment gives for it."""
 
@@ -84,9 +97,10 @@ class Endpoint:
         proxies = {} if loopback or proxy_bypass(f"{base.host}:{base.port}") else getproxies()
         if proxy := proxies.get(base.scheme) or proxies.get("all"):
             self._options["proxy"] = proxy if "://" in proxy else f"http://{proxy}"
-        bundles = map(os.environ.get, ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
-        if base.scheme == "https" and (bundle := next(filter(None, bundles), None)):
-            self._options["ssl"] = _trusting(bundle)
+        if base.scheme == "https":
+            bundles = map(os.environ.get, ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+            bundle = next(filter(None, bundles), None)
+            self._options["ssl"] = _trusting(bundle) if bundle else system_certificates()
 
     async def send(self, body: bytes | None, codec: Codec, request: Request) -> None:
         """Make a request and hand its reply to `codec`, or raise `Failure`."""
