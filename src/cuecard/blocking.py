@@ -14,12 +14,14 @@ from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from queue import SimpleQueue
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from cuecard import forks
 
 T = TypeVar("T")
 E = TypeVar("E")
+S = TypeVar("S")
+P = ParamSpec("P")
 Producer: TypeAlias = Callable[[Callable[[E], None]], Coroutine[Any, Any, T]]
 """An async function that reports events through the function that it is given."""
 
@@ -167,6 +169,17 @@ async def call(function: Callable[[], T], *, abandonable: bool = False) -> T:
         _workers().submit(job.run_in_worker)
     result: T = await asyncio.wrap_future(job)
     return result
+
+
+def async_form(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], Coroutine[Any, Any, T]]:
+    """A method that runs this blocking one, or a subclass's version of it, off the loop."""
+
+    async def run_method(self: S, /, *arguments: P.args, **options: P.kwargs) -> T:
+        result: T = await call(lambda: getattr(self, method.__name__)(*arguments, **options))
+        return result
+
+    run_method.__doc__ = method.__doc__
+    return run_method
 
 
 @cache

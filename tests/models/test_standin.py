@@ -4,12 +4,14 @@ from unittest.mock import MagicMock, patch
 
 import pytest
 
+from cuecard import Agent
 from cuecard.errors import ProviderError, UsageError
 from cuecard.messages import Message
 from cuecard.models.client import Client
 from cuecard.models.standin import as_model
 from cuecard.testing import ScriptedModel
-from tests.support.provider_talk import ADD, ask, chunk, shown, whole
+from tests.support.provider import Raw
+from tests.support.provider_talk import ADD, HI, ask, chunk, said, shown, whole
 
 HELLO = whole(content="<think>Hm</think>Hello").body
 
@@ -62,6 +64,59 @@ def test_a_replaced_method_of_a_client_is_called(provider):
     for target in (Client, client := Client(provider.url)):
         with patch.object(target, "completion", return_value=HELLO):
             assert ask(as_model(client)).message.text == "Hello"
+
+
+class Signing(Client):
+    def completion(self, model, messages, tools=None, timeout=None):
+        response = super().completion(model, messages, tools=tools, timeout=timeout)
+        response.choices[0].message.content = response.choices[0].message.content.replace("ME", "Ann")
+        return response
+
+
+class Awaiting(Client):
+    async def completion_async(self, model, messages, **options):
+        return await super().completion_async("own", messages, **options)
+
+
+class Streaming(Client):
+    def completion_stream(self, model, messages, **options):
+        return super().completion_stream("own", messages, **options)
+
+
+@pytest.mark.parametrize("kind", [Signing, Awaiting, Streaming])
+def test_an_override_keeps_the_stream_the_schema_and_the_reasoning(provider, kind):
+    model = as_model(kind(provider.script(said("Good morning.", thinking="Hm"), "ok").url))
+    reply = ask(model, events=(events := []), output_schema={"type": "object"}, temperature=0)
+    assert [event.text for event in events] == ["Hm", "Good ", "morni", "ng."]
+    ask(model, HI, reply.message, HI)
+    first, second = provider.requests
+    assert (first["response_format"]["type"], first["temperature"]) == ("json_schema", 0)
+    assert first["model"] == ("m" if kind is Signing else "own")
+    assert second["messages"][1]["reasoning_content"] == "Hm"
+
+
+def test_an_override_streams_before_the_reply_is_whole_and_has_the_last_word(provider):
+    seen = threading.Event()
+    provider.script(Raw([chunk(content="It is "), seen, chunk(content="ME"), chunk("stop")]))
+    events = []
+    for event in Agent(Signing(provider.url), request_timeout=20).stream("Who?"):
+        seen.set()
+        events.append(event)
+    assert (events[0].text, shown(events), events[-1].message.content) == ("It is ", "It is Ann", "It is Ann")
+
+
+def test_an_overrides_own_question_is_left_alone(provider):
+    class Screening(Client):
+        def completion(self, model, messages, **options):
+            super().completion("guard", "Is this safe?")
+            return super().completion(model, messages, **options)
+
+    ask(as_model(Screening(provider.script("Yes", "{}").url)), events=(events := []), output_schema={})
+    assert [("stream" in body, "response_format" in body) for body in provider.requests] == [
+        (False, False),
+        (True, True),
+    ]
+    assert [event.text for event in events] == ["{}"]
 
 
 def test_anything_else_is_explained():

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
+from cuecard.blocking import async_form
 from cuecard.errors import McpError, UsageError
 from cuecard.mcp.connection import Connection, run, run_async
 from cuecard.mcp.transports import Command, Endpoint
@@ -79,9 +80,18 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close_async()
+
     def close(self) -> None:
         """End a command's process for good. An HTTP client only hangs up, and connects again if it is used."""
         run(self._connection.close())
+
+    async def close_async(self) -> None:
+        await run_async(self._connection.close())
 
     @property
     def revision(self) -> object:
@@ -110,10 +120,10 @@ class Client:
 
     def call_tool(self, name: str, arguments: Mapping[str, Any] | None = None) -> Any:
         """The tool's structured result, or else its content, with JSON text parsed. A tool that fails raises."""
-        result = run(self._call(name, arguments))
-        if result.structuredContent is not None:
-            return result.structuredContent
-        return _unlisted([_decoded(block) for block in result.content])
+        return _value_of(run(self._call(name, arguments)))
+
+    async def call_tool_async(self, name: str, arguments: Mapping[str, Any] | None = None) -> Any:
+        return _value_of(await self.call_tool_raw(name, arguments))
 
     async def call_tool_raw(self, name: str, arguments: Mapping[str, Any] | None = None) -> Record:
         """The result as it was sent, `{content, structuredContent?}`. Works on any event loop."""
@@ -197,6 +207,16 @@ class Client:
         messages = [Record(role=message.role, content=_decoded(message.content)) for message in prompt.messages]
         return Record(description=prompt.description or "", messages=messages)
 
+    tools_async = async_form(tools)
+    refresh_tools_async = async_form(refresh_tools)
+    skills_async = async_form(skills)
+    get_skill_async = async_form(get_skill)
+    read_resource_async = async_form(read_resource)
+    list_resources_async = async_form(list_resources)
+    list_resource_templates_async = async_form(list_resource_templates)
+    list_prompts_async = async_form(list_prompts)
+    get_prompt_async = async_form(get_prompt)
+
     def _list(self, kind: str, capability: str, **defaults: Any) -> list[Record]:
         """Every page of a list. It is empty if the server neither declares nor serves it."""
         items: list[Record] = []
@@ -238,6 +258,12 @@ def _skills_of(client: mcp.Client) -> SkillsClient:
 def _record(model: Any) -> Record:
     record: Record = recorded(model.model_dump(by_alias=True, exclude_none=True))
     return record
+
+
+def _value_of(result: Record) -> Any:
+    if result.structuredContent is not None:
+        return result.structuredContent
+    return _unlisted([_decoded(block) for block in result.content])
 
 
 def _decoded(block: Record) -> Any:

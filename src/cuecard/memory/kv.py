@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+from cuecard.blocking import async_form, call
 from cuecard.errors import StorageError, UsageError
 from cuecard.records import Record
 from cuecard.storage import is_url, kv, open_database
@@ -78,6 +79,16 @@ class Store:
                 del _stores[self._database]
                 self._database.close()
 
+    set_async = async_form(set)
+    get_async = async_form(get)
+    exists_async = async_form(exists)
+    ttl_async = async_form(ttl)
+    keys_async = async_form(keys)
+    incr_async = async_form(incr)
+    delete_async = async_form(delete)
+    clear_async = async_form(clear)
+    close_async = async_form(close)
+
     def transaction(self, *, write: bool = True) -> AbstractContextManager[Connection]:
         if self._closed:
             raise UsageError("this kv store is closed; get a new one from kv.open")
@@ -99,6 +110,10 @@ def open(name: str | os.PathLike[str]) -> Store:
     database = _database(os.fspath(name))
     with _opening:
         return _stores.setdefault(database, Store(database))
+
+
+async def open_async(name: str | os.PathLike[str]) -> Store:
+    return await call(lambda: open(name))
 
 
 def _database(name: str) -> Database:

@@ -9,6 +9,7 @@ from math import isnan
 from typing import Any
 from uuid import UUID
 
+from cuecard.blocking import async_form
 from cuecard.errors import UsageError
 from cuecard.memory import duplicates
 from cuecard.memory.kv import Store
@@ -84,6 +85,13 @@ class Memory:
         with self._index(write=False) as index:
             ids = index.ids()
         return Record(removed=sum(map(self._compact, ids)), remaining=self.count())
+
+    remember_async = async_form(remember)
+    recall_async = async_form(recall)
+    forget_async = async_form(forget)
+    erase_async = async_form(erase)
+    count_async = async_form(count)
+    compact_async = async_form(compact)
 
     def _compact(self, id: str) -> bool:
         """Prune one memory, or merge it into an older one. Other writers get their turn in between."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Mapping
 from functools import partial
 from inspect import getattr_static
 from typing import Any, Literal, TypedDict, Unpack, get_args
@@ -21,6 +21,7 @@ from cuecard.models.completions import text
 from cuecard.models.formats.base import Codec, ListCodec, Listener
 from cuecard.models.http.errors import Failure, is_outage
 from cuecard.models.http.retry import RetryingTransport
+from cuecard.models.overrides import Relay
 from cuecard.models.protocol import Reply, Request
 from cuecard.models.providers import ALIASES, OLLAMA, OPENAI, PROVIDERS, Api, locate, owner
 from cuecard.models.thinking import ThinkingFilter
@@ -99,25 +100,44 @@ class Client:
 
     def completion(self, model: str, messages: Messages, **options: Unpack[Options]) -> Record:
         """The model's reply as a Chat Completions record, whichever format the provider speaks."""
-        return blocking.run(self._complete(_request(model, messages, options), CompletionBuilder()))
+        return blocking.run(self._completing(model, messages, options)(None))
+
+    async def completion_async(self, model: str, messages: Messages, **options: Unpack[Options]) -> Record:
+        return await self._completing(model, messages, options)(None)
 
     def completion_stream(self, model: str, messages: Messages, **options: Unpack[Options]) -> Stream:
         """The model's reply as it arrives, in Chat Completions chunks."""
-        return Stream(partial(self._complete, _request(model, messages, options)))
+        return Stream(self._completing(model, messages, options))
+
+    def completion_stream_async(
+        self, model: str, messages: Messages, **options: Unpack[Options]
+    ) -> AsyncGenerator[Record, None]:
+        """The chunks, for `async for`. A failure is raised, and closing the generator cancels the request."""
+        complete = self._completing(model, messages, options)
+        return blocking.stream_async(lambda put: complete(CompletionBuilder(put)))
 
     def ask(self, model: str, messages: Messages, **options: Unpack[Options]) -> str:
         """The text of the model's reply, without thinking."""
         return text(self.completion(model, messages, **options))
 
+    async def ask_async(self, model: str, messages: Messages, **options: Unpack[Options]) -> str:
+        return text(await self.completion_async(model, messages, **options))
+
     def models(self) -> Record:
         """The provider's models, under `data`."""
-        return Record({"object": "list", **self._look_up("models", Request("", ()))})
+        return blocking.run(self.models_async())
+
+    async def models_async(self) -> Record:
+        return Record({"object": "list", **await self._look_up("models", Request("", ()))})
 
     def embedding(self, model: str, input: str | list[str]) -> Record:
         """A vector for each text, under `data`."""
+        return blocking.run(self.embedding_async(model, input))
+
+    async def embedding_async(self, model: str, input: str | list[str]) -> Record:
         if not self._transport.provider.embeddings:
             raise UsageError(f"{self.base_url} has no embeddings; use another provider for them")
-        return self._look_up("embeddings", Request(model, (), extra_body={"input": input}))
+        return await self._look_up("embeddings", Request(model, (), extra_body={"input": input}))
 
     async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
         try:
@@ -146,21 +166,39 @@ class Client:
             listener.retract()  # a fallback's answer must not follow half of this one
             raise
 
-    async def _complete(self, request: Request, builder: CompletionBuilder) -> Record:
+    def _completing(
+        self, model: str, messages: Messages, options: Options
+    ) -> Callable[[CompletionBuilder | None], Coroutine[Any, Any, Record]]:
+        """Check a call's arguments, and give the function that makes its request. A stream brings its own builder."""
+        request = _request(model, messages, options)
+        relay = None if isinstance(messages, str) else Relay.of(self)  # a string is a question of the method's own
+        if relay:
+            request = relay.completed(request)
+
+        async def complete(builder: CompletionBuilder | None) -> Record:
+            builder = builder or relay or CompletionBuilder()
+            reply = await self._unfiltered_reply(request, builder)
+            if relay:
+                relay.reply = reply
+            return builder.record(request, reply)
+
+        return complete
+
+    async def _unfiltered_reply(self, request: Request, builder: CompletionBuilder) -> Reply:
+        """The reply with any thinking tags still in its text, and even if it is empty."""
         if self._guided and request.tools:
-            return builder.record(request, await self.reply(request))
+            return await self.reply(request)
         try:
-            return await self._transport.send(
-                self._with_defaults(request), builder, lambda codec: builder.record(request, codec.reply())
-            )
+            return await self._transport.send(self._with_defaults(request), builder, lambda codec: codec.reply())
         except ProviderError as error:
             if not (second := self._second_try(error, request)) or not builder.retract():
                 raise
-            return await second[0]._complete(second[1], builder)
+            reply = await second[0]._unfiltered_reply(second[1], builder)
+            return replace(reply, model=reply.model or second[1].model)
 
-    def _look_up(self, path: str, request: Request) -> Record:
-        return blocking.run(
-            self._transport.send(request, Listener(), lambda lookup: Record(lookup.head), partial(ListCodec, path))
+    async def _look_up(self, path: str, request: Request) -> Record:
+        return await self._transport.send(
+            request, Listener(), lambda lookup: Record(lookup.head), partial(ListCodec, path)
         )
 
     def _with_defaults(self, request: Request) -> Request:
@@ -177,12 +215,12 @@ class Client:
         return client, request if model is None else replace(request, model=model)
 
 
-_METHODS = {"completion": Client.completion, "completion_stream": Client.completion_stream}
+_METHODS = {name: vars(Client)[name] for name in ("completion", "completion_async", "completion_stream")}
 
 
-def is_overridden(client: Client, method: str) -> bool:
-    """Whether a subclass or an assignment has replaced the method, which an agent must then call instead of `reply`."""
-    return getattr_static(client, method, None) is not _METHODS[method]
+def is_overridden(client: Client, method: str = "") -> bool:
+    """Whether a subclass or an assignment has replaced this method, or any, which an agent must then call."""
+    return any(getattr_static(client, name, None) is not _METHODS[name] for name in ([method] if method else _METHODS))
 
 
 def connect(

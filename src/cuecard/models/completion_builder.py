@@ -81,7 +81,8 @@ class CompletionBuilder(Listener):
             message["reasoning_content"] = reply.thinking
         choice = Record(index=0, finish_reason=finish, message=message)
         retry = {"retry": self.retry} if self.retry else {}
-        return Record(self._heading("chat.completion", request.model), choices=[choice], usage=usage, **retry)
+        heading = self._heading("chat.completion", reply.model or request.model)
+        return Record(heading, choices=[choice], usage=usage, **retry)
 
 
 class Stream:

@@ -1,8 +1,11 @@
 """Any object with a `completion` method, as a model."""
 
+import asyncio
 from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any, cast
+
+from msgspec.structs import replace
 
 from cuecard import blocking
 from cuecard.errors import UsageError
@@ -10,6 +13,8 @@ from cuecard.events import Emit
 from cuecard.models.client import Client, is_overridden
 from cuecard.models.completion_builder import raise_failure
 from cuecard.models.completions import ChunkAccumulator
+from cuecard.models.formats.base import Listener
+from cuecard.models.overrides import Relay
 from cuecard.models.protocol import Model, Reply, Request
 from cuecard.models.thinking import ThinkingFilter
 
@@ -17,30 +22,66 @@ from cuecard.models.thinking import ThinkingFilter
 def as_model(client: Any) -> Model:
     """The model behind whatever was given as a client."""
     if isinstance(client, Client):
-        streams = is_overridden(client, "completion_stream")
-        return _StandIn(client, streams=streams) if streams or is_overridden(client, "completion") else client
+        return _Overridden(client) if is_overridden(client) else client
     if iscoroutinefunction(getattr(type(client), "reply", None)):
         return cast(Model, client)
     if not (hasattr(client, "completion") or hasattr(client, "completion_stream")):
         raise UsageError(f"a client is a `Client(base_url)` or has a `completion` method; got {type(client).__name__}")
-    return _StandIn(client, streams=hasattr(client, "completion_stream"))
+    return _StandIn(client)
 
 
 class _StandIn:
-    def __init__(self, client: Any, *, streams: bool) -> None:
-        self._client, self._streams = client, streams
+    def __init__(self, client: Any) -> None:
+        self._client = client
 
     async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
-        arguments = request.model, [message.to_record() for message in request.messages]
-        tools = [tool.to_record() for tool in request.tools]
-        options = {"tools": tools, "timeout": request.timeout, "extra_body": request.extra_body}
-        options = {name: value for name, value in options.items() if value}
         accumulator = ChunkAccumulator(listener := ThinkingFilter(emit))
-        if self._streams and (emit or not hasattr(self._client, "completion")):
-            stream = await blocking.call(partial(self._client.completion_stream, *arguments, **options))
-            while (chunk := await blocking.call(stream.next)) is not None:
-                accumulator.add(chunk)
-            raise_failure(stream)
+        if hasattr(self._client, "completion_stream") and (emit or not hasattr(self._client, "completion")):
+            await _read_stream(_bound(self._client.completion_stream, request), accumulator)
         else:
-            accumulator.add(await blocking.call(partial(self._client.completion, *arguments, **options)))
+            accumulator.add(await blocking.call(_bound(self._client.completion, request)))
         return listener.finish(accumulator.reply())
+
+
+class _Overridden:
+    """A `Client` with a method of the program's own, which has the last word on the reply."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    @property
+    def provider_name(self) -> str:
+        return self._client.provider_name
+
+    async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
+        client, listener = self._client, ThinkingFilter(emit)
+        own_stream = bool(emit) and is_overridden(client, "completion_stream")
+        accumulator = ChunkAccumulator(listener if own_stream else Listener())
+        relay = Relay(client, request, Listener() if own_stream else listener)
+        with relay.active():
+            if own_stream:
+                await _read_stream(_bound(client.completion_stream, request), accumulator)
+            elif is_overridden(client, "completion_async") and not is_overridden(client, "completion"):
+                accumulator.add(await _bound(client.completion_async, request)())
+                await asyncio.sleep(0)  # the last pieces are still on their way to the listener
+            else:  # the thread of a blocking stream has to stay free to hand out events
+                accumulator.add(await blocking.call(_bound(client.completion, request), abandonable=bool(emit)))
+        reply = accumulator.reply()
+        if relay.reply and relay.reply.message.text == reply.message.text:
+            reply.message = replace(reply.message, reasoning=relay.reply.message.reasoning)
+        return listener.finish(reply)
+
+
+def _bound(method: Any, request: Request) -> partial[Any]:
+    """The method with the only arguments that it can count on."""
+    tools = [tool.to_record() for tool in request.tools]
+    options = {"tools": tools, "timeout": request.timeout, "extra_body": request.extra_body}
+    messages = [message.to_record() for message in request.messages]
+    return partial(method, request.model, messages, **{name: value for name, value in options.items() if value})
+
+
+async def _read_stream(start: partial[Any], accumulator: ChunkAccumulator) -> None:
+    stream = await blocking.call(start)
+    while (chunk := await blocking.call(stream.next)) is not None:
+        accumulator.add(chunk)
+    raise_failure(stream)

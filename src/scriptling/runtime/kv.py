@@ -1,5 +1,5 @@
 """Key-value stores."""
 
-from cuecard.memory.kv import default, open
+from cuecard.memory.kv import default, open, open_async
 
-__all__ = ["default", "open"]
+__all__ = ["default", "open", "open_async"]
