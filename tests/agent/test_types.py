@@ -70,6 +70,7 @@ class Renamed(msgspec.Struct, rename="camel", tag=True):
 class Entry(TypedDict):
     count: Positive
     note: NotRequired[Annotated[str, at.MaxLen(2)]]
+    rank: Annotated[NotRequired[int], Meta(gt=0)]
 
 
 class Pair(NamedTuple):
@@ -210,6 +211,8 @@ UNIONS = [
     (Refund | Cat | None, {"kind": "cat"}, Cat(kind="cat")),
     (Annotated[Cat | Dog, Field(discriminator="kind")], {"kind": "dog"}, Dog(kind="dog")),
     (Cat | None, None, None),
+    (Refund | dict[str, int], {"order": 1, "more": 2}, {"order": 1, "more": 2}),
+    (pydantic.JsonValue, {"a": [1]}, {"a": [1]}),
     (Refund | None, {"order": 1}, Refund(1)),
     (Refund | Cancel | int | str, "3", "3"),
     (datetime.date | Literal["never"], "never", "never"),
@@ -221,6 +224,34 @@ def test_a_union_as_a_parameter_and_as_an_answer(union, data, value):
     tool = Taking(union)
     assert (tool.send(data), tool.got) == ("", [value])
     assert Agent(ScriptedModel(json.dumps(data))).trigger("Go", output=union).output == value
+
+
+@dataclass
+class Both:
+    """All of its parts hold."""
+
+    first: "Both | Either | int"
+    second: int
+
+
+@dataclass
+class Either:
+    first: "Both | Either | int"
+    other: int
+
+
+def test_unions_that_contain_themselves_do_not_try_every_combination():
+    def nested(value, depth):
+        return {"first": nested(value, depth - 1), "other": 2} if depth else value
+
+    tool = Taking(Both | Either)
+    assert (tool.send(nested(1, 40)), type(tool.got[0].first.first)) == ("", Either)
+    assert 0 < len(tool.send(nested("x", 40))) < 2000
+    assert tool.send(nested(1, 99)) in ("", "Error: the data is nested too deep")
+    inner = {"first": 1, "second": 2}
+    assert tool.allows({"_type": "Both", "first": inner | {"_type": "Both"}, "second": 2})
+    assert not tool.allows({"_type": "Both", "first": inner, "second": 2})
+    assert tool.schema["$defs"]["Both"]["description"] == "All of its parts hold."
 
 
 def test_classes_that_look_alike_are_never_guessed_at():

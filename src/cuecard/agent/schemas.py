@@ -23,7 +23,14 @@ def described(make_reader: Callable[[], "Reader"], subject: str) -> tuple[dict[s
         raise UsageError(
             f"a model cannot be given {subject}; use JSON types, dataclasses or pydantic models ({error})"
         ) from error
-    return schema | {"$defs": definitions} if definitions else schema, reader.read
+
+    def read(data: Any) -> Any:
+        try:
+            return reader.read(data)
+        except RecursionError:
+            raise ValueError("the data is nested too deep") from None
+
+    return schema | {"$defs": definitions} if definitions else schema, read
 
 
 class Output:

@@ -39,8 +39,10 @@ def fields_of(annotation: Any) -> list[Field] | None:
     fields = []
     for name, default, required, json_name in declared:
         hint = hints.get(name, Any)
-        if get_origin(hint) in (Required, NotRequired):
-            hint, required = get_args(hint)[0], get_origin(hint) is Required
+        inner, *metadata = get_args(hint) if get_origin(hint) is Annotated else [hint]
+        if get_origin(inner) in (Required, NotRequired):
+            required, [inner] = get_origin(inner) is Required, get_args(inner)
+            hint = Annotated[inner, *metadata] if metadata else inner
         fields.append(Field.of(name, _substituted(hint, given), default, required=required, json_name=json_name))
     return fields
 

@@ -6,8 +6,10 @@ which its hooks pass to one of the readers here. pydantic is imported only for a
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from functools import cached_property
 from pathlib import PurePath
 from types import NoneType, UnionType
@@ -24,6 +26,8 @@ TAG = "_type"
 """The property by which an object says which class of a union it is."""
 _JSON_TYPES = {"object": dict, "array": list, "string": str, "integer": int, "number": int | float, "boolean": bool}
 _SCALARS = (str, int, float, bool, NoneType, Any)
+_outcomes: ContextVar[dict[tuple[int, int], tuple[Any, Any]] | None] = ContextVar("outcomes", default=None)
+"""What each union has made of each piece of the data. Without it, nested unions would take exponential time."""
 
 
 class Reader(Protocol):
@@ -92,7 +96,9 @@ class _Rewriter:
     def _class(self, annotation: Any, fields: list[Field]) -> Any:
         if annotation not in self._classes:
             cls = get_origin(annotation) or annotation
-            reader = _Object(cls, cls.__name__)
+            doc = vars(cls).get("__doc__") or ""
+            is_generated = doc.startswith(f"{cls.__name__}(")
+            reader = _Object(cls, cls.__name__, "" if is_generated else inspect.cleandoc(doc))
             self._classes[annotation] = _placeholder(reader)  # before its fields, which may lead back to it
             config = getattr(cls, "__struct_config__", None)
             names = ("tag", "tag_field", "array_like", "forbid_unknown_fields") if config else ()
@@ -136,7 +142,7 @@ def _needs_pydantic(item: Any) -> bool:
         return False
     if hasattr(item, "__get_pydantic_core_schema__") or hasattr(item, "__pydantic_validator__"):
         return True
-    return library_of(item) == "pydantic" and not is_field(item)
+    return str(getattr(item, "__module__", "")).startswith("pydantic.") and not is_field(item)
 
 
 def _is_written_as_text(annotation: Any) -> bool:
@@ -226,8 +232,8 @@ class _Constrained:
 class _Object:
     """Reads fields into a struct of their rewritten types, and passes them to `build`."""
 
-    def __init__(self, build: Callable[..., Any], name: str) -> None:
-        self._build, self._name = build, name
+    def __init__(self, build: Callable[..., Any], name: str, description: str = "") -> None:
+        self._build, self._name, self._description = build, name, description
         self._describing: set[int] = set()
 
     def define(self, fields: list[Field], rewriter: _Rewriter, **config: Any) -> None:
@@ -247,14 +253,16 @@ class _Object:
         return self._build(**given)
 
     def schema(self, definitions: Schema) -> Schema:
-        if id(definitions) in self._describing:  # it has come upon itself
-            definitions[self._name] = {}
+        if id(definitions) in self._describing or self._name in definitions:  # it contains itself
+            definitions.setdefault(self._name, {})
             return {"$ref": f"#/$defs/{self._name}"}
         self._describing.add(id(definitions))
         try:
             schema = self._struct.schema(definitions) | {"title": self._name}
         finally:
             self._describing.remove(id(definitions))
+        if self._description:
+            schema["description"] = self._description
         if self._name in definitions:
             definitions[self._name] = schema
         return schema
@@ -271,6 +279,23 @@ class _Union:
         return [member.schema({}) for member in self._members]
 
     def read(self, data: Any) -> Any:
+        if not isinstance(data, dict | list):
+            return self._choose(data)
+        if (outcomes := _outcomes.get()) is None:
+            outcomes = {}
+        key, token = (id(self), id(data)), _outcomes.set(outcomes)
+        try:
+            if key not in outcomes:
+                outcomes[key] = data, self._choose(data)  # the data is kept, so that nothing else gets its id
+        except ValueError as error:
+            outcomes[key] = data, error
+        finally:
+            _outcomes.reset(token)
+        if isinstance(outcome := outcomes[key][1], ValueError):
+            raise outcome
+        return outcome
+
+    def _choose(self, data: Any) -> Any:
         choices = list(zip(self._members, self._schemas, strict=True))
         if isinstance(data, dict) and (named := [pair for pair in choices if _title(pair[1]) == data.get(TAG, False)]):
             choices, data = named, {key: value for key, value in data.items() if key != TAG}
@@ -284,7 +309,8 @@ class _Union:
         if not fitting and len(faults) == 1:
             raise faults[0][1]
         if not fitting:
-            raise ValueError("Fits none of its types " + " ".join(f"(as {name}: {error})" for name, error in faults))
+            reasons = " ".join(f"(as {name}: {error!s:.300})" for name, error in faults)
+            raise ValueError(f"Fits none of its types {reasons}")
         score, title, value = max(fitting, key=lambda fit: fit[0])
         if rivals := [other for same, other, _ in fitting if same == score and title and other not in (None, title)]:
             raise ValueError(f'Fits both {title} and {rivals[0]}; say which, as in "{TAG}": "{title}"')
@@ -293,13 +319,16 @@ class _Union:
     def schema(self, definitions: Schema) -> Schema:
         schemas = [member.schema(definitions) for member in self._members]
         classes = list(filter(_title, schemas))
-        if len(classes) > 1 and not all(map(_has_constant, classes)):
+        written_out = [schema for schema in classes if "properties" in schema]
+        if len(classes) > 1 and not (written_out and all(map(_has_constant, written_out))):
             schemas = [_tagged(schema) if _title(schema) else schema for schema in schemas]
         return {"anyOf": schemas}
 
 
 def _title(schema: Schema) -> str | None:
     """The name of the class that this is the schema of, if it is one."""
+    if "$ref" in schema:
+        return str(schema["$ref"]).rpartition("/")[2]
     return schema.get("title") if "properties" in schema else None
 
 
@@ -308,7 +337,7 @@ def _has_constant(schema: Schema) -> bool:
 
 
 def _tagged(schema: Schema) -> Schema:
-    properties = {TAG: {"type": "string", "enum": [schema["title"]]}, **schema["properties"]}
+    properties = {TAG: {"type": "string", "enum": [_title(schema)]}, **schema.get("properties", {})}
     return schema | {"properties": properties, "required": [TAG, *schema.get("required", ())]}
 
 
@@ -324,7 +353,8 @@ def _fit(data: Any, schema: Any) -> int:
     if isinstance(data, dict):
         known = schema.get("properties", {})
         inner = (_fit(item, known.get(key, schema.get("additionalProperties"))) for key, item in data.items())
-        return score + len(data.keys() & known) + sum(inner)
+        is_map = schema.get("type") == "object" and "properties" not in schema
+        return score + len(data if is_map else data.keys() & known) + sum(inner)
     return score
 
 
