@@ -87,6 +87,29 @@ READ = [
     ("fr", "time", "demain à 16h45", at("05-15T16:45")),
     ("es", "time", "mañana a las nueve y media de la mañana", at("05-15T09:30")),
     ("pt", "time", "sexta-feira às 19h", at("05-16T19:00")),
+    ("en", YES_NO["en"], "Yes, that is just what I needed, thanks for your help", "Yes"),
+    ("en", YES_NO["en"], "sure, could you do so?", "Yes"),
+    ("en", YES_NO["en"], "no, I'll think about it", "No"),
+    ("en", ["Small", "Large"], "we'd enjoy a large lemonade", "Large"),
+    ("en", ["Refund", "Repair"], "a refund because the lid cracked", "Refund"),
+    ("en", "number", "send 3 iced lattes to the jazz club", 3),
+    ("en", "number", "seven twentieths", 0.35),
+    ("en", "number", "one eighth", 0.125),
+    ("de", "number", "wir kommen zu dritt", 3),
+    ("de", "number", "drei Zwanzigstel", 0.15),
+    ("es", "number", "nueve con veinte", 9.2),
+    ("en", "amount_of_money", "our weekly grocery budget is $70", 70),
+    ("en", "amount_of_money", "75¢", 0.75),
+    ("en", "code", "tracking ref 77-1204", "77-1204"),
+    ("en", "date", "the warranty lapses on June 3", "2031-06-03"),
+    ("en", "date", "the second Tuesday of June", "2031-06-10"),
+    ("en", "date", "the last day of the month", "2031-05-31"),
+    ("en", "date", "Friday in two weeks", "2031-05-30"),
+    ("en", "date", "June 3rd, '32", "2032-06-03"),
+    ("de", "date", "am dritten sechsten", "2031-06-03"),
+    ("en", "time", "book one for 6:15p", at("05-14T18:15")),
+    ("en", "time", "7 this evening", at("05-14T19:00")),
+    ("en", "time", "four oh five pm", at("05-14T16:05")),
     ("en", "email", "it's q&a@example.org.", "q&a@example.org"),
     ("en", "phone_number", "020 7946 0000", "02079460000"),
     ("de", "phone_number", "030 / 1234567", "0301234567"),
@@ -129,6 +152,16 @@ def test_no_answer_survives_a_question_a_condition_a_negation_or_a_correction(ca
         ("time", "payday at 3pm|Thrusday at 3pm|3pm Lagos time|tomorrow at 25|tomorrow at 8|Friday at midnight"),
         ("time", "Friday the 20th|31 June|tomorrow morning|before Friday|10 to 5pm|the 3rd floor|at 5 High Street"),
         ("date", "3pm|next week|Friday and Saturday|Friday is tricky"),
+        (YES_NO["en"], "I'm great thanks|everything works now|sure...|I would have|be right back|yes, rent a car"),
+        (["Patio", "Card"], "the patio is a sauna|patio, yikes|my card expired|card policy|you owe me a card"),
+        (
+            "number",
+            "at least 3|3 each|my aunt and 3 kids|3 adults and a baby|the blue one|half of them|3 guests bailed",
+        ),
+        ("date", "Friday is booked|I'll tell you on Friday|the fifth Monday of July|Monday in two weeks"),
+        ("time", "a table for 7 this evening|flat 5a"),
+        ("amount_of_money", "$70 is a swindle|$70 off"),
+        ("email", "ada@example.org bounces"),
         ("duration", "5|2-3 days|2 days ago"),
         ("amount_of_money", "5 people|$5-10|five pounds fifty"),
         ("code", "hello|1042 1043|1042 no|3pm"),
@@ -138,6 +171,53 @@ def test_no_answer_survives_a_question_a_condition_a_negation_or_a_correction(ca
 )
 def test_an_unclear_reply_is_not_read(expecting, replies):
     assert [typed for typed in replies.split("|") if read(expecting, typed) is not None] == []
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(
+    st.sampled_from([(["Patio", "Hall"], "the patio"), (SLOTS, "8pm"), ("date", "Friday"), ("duration", "2 hours")]),
+    st.sampled_from(["{word} {value}", "I {word} {value}", "{value} {word}", "{value} is {word}", "{value}, {word}"]),
+    st.from_regex(r"[zx][aeiou][b-z]{2,5}", fullmatch=True),
+)
+def test_a_word_that_the_rules_lack_may_be_a_refusal(case, form, word):
+    expecting, value = case
+    assert read(expecting, value) is not None
+    assert read(expecting, form.format(word=word, value=value)) is None
+
+
+@pytest.mark.parametrize(
+    ("locale", "expecting", "typed"),
+    [
+        ("fr", "number", "au moins 3"),
+        ("pt", "number", "pelo menos 3"),
+        ("de", "number", "ich und 2 Kollegen"),
+        ("es", "number", "dos con tres niños"),
+        ("nl", "date", "vrijdag zwoeg ik"),
+        ("es", "date", "hasta mañana"),
+        ("de", ["Balkon", "Saal"], "der Balkon ist eine Zumutung"),
+        ("de", YES_NO["de"], "das ist ja super"),
+    ],
+)
+def test_an_unclear_reply_is_not_read_in_other_languages(locale, expecting, typed):
+    assert read(expecting, typed, locale) is None
+
+
+def test_a_value_may_come_with_words_of_the_question():
+    assert read_value("date", "I sprained it on 2 June", "en", NOW) is None
+    assert read_value("date", "I sprained it on 2 June", "en", NOW, "When did you sprain it?").value == "2031-06-02"
+
+
+@pytest.mark.parametrize(
+    ("question", "clear", "unclear"),
+    [
+        ("Pay $9 from savings to checking?", "yes, from savings to checking", "yes, from checking to savings"),
+        ("Wake you at 7 pm?", "yes, 7 pm is right", "yes, at 7 am"),
+        ("Delete your account?", "ok, delete my account", "ok, I want my account"),
+        ("Book a table?", "yes, reserve the table", "yes, reserve a room"),
+    ],
+)
+def test_repeated_words_must_keep_their_sense(question, clear, unclear):
+    assert [read(YES_NO["en"], typed, question=question) for typed in (clear, unclear)] == ["Yes", None]
 
 
 def test_a_yes_may_repeat_only_what_was_asked():

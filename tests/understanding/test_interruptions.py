@@ -1,8 +1,11 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from cuecard.understanding.entities import KINDS
 from cuecard.understanding.interruptions import interruption, leading_answer
 from cuecard.understanding.lexicon import LANGUAGES
+from cuecard.understanding.mentions import mentions
 from cuecard.understanding.phrases import hint, phrase
 from cuecard.understanding.yes_no import read_yes_no, yes_no_pair
 
@@ -54,6 +57,12 @@ def test_a_yes_or_no_with_more_after_it(locale, typed, lead):
         ("en", "correction", "sorry, I meant 1043|no, 1043|oops wrong number"),
         ("en", None, "it leaks|it doesn't work|wrong size|it won't stop beeping|when I fill it it drips|was damaged"),
         ("en", None, "the agent was rude|not working after 2 days|I can't make it work"),
+        ("en", None, "was a present|it was meant to be green|the poster has a typo|what a letdown|it just quit"),
+        ("en", None, "No. 7 Mill Lane|sorry, 3 plates were chipped|leave it with somebody|I had to cancel the picnic"),
+        ("en", "question", "hmm how long is that|before I say, what is it for|I have a question"),
+        ("en", "cancellation", "cancel my return|put me through to an agent|I changed my mind"),
+        ("en", "correction", "hang on, it was 1043|wait, wrong address|sorry, Friday|typo in my email"),
+        ("de", None, "war ein Fehlkauf|die Höhe lässt sich nicht ändern"),
         ("nl", "question", "hoe lang duurt dat"),
         ("nl", "cancellation", "laat maar|ik wil een medewerker spreken"),
         ("nl", "correction", "sorry, ik bedoelde 1043"),
@@ -82,6 +91,27 @@ def test_what_free_text_looks_like(locale, kind, replies):
     assert {typed: interruption(typed, locale) for typed in replies.split("|")} == dict.fromkeys(
         replies.split("|"), kind
     )
+
+
+@pytest.mark.parametrize(
+    ("locale", "question", "typed"),
+    [("en", "Why are you returning it?", "I changed my mind"), ("fr", "Pour quel motif ?", "j'ai changé d'avis")],
+)
+def test_a_change_of_mind_answers_a_question_that_asks_why(locale, question, typed):
+    assert [interruption(typed, locale, asked) for asked in (question, "")] == [None, "cancellation"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [
+        ("Return order 1042, it leaks", ["1042"]),
+        ("It is 1042. No, 1043", ["1043"]),
+        ("Don't return this: 1042", []),
+        ("Return 1042-7", []),
+    ],
+)
+def test_only_a_value_that_stands_is_mentioned(typed, found):
+    assert mentions("1042", ["number"], typed, "en", datetime(2031, 5, 14, tzinfo=UTC)) == found
 
 
 @pytest.mark.parametrize("locale", LANGUAGES)

@@ -91,7 +91,8 @@ def _answer_freely(machine: Machine, question: Asking, message: Utterance) -> No
     if repair.open_question(machine) and not message.get("private"):
         from cuecard.understanding.interruptions import interruption
 
-        if interruption(text(message), machine.locale) and not _is_foreseen(machine, question, text(message)):
+        typed = text(message)
+        if interruption(typed, machine.locale, question.text) and not _is_foreseen(machine, question, typed):
             repair.begin(machine, message, unprompted=False)
             return
     answers.accept(machine, message)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from cuecard.understanding.doubts import QUESTION_MARKS, doubts, has_other_value, is_clear, is_commented_on
+from cuecard.understanding.doubts import QUESTION_MARKS, doubts, has_other_value, is_clear
 from cuecard.understanding.entities import TIME_KINDS, Found, find_entities
 from cuecard.understanding.lexicon import lexicon
 from cuecard.understanding.patterns import Match
 from cuecard.understanding.reply import Reply, Span, outside, parse
+from cuecard.understanding.surroundings import is_given
 from cuecard.understanding.terms import term_at
 from cuecard.understanding.timezones import in_zone
 
@@ -21,8 +22,9 @@ def read_value(kind: str, text: str, locale: str, now: datetime, question: str =
     found = find_entities(kind, text, locale, now)
     if len(found) != 1:
         return None
-    reply = parse(text, locale)
-    return found[0] if _are_clear(reply, found, [found[0].span, *_answered_no(reply, question)]) else None
+    reply, span = parse(text, locale), found[0].span
+    is_alone = _are_clear(reply, found, [span, *_answered_no(reply, question)])
+    return found[0] if is_alone and is_given(reply, span, kind, question) else None
 
 
 def _answered_no(reply: Reply, question: str) -> list[Span]:
@@ -66,7 +68,8 @@ def is_answer(match: Match, text: str, locale: str, now: datetime, *, has_words:
         kinds = {entity.kind for entity in entities}
         rivals = [found for kind in kinds for found in find_entities(kind, text, locale, now)]
         is_inside = all(match.start <= rival.start < match.end for rival in rivals if rival.kind in ("email", "url"))
-        return is_inside and _are_clear(reply, entities, [span])
+        kind = "pattern" if has_words or len(kinds) > 1 else entities[0].kind
+        return is_inside and _are_clear(reply, entities, [span]) and is_given(reply, span, kind)
     if not has_words:  # a regex or a count of tokens, which may ask for any text at all
         rest = [token for _, token in outside(reply.tokens, [span]) if token.is_word]
         return not rest or is_clear(reply, [span]) or (not reply.words.is_known and not any(doubts(reply, [span])))
@@ -80,7 +83,7 @@ def _are_clear(reply: Reply, entities: Sequence[Found], spans: Sequence[Span]) -
     if any(entity.kind == "email" and _may_be_longer(reply, entity) for entity in entities):
         return False
     about_time = any(entity.kind in TIME_KINDS for entity in entities)
-    return is_clear(reply, spans, about_time=about_time) and not (about_time and is_commented_on(reply, spans[0][1]))
+    return is_clear(reply, spans, about_time=about_time)
 
 
 def _may_be_longer(reply: Reply, address: Found) -> bool:

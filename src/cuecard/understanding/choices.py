@@ -7,12 +7,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cuecard.search.terms import stem
-from cuecard.understanding.doubts import QUESTION_MARKS, is_clear, is_commented_on, is_time_word
+from cuecard.understanding.doubts import QUESTION_MARKS, is_clear, is_time_word
 from cuecard.understanding.entities import Found, find_entities
 from cuecard.understanding.entities.calendar import CLOCK_FIELDS, DAY_FIELDS, readings
 from cuecard.understanding.entities.time_grammar import Clock
 from cuecard.understanding.entities.times import mentions
 from cuecard.understanding.reply import Reply, Span, outside, parse
+from cuecard.understanding.surroundings import is_given
 from cuecard.understanding.terms import CLAUSE_MARKS, Term, term_at
 from cuecard.understanding.yes_no import read_yes_no, side_of, yes_no_pair
 
@@ -38,17 +39,17 @@ def read_choice(choices: Sequence[str], text: str, locale: str, now: datetime, q
     pair = yes_no_pair(choices, locale)
     # A yes or a no is never picked out of a sentence: "no" stands in "I have no idea".
     others = [choice for choice in choices if not (pair and choice in pair[:2]) and not _is_bare_no(choice, locale)]
-    named = _named(others, parse(text, locale), now) if others else None
+    named = _named(others, parse(text, locale), now, question) if others else None
     if pair and (answer := read_yes_no(text, locale, question, pair)) is not None:
         return None if named else pair.yes if answer else pair.no
     return named
 
 
-def _named(choices: Sequence[str], reply: Reply, now: datetime) -> str | None:
+def _named(choices: Sequence[str], reply: Reply, now: datetime, question: str) -> str | None:
     """The choice that the reply names in some one place, if no other is named outside that."""
     hits = _hits(choices, reply)
     best = _by_value(choices, reply, now) or _by_words(hits, reply)
-    if not best or is_commented_on(reply, best.end):
+    if not best or not is_given(reply, (best.start, best.end), _kind_of(best.choice, reply.locale), question):
         return None
     is_alone = all(hit.choice == best.choice or best.start <= hit.start < hit.end <= best.end for hit in hits)
     return best.choice if is_alone else None

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import takewhile
 from typing import Literal
 
 from cuecard.understanding.lexicon import Lexicon
 from cuecard.understanding.reply import Reply, Span, outside
-from cuecard.understanding.terms import CLAUSE_MARKS, NOTHING, Term, term_at
+from cuecard.understanding.terms import CLAUSE_MARKS, Term, term_at
 
 QUESTION_MARKS = frozenset("?¿؟❓❔")
 
@@ -54,19 +53,13 @@ def _is_yes(reply: Reply, terms: list[Term], index: int) -> bool:
     return is_marked and "yes" in reply.words.yes_no.roles.get(term.key, ())
 
 
-def is_commented_on(reply: Reply, end: int) -> bool:
-    """Whether what ends here is talked about and not chosen, as in "Friday is tricky". "Friday is fine" chooses."""
-    verb, *rest = [token for token in reply.tokens if token.start >= end] or [NOTHING]
-    clause = takewhile(lambda token: token.key not in CLAUSE_MARKS, rest)
-    is_copula = "copula" in reply.words.doubts.roles.get(verb.key, ())
-    return is_copula and any(token.is_word and token.key not in reply.words.small_words for token in clause)
-
-
 def has_other_value(reply: Reply, spans: Sequence[Span], *, about_time: bool) -> bool:
     """Whether a number or a date word stands outside the spans. Near a time, any word that might change it counts."""
     terms = reply.terms
     for index, term in outside(terms, spans):
         before = term_at(terms, index - 1)
+        if about_time and "pronoun" in term.roles and "action" in reply.words.yes_no.roles.get(before.key, ()):
+            continue  # "book one for 7pm"
         if is_number(terms, index) or ("meridiem" in term.roles and not _NUMBERS.isdisjoint(before.roles)):
             return True
         is_by_number = "number" in before.roles or "number" in term_at(terms, index + 1).roles

@@ -1,10 +1,11 @@
 """Replies that do something other than answer: they ask, back out or correct."""
 
 import re
+from itertools import dropwhile, groupby, takewhile
 from typing import Literal, NamedTuple
 
 from cuecard.understanding.doubts import QUESTION_MARKS, doubts, has_other_value, is_number
-from cuecard.understanding.reply import Reply, parse
+from cuecard.understanding.reply import Reply, outside, parse
 from cuecard.understanding.terms import CLAUSE_MARKS, NOTHING, Term, term_at
 from cuecard.understanding.yes_no import YesNo, read_yes_no
 
@@ -68,10 +69,12 @@ def _is_separate_question(text: str, locale: str) -> bool:
     return all(_asks(parse(sentence, locale)) for sentence in sentences)
 
 
-def interruption(text: str, locale: str) -> Literal["cancellation", "correction", "question"] | None:
+def interruption(
+    text: str, locale: str, question: str = ""
+) -> Literal["cancellation", "correction", "question"] | None:
     """What free text looks like, if not like an answer. In a language with no file, only a question mark tells."""
     reply = parse(text, locale)
-    if _cancels(reply):
+    if _cancels(reply, question):
         return "cancellation"
     if _corrects(reply):
         return "correction"
@@ -80,44 +83,80 @@ def interruption(text: str, locale: str) -> Literal["cancellation", "correction"
 
 
 def _asks(reply: Reply) -> bool:
-    """It has a question mark that ends no request, or begins as a question does. "When I open it" does not."""
-    asking = [term for kind, term in doubts(reply) if kind == "question"]
-    if any(term.key in QUESTION_MARKS for term in asking):
+    """It has a question mark that ends no request, or a clause that begins as a question does."""
+    if any(term.key in QUESTION_MARKS for _, term in doubts(reply)):
         return True
-    terms = reply.words.doubts.group(reply.tokens)
-    first, second, *_ = [*(term for term in terms if term.is_word and "lead_in" not in term.roles), NOTHING, NOTHING]
-    has_subject = " " in first.key or second.key in reply.words.small_words  # "was it damaged", not "was damaged"
-    if {"question", "asks_first"}.isdisjoint(first.roles) and not ("opener" in first.roles and has_subject):
-        return False
-    return not any("statement" in term.roles and term.start == first.start for term in _terms(reply))
+    terms = _terms(reply)
+    statements = {term.start for term in terms if "statement" in term.roles}
+    for number, clause in enumerate(_clauses(reply.words.doubts.group(reply.tokens))):
+        first, second, *_ = [*dropwhile(lambda term: _is_lead_in(reply, term), clause), NOTHING, NOTHING]
+        has_subject = " " in first.key or second.key in reply.words.small_words  # "was it damaged", not "was damaged"
+        may_ask = "asks_first" in first.roles or ("opener" in first.roles and has_subject)
+        if ("question" in first.roles or (may_ask and number == 0)) and first.start not in statements:
+            return True
+    return any("question" in term.roles for term in terms)
+
+
+def _is_lead_in(reply: Reply, term: Term) -> bool:
+    return "lead_in" in term.roles or "lead_in" in reply.words.interruptions.roles.get(term.key, ())
+
+
+def _clauses(terms: list[Term]) -> list[list[Term]]:
+    """The words of each clause."""
+    runs = groupby(terms, lambda term: term.key in CLAUSE_MARKS)
+    return [[term for term in run if term.is_word] for is_mark, run in runs if not is_mark]
 
 
 def _terms(reply: Reply) -> list[Term]:
     return reply.words.interruptions.group(reply.tokens)
 
 
-def _cancels(reply: Reply) -> bool:
-    """A word such as "stop" cancels in a clause with no subject of its own, and so not in "it won't stop beeping"."""
-    has_word, has_subject = False, False
-    for term in _terms(reply):
-        if "strong_cancellation" in term.roles:
-            return True
-        if term.key in CLAUSE_MARKS:
-            if has_word and not has_subject:
-                return True
-            has_word, has_subject = False, False
-        elif "cancellation" in term.roles:
-            has_word = True
-        elif term.is_word and "filler" not in term.roles and term.key not in reply.words.small_words:
-            has_subject = True
-    return has_word and not has_subject
+def _has_subject(reply: Reply, terms: list[Term]) -> bool:
+    """Whether any of these words is about something other than the conversation."""
+    return any(not term.roles and term.key not in reply.words.small_words for term in terms)
+
+
+def _opens(reply: Reply, clause: list[Term], role: str) -> bool:
+    """Whether a word with this role comes before any subject, as "stop" does not in "it will stop"."""
+    lead = list(takewhile(lambda term: role not in term.roles, clause))
+    has_pronoun = any("pronoun" in term.roles for term in lead)
+    return len(lead) < len(clause) and not has_pronoun and not _has_subject(reply, lead)
+
+
+def _cancels(reply: Reply, question: str = "") -> bool:
+    """A word such as "stop" cancels in a clause with no subject of its own, and so not in "stop button is stuck".
+
+    "I changed my mind" cancels too, except as the answer to a question that asks why.
+    """
+    terms = _terms(reply)
+    asks_why = any("why" in term.roles for term in _terms(parse(question[-300:], reply.locale)))
+    if any("strong_cancellation" in term.roles or ("regret" in term.roles and not asks_why) for term in terms):
+        return True
+    return any(
+        _opens(reply, clause, "command") or (_opens(reply, clause, "cancellation") and not _has_subject(reply, clause))
+        for clause in _clauses(terms)
+    )
 
 
 def _corrects(reply: Reply) -> bool:
-    """It says so, or it begins with a word such as "sorry" and gives a number."""
+    """It says so, or it has a word such as "sorry" and nothing else but a value or the name of one."""
     terms = _terms(reply)
     if any("correction" in term.roles for term in terms):
         return True
-    apologises = "apology" in term_at(terms, 0).roles
-    numbers = [index for index in range(len(reply.terms)) if is_number(reply.terms, index)]
-    return apologises and any("unit" not in term_at(reply.terms, index + 1).roles for index in numbers)
+    if not any("slip" in term.roles or "apology" in term.roles for term in terms):
+        return False
+    values = [term for index, term in enumerate(reply.terms) if _is_value(reply.terms, index)]
+    words = [term for _, term in outside(terms, [(term.start, term.end) for term in values]) if term.is_word]
+    if values and words and words[-1].start == values[-1].end + 1:
+        words.pop()  # what is counted
+    names_field = any("field" in term.roles for term in terms)
+    if any("slip" in term.roles for term in terms):
+        return names_field or not _has_subject(reply, words)
+    is_wrong = names_field and any("wrong" in term.roles for term in terms)
+    return (bool(values) or is_wrong) and not _has_subject(reply, words)
+
+
+def _is_value(terms: list[Term], index: int) -> bool:
+    """A day, or a number that is no length of time."""
+    is_day = not {"weekday", "relative", "meridiem"}.isdisjoint(terms[index].roles)
+    return is_day or (is_number(terms, index) and "unit" not in term_at(terms, index + 1).roles)

@@ -32,8 +32,11 @@ class WordFile(msgspec.Struct, forbid_unknown_fields=True):
     ordinal_suffixes: list[str] = []
     nth_endings: list[str] = []
     """What may be added to the words in `values.nth`."""
+    denominator_ending: str = ""
+    """What turns a word in `values.nth`, from the fifth on, into the name of those parts: "fifths"."""
     day_endings: list[str] = []
     """How the names of days end, so that "payday" is known for a day, though not for which."""
+    past_endings: list[str] = []
     texts: dict[str, str] = {}
     hints: dict[str, str] = {}
     roles: dict[str, str] = {}
@@ -43,6 +46,8 @@ class WordFile(msgspec.Struct, forbid_unknown_fields=True):
     zones: dict[str, str] = {}
     """Time zones that count only in capitals."""
     doubts: dict[str, str] = {}
+    giving: dict[str, str] = {}
+    """What may stand in a clause that gives a value. A `verb` is the beginning that the verb's forms share."""
     yes_no: dict[str, str] = {}
     interruptions: dict[str, str] = {}
 
@@ -65,6 +70,7 @@ class Lexicon:
                     for word in _split(words):
                         for ending in endings or [""]:
                             phrases.add(word + ending, role, _value(value))
+        self._add_denominators(phrases)
         self._add_calendar(phrases)
         return phrases
 
@@ -75,6 +81,16 @@ class Lexicon:
     @cached_property
     def doubts(self) -> Phrases:
         return _table(file.doubts for file in self._files)
+
+    @cached_property
+    def giving(self) -> Phrases:
+        lists = {role: words for role, words in self.file.giving.items() if role != "verb"}
+        lists |= {role: self.file.doubts.get(role, "") for role in ("request", "idiom")}
+        return _table([lists, {"and": self.file.roles.get("and", "")}])
+
+    @cached_property
+    def giving_verbs(self) -> tuple[str, ...]:
+        return tuple(token.key for token in scan(self.file.giving.get("verb", "")))
 
     @cached_property
     def yes_no(self) -> Phrases:
@@ -89,6 +105,12 @@ class Lexicon:
         """Words that name no subject, such as "please", "that" and "want"."""
         lists = [self.file.yes_no.get(role, "") for role in ("yes", "agree", "polite", "filler", "wish")]
         return frozenset(token.key for words in lists for token in scan(words))
+
+    def _add_denominators(self, phrases: Phrases) -> None:
+        for value, words in self.file.values.get("nth", {}).items():
+            if self.file.denominator_ending and int(value) >= 5:
+                for word in _split(words):
+                    phrases.add(word + self.file.denominator_ending, "denominator", int(value))
 
     def _add_calendar(self, phrases: Phrases) -> None:
         names = conventions(self.code)

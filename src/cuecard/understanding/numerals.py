@@ -209,8 +209,14 @@ class _Number:
         is_one_word = self._term(ahead).start == self._term(ahead + 1).start  # "eineinhalb" is one and a half
         if may_follow and not is_one_word and count == 1 and "fraction" in second:
             part, size = second["fraction"], 2
-        elif may_follow and count and count < second.get("denominator", 0):
+        elif (
+            may_follow and count and "denominator" in second and (count < second["denominator"] or "nth" not in second)
+        ):
             part, size = Fraction(count, second["denominator"]), 2
+        elif (
+            may_follow and first.get("numeral") == 1 and second.get("nth", 0) >= 4 and not self._term(ahead + 2).is_word
+        ):
+            part, size = Fraction(1, second["nth"]), 2  # "one fifth", but not "un quinto piso"
         elif "fraction" in first and (not self.groups or ahead or self._term().start == self._term(-1).start):
             part, size = first["fraction"], 1
         else:
@@ -227,7 +233,8 @@ class _Number:
         return True
 
     def _decimals(self) -> bool:
-        if not self.groups or self.is_ordinal or "point" not in self._term().roles:
+        joint = self._term().roles
+        if not self.groups or self.is_ordinal or {"point", "with"}.isdisjoint(joint):
             return False
         digits, index = "", self.index + 1
         while index - self.first < MAX_TERMS and "numeral" in term_at(self.terms, index).roles:
@@ -235,8 +242,8 @@ class _Number:
             while part._amount():
                 pass
             digits, index = digits + str(sum(amount for amount, _ in part.groups)), part.index
-        if not digits:
-            return False
+        if not digits or ("with" in joint and (len(digits) < 2 or term_at(self.terms, index).is_word)):
+            return False  # "siete con veinte" is 7.20, but "dos con tres niños" has two numbers
         self.groups.append((Fraction(f"0.{digits}"), 1))
         self.room, self.index = 0, index
         return True

@@ -80,19 +80,64 @@ def _is_yes(reply: Reply, terms: list[Term], question: str, label: str) -> bool:
     says_yes = any("yes" in term.roles for term in terms)
     if not says_yes and not any("agree" in term.roles for term in terms):
         return False
-    harmless = {"yes", "agree", "polite", "filler", "with_yes"}
-    has_agreed = False
+    harmless = {"yes", "agree", "polite", "thanks", "filler", "with_yes"}
+    # Only what follows the agreement may say more: "I want a good one" is no yes.
+    after_agreeing = harmless | {"wish", "action", "polite_request"}
+    if says_yes:
+        after_agreeing |= {"after_yes", "object"} if _leaves_object_open(question, reply.locale) else {"after_yes"}
+    elif _trails_off(terms):
+        return False
+    has_agreed, echoes = False, []
     for index, term in enumerate(terms):
-        # Only what follows the agreement may say more: "I want a good one" is no yes.
-        allowed = harmless | ({"wish", "action"} if says_yes else {"wish"}) if has_agreed else harmless
-        is_known = term.key in _PUNCTUATION or not allowed.isdisjoint(term.roles)
-        if not is_known and not (has_agreed and _is_echo(terms, index, question, label)):
+        allowed = after_agreeing if has_agreed else harmless
+        if term.key not in _PUNCTUATION and term.key != "?" and allowed.isdisjoint(term.roles):
+            if not has_agreed or not _is_echo(terms, index, question, label):
+                return False
+            echoes.append(term)
+        elif "action" in term.roles and not _may_be_done(term, question, reply.locale, says_yes=says_yes):
             return False
-        if "action" in term.roles and _is_about_stopping(question, reply.locale):
-            return False
+        if _ends_in_negation(reply, term) and term_at(terms, index + 1).is_word:
+            return False  # "why not yes"
         has_agreed |= "yes" in term.roles or "agree" in term.roles
-    idioms = [(term.start, term.end) for term in terms if " " in term.key and term.roles]
+    if not _keeps_sense(reply, echoes, question, label):
+        return False
+    idioms = [(term.start, term.end) for term in terms if " " in term.key and "polite_request" not in term.roles]
     return all(_is_asked(term, question, label) for _, term in doubts(reply, idioms))
+
+
+def _ends_in_negation(reply: Reply, term: Term) -> bool:
+    last_word = term.key.rpartition(" ")[2]
+    return "with_yes" in term.roles and "negation" in reply.words.doubts.roles.get(last_word, ())
+
+
+def _trails_off(terms: list[Term]) -> bool:
+    """As "sure..." does."""
+    return "".join(term.key for term in terms[-3:]).endswith("..")
+
+
+def _leaves_object_open(question: str, locale: str) -> bool:
+    """At "Shall I book?", "yes, book a room" is a yes. It is none at "Book a table?" or at "Refund $48?"."""
+    roles = [lexicon(locale).yes_no.roles.get(key, {}) for key in _keys(question)]
+    return any("booking" in one for one in roles) and not any("object" in one for one in roles)
+
+
+def _may_be_done(action: Term, question: str, locale: str, *, says_yes: bool) -> bool:
+    """At "Cancel your table?", "yes, book it" is no yes. After a mere "fine", only what was asked may be done."""
+    return not _stopping_words(question, locale) and (says_yes or stem(action.key) in _stems(question))
+
+
+def _keeps_sense(reply: Reply, echoes: list[Term], question: str, label: str) -> bool:
+    """Whether the words that repeat the question mean what they did there.
+
+    They keep its order, unlike "from savings to checking" at "From checking to savings?". They also keep its "cancel",
+    unlike "I want the subscription" at "Cancel the subscription?".
+    """
+    repeated = [stem(term.key) for term in echoes if stem(term.key) not in _stems(label)]
+    if not repeated:
+        return True
+    asked = map(stem, _keys(question))
+    stopping = _stopping_words(question, reply.locale)
+    return all(word in asked for word in repeated) and (not stopping or not stopping.isdisjoint(repeated))
 
 
 def _is_asked(term: Term, question: str, label: str) -> bool:
@@ -103,23 +148,25 @@ def _is_asked(term: Term, question: str, label: str) -> bool:
 def _is_no(reply: Reply, terms: list[Term], question: str, label: str) -> bool:
     if all(_REFUSALS.isdisjoint(term.roles) for term in terms):
         return False
-    harmless = _REFUSALS | {"polite", "filler", "with_no"}
-    is_negated = False
+    harmless = _REFUSALS | {"polite", "thanks", "filler", "with_no"}
+    is_negated, echoes = False, []
     for index, term in enumerate(terms):
         before = term_at(terms, index - 1)
         if "defer" in before.roles and not term.is_word and _only_explains(reply, terms[index:]):
             break
         # What is wanted may be named only to refuse it: "No, I want a table" corrects.
         is_negated = ("decline" in term.roles or is_negated) and term.key not in CLAUSE_MARKS
-        allowed = harmless | {"wish", "action", "command"} if is_negated else harmless
-        is_known = term.key in _PUNCTUATION or not allowed.isdisjoint(term.roles)
-        if not is_known and not _is_echo(terms, index, question if is_negated else "", label):
-            return False
+        allowed = harmless | {"wish", "action", "object", "command"} if is_negated else harmless
+        if term.key not in _PUNCTUATION and allowed.isdisjoint(term.roles):
+            if not _is_echo(terms, index, question if is_negated else "", label):
+                return False
+            echoes.append(term)
         follows_negation = "with_no" in before.roles and "negation" in reply.words.doubts.roles.get(before.key, ())
         if follows_negation and not _REFUSALS.isdisjoint(term.roles):
             return False  # "not wrong"
     phrases = [(term.start, term.end) for term in terms if " " in term.key and term.roles]
-    return not any(kind == "question" for kind, _ in doubts(reply, phrases))
+    asks = any(kind == "question" for kind, _ in doubts(reply, phrases))
+    return not asks and _keeps_sense(reply, echoes, question, label)
 
 
 def _only_explains(reply: Reply, rest: list[Term]) -> bool:
@@ -134,12 +181,16 @@ def _only_explains(reply: Reply, rest: list[Term]) -> bool:
 
 
 def _is_echo(terms: list[Term], index: int, question: str, label: str) -> bool:
-    """Whether the term only repeats the choice or the question. A figure must also follow the same word as there."""
+    """Whether the term only repeats the choice or the question. A figure must also have a neighbour from there."""
     term = terms[index]
     if not term.is_word or not (_REFUSALS | {"yes", "unsure", "with_no"}).isdisjoint(term.roles):
         return False
     if term.key[0].isdecimal():
-        return f" {term_at(terms, index - 1).key} {term.key} " in f" {' '.join(_keys(question))} "
+        asked = f" {' '.join(_keys(question))} "
+        before, after = term_at(terms, index - 1), term_at(terms, index + 1)
+        if after.is_word and f" {term.key} {after.key} " in asked:
+            return True
+        return after.key not in ("am", "pm") and f" {before.key} {term.key} " in asked
     return stem(term.key) in _stems(label) or stem(term.key) in _stems(question)
 
 
@@ -157,7 +208,7 @@ def _stems(question: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=64)
-def _is_about_stopping(question: str, locale: str) -> bool:
-    """At "Cancel your table?", "yes, book it" is no yes."""
-    roles = lexicon(locale).interruptions.roles
-    return any("cancellation" in roles.get(key, ()) for key in _keys(question))
+def _stopping_words(question: str, locale: str) -> frozenset[str]:
+    """The stems of the question's words such as "cancel" and "delete"."""
+    roles = lexicon(locale).yes_no.roles
+    return frozenset(stem(key) for key in _keys(question) if "stopping" in roles.get(key, ()))

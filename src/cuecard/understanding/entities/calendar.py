@@ -87,7 +87,10 @@ def named_day(fields: Fields, locale: str, now: datetime) -> date:
     days = []
     if "holiday" in fields:
         days.append(_holiday(fields, today))
-    if "day" in fields:
+    if "place" in fields:
+        _require("day" not in fields)
+        days.append(_place_in_month(fields, today))
+    elif "day" in fields:
         days.append(_day_of_month(fields, today))
     else:
         _require({"month", "which_month"}.isdisjoint(fields) and ("which_year" not in fields or "holiday" in fields))
@@ -99,7 +102,10 @@ def named_day(fields: Fields, locale: str, now: datetime) -> date:
     for field, sign in (("ahead", 1), ("back", -1)):
         if field in fields:
             _require(not fields[field].clock_seconds)
-            days.append(_shifted(today, fields[field], sign))
+            is_in_weeks = "weekday" in fields and fields[field].counts.keys() <= {"week", "fortnight"}
+            # "Friday in two weeks" counts from this week's Friday. Once that is past, people disagree.
+            days_to_go = max(fields["weekday"] - today.weekday(), 0) if is_in_weeks else 0
+            days.append(_shifted(today + timedelta(days=days_to_go), fields[field], sign))
     if "weekday" in fields and (not days or "which_week" in fields):
         days.append(_weekday(fields, today))
     _require(len(set(days)) == 1 and days[0].weekday() == fields.get("weekday", days[0].weekday()))
@@ -170,6 +176,17 @@ def _day_of_month(fields: Fields, today: date) -> date:
             if (found := date(year, index + 1, day)) >= today:
                 return found
     raise ValueError
+
+
+def _place_in_month(fields: Fields, today: date) -> date:
+    """Such as "the first Monday in May", or "the last day of the month", whose place is -1."""
+    first = _day_of_month(fields | {"day": 1}, today.replace(day=1))
+    month = [first + timedelta(days=count) for count in range((_add_months(first, 1) - first).days)]
+    days = [day for day in month if day.weekday() == fields.get("weekday", day.weekday())]
+    _require(fields["place"] <= len(days))
+    day = days[-1] if fields["place"] < 0 else days[fields["place"] - 1]
+    _require(day >= today or not {"year", "which_year"}.isdisjoint(fields))
+    return day
 
 
 def _weekday(fields: Fields, today: date) -> date:

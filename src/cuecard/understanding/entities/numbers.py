@@ -50,8 +50,12 @@ def whole_numbers(reply: Reply) -> Iterator[Number]:
 
 
 def _is_exact(reply: Reply, index: int) -> bool:
-    """It is not, in "< 5", "twenty something" and "two hunderd"."""
-    before, after = term_at(reply.terms, index - 1), term_at(reply.terms, index + 1)
+    """It is not, in "< 5", "twenty something", "two hunderd", "the big one" and "half of us"."""
+    term, before, after = (term_at(reply.terms, index + step) for step in (0, -1, 1))
+    is_pronoun = "pronoun" in term.roles and "the" in term_at(reply.terms, index - 2).roles
+    is_share = term.roles.get("fraction") == Fraction(1, 2) and "of" in after.roles
+    if (is_pronoun and not reply.names_something(after)) or is_share:
+        return False
     if "bound" in before.roles or "point" in before.roles or "inexact" in after.roles:
         return False
     return not (is_misspelt(reply, before, "number") or is_misspelt(reply, after, "number"))
@@ -79,7 +83,8 @@ def _ends_here(reply: Reply, index: int) -> bool:
         return False
     if not _is_joined(terms, index, 1):
         letter = reply.text[after.start : after.end]
-        return not (len(letter) == 1 and letter.isupper() and not beyond.is_word)  # 1042 A
+        is_letter = len(letter) == 1 and (letter.isupper() or (letter.islower() and not after.roles))
+        return not is_letter or beyond.is_word  # 1042 A
     if not after.is_word:
         return len(beyond.key) > 2 and reply.text[beyond.start : beyond.end].islower()  # a 2-bedroom flat
     is_unit = not _UNITS.isdisjoint(after.roles) and (len(after.key) > 1 or reply.text[after.start].islower())

@@ -21,13 +21,21 @@ Edge: TypeAlias = tuple[str, Any, int]
 """A role that begins at some term, its value, and the position of the term after it."""
 
 _DAY_MONTHS = ["day_article? day dot? of? month", "day_article? day joint month", "month joint? the? day"]
-_YEARS = ["", "dot? comma? year", "of year", "joint year", "comma? of? century spelled_year:year"]
+_YEARS = [
+    "",
+    "dot? comma? year",
+    "of year",
+    "joint year",
+    "comma? apostrophe short_year:year",
+    "comma? of? century spelled_year:year",
+]
 _DAYS = [
     "iso",
     "date",
     "dotted_date:date dot",
     *(f"{day_month} {year}" for day_month in _DAY_MONTHS for year in _YEARS),
     "day joint month joint short_year:year",
+    "year comma? month day",
     *(" joint ".join(order) for order in permutations(["day", "month", "year"])),
     "nth_day:day",
     "day_article day dot?",
@@ -37,6 +45,17 @@ _DAYS = [
     "which? holiday of? year?",
     "minute:first_part minute:second_part year",
     "coming day of? month",
+    "day_article? nth_day:day nth_month:month year?",
+    *(
+        f"day_article? place {day} {month}"
+        for day in ("weekday", "day_word")
+        for month in (
+            "during month year?",
+            "glue month year?",
+            "of month of? year?",
+            "of the? which:which_month? month_word",
+        )
+    ),
     *(f"end_of the? {day}" for day in ("relative", "which? weekday", "day_word")),
     "relative",
     "weekday",
@@ -65,6 +84,7 @@ _HOURS = [
     "hour",
     "figure_clock:clock",
     "hour spelled_minute:past_by",
+    "hour oh minute:past_by",
     "hour oclock and? minute:past_by minute_word?",
     "hour oclock? and minutes:past_by",
     "hour and spelled_minute:past_by",
@@ -85,6 +105,8 @@ _CLOCKS = [f"{hour} {end}" for hour in _HOURS for end in _ENDS]
 _FORMS = [
     *_DAYS,
     *(f"at? {clock}" for clock in _CLOCKS),
+    "opening_hour:hour which:which_day daypart:part",
+    "opening_hour:hour tonight:relative",
     *(f"which:which_day? part at? {hour} oclock? meridiem? zone?" for hour in ("hour", "figure_clock:clock")),
     *(
         f"{start} {hour} {end}"
@@ -101,7 +123,7 @@ _VALUES = frozenset(
         r"\w+",
         """iso now date holiday century day month year relative weekday which which_day which_week which_month
         which_year ahead back days_after days_before first_day part clock named_hour hour half_hour past_by to_by
-        meridiem zone first_clock at oclock""",
+        meridiem zone first_clock at oclock place""",
     )
 )
 """The fields that a piece keeps. The others only hold its form together."""
@@ -195,7 +217,7 @@ def _piece(reply: Reply, first: int, end: int, path: Fields) -> Piece | None:
         is_counting = reply.names_something(after) or "pronoun" in after.roles or "unit" in after.roles
         if is_counting and "day_word" not in path:  # "at 5 Main Street", "the 2nd floor"
             return None
-    is_marked = not _STANDS_FOR_ITSELF.isdisjoint(path) or "zone" in path
+    is_marked = not _STANDS_FOR_ITSELF.isdisjoint(path) or "zone" in path or "relative" in path
     is_spelled = "hour" in path and "past_by" in path and "spelled" in reply.terms[first].roles
     if "hour" in path and not is_marked and not is_spelled:
         return None
@@ -204,6 +226,8 @@ def _piece(reply: Reply, first: int, end: int, path: Fields) -> Piece | None:
     fields = {field: value for field, value in path.items() if field in _VALUES}
     if "first_part" in path:
         fields = {"date": f"{path['first_part']}/{path['second_part']}/{path['year']}"}
+    if "place" in path and "month" not in path:
+        fields.setdefault("which_month", "this")
     if "end_of" in path:
         fields["clock"] = Clock(23, 59)
     if "relative" in path and "part" in last.roles:
@@ -222,6 +246,8 @@ def _edges(reply: Reply, index: int) -> Iterator[Edge]:
         if runs_on or "currency" in before.roles or "local_currency" in before.roles:
             return
         roles |= _number_roles(reply, term)
+        if "hour" in roles and not before.is_word:
+            roles["opening_hour"] = roles["hour"]  # "8 this evening", but not "a table for 8 this evening"
         if "lasting" in before.roles:
             roles.pop("first_clock", None)  # "a table for 2 - 8pm"
         if "from" in before.roles or "between" in before.roles:
@@ -253,6 +279,13 @@ def _derived_roles(reply: Reply, index: int) -> Fields:
         derived[f"{roles['unit']}_word"] = True
     if roles.get("which") in ("next", "coming"):
         derived["coming"] = True
+    if roles.get("which") == "last":
+        derived["place"] = -1
+    follows_clock = before.end == term.start and (":" in before.key or "at" in term_at(terms, index - 2).roles)
+    if "meridiem_letter" in roles and follows_clock:  # "at 5p", but not "flat 5a"
+        derived["meridiem"] = roles["meridiem_letter"]
+    if "relative" in roles and "part" in roles:
+        derived["tonight"] = roles["relative"]
     if "minutes" in roles:
         derived["round_minutes"] = roles["minutes"]
     if zone := zone_named(reply, index):
@@ -284,7 +317,9 @@ def _number_roles(reply: Reply, term: Term) -> Fields:
     if ordinal and ordinal <= 31:
         roles["day"] = ordinal
         if not is_spelled or "weekday" not in term.roles:
-            roles["nth_day"] = ordinal
+            roles["nth_day"] = roles["place"] = ordinal
+        if ordinal <= 12 and reply.words.file.ordinal_dot:
+            roles["nth_month"] = ordinal
     if number is not None and number.denominator == 1 and "figure" not in term.roles:
         number, is_short = int(number), is_spelled or len(key) <= 2
         if is_short and 1 <= number <= 31:
