@@ -41,7 +41,7 @@ def using(middleware: Sequence[Middleware]) -> Iterator[None]:
         _active.reset(token)
 
 
-async def request_model(model: Model, request: Request, emit: Emit | None = None) -> Reply:
+async def _through_middleware(model: Model, request: Request, emit: Emit | None) -> Reply:
     proceed: AskModel = partial(tracing.reply, model, emit=emit)
     for middleware in reversed(_active.get()):
         proceed = partial(middleware.model_request, proceed=proceed)
@@ -53,3 +53,19 @@ async def call_tool(call: ToolCall, proceed: Callable[[], Awaitable[Any]]) -> An
         proceed = partial(middleware.tool_call, call, proceed)
     with tracing.tool(call.name, call.id):
         return await proceed()
+
+
+_requesting = ContextVar("requesting", default=False)
+
+
+async def request_model(model: Model, request: Request, emit: Emit | None = None) -> Reply:
+    token = _requesting.set(True)
+    try:
+        return await _through_middleware(model, request, emit)
+    finally:
+        _requesting.reset(token)
+
+
+async def request_for_program(model: Model, request: Request, emit: Emit | None = None) -> Reply:
+    """A program's own call of a `Client`. One that a middleware or a stand-in makes is already on this path."""
+    return await (model.reply(request, emit) if _requesting.get() else request_model(model, request, emit))

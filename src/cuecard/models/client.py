@@ -16,7 +16,8 @@ from cuecard import blocking
 from cuecard.errors import EmptyReplyError, ProviderError, UsageError
 from cuecard.events import Emit
 from cuecard.messages import Message, ToolSpec
-from cuecard.models.completion_builder import CompletionBuilder, Stream
+from cuecard.middleware import request_for_program
+from cuecard.models.completion_builder import CompletionBuilder, Diverted, Stream
 from cuecard.models.completions import text
 from cuecard.models.formats.base import Codec, ListCodec, Listener
 from cuecard.models.http.errors import Failure, is_outage
@@ -177,23 +178,24 @@ class Client:
 
         async def complete(builder: CompletionBuilder | None) -> Record:
             builder = builder or relay or CompletionBuilder()
-            reply = await self._unfiltered_reply(request, builder)
+            emit = builder.show if builder.streaming else None
+            reply = await request_for_program(_Unfiltered(self, builder), request, emit)
             if relay:
                 relay.reply = reply
             return builder.record(request, reply)
 
         return complete
 
-    async def _unfiltered_reply(self, request: Request, builder: CompletionBuilder) -> Reply:
+    async def _unfiltered_reply(self, request: Request, listener: Listener) -> Reply:
         """The reply with any thinking tags still in its text, and even if it is empty."""
         if self._guided and request.tools:
             return await self.reply(request)
         try:
-            return await self._transport.send(self._with_defaults(request), builder, lambda codec: codec.reply())
+            return await self._transport.send(self._with_defaults(request), listener, lambda codec: codec.reply())
         except ProviderError as error:
-            if not (second := self._second_try(error, request)) or not builder.retract():
+            if not (second := self._second_try(error, request)) or not listener.retract():
                 raise
-            reply = await second[0]._unfiltered_reply(second[1], builder)
+            reply = await second[0]._unfiltered_reply(second[1], listener)
             return replace(reply, model=reply.model or second[1].model)
 
     async def _look_up(self, path: str, request: Request) -> Record:
@@ -213,6 +215,16 @@ class Client:
             return None
         client, model = self._fallback
         return client, request if model is None else replace(request, model=model)
+
+
+class _Unfiltered:
+    """A client as the model of one `completion`."""
+
+    def __init__(self, client: Client, builder: CompletionBuilder) -> None:
+        self._client, self._builder, self.provider_name = client, builder, client.provider_name
+
+    async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
+        return await self._client._unfiltered_reply(request, Diverted(self._builder, emit) if emit else self._builder)
 
 
 _METHODS = {name: vars(Client)[name] for name in ("completion", "completion_async", "completion_stream")}

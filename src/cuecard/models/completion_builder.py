@@ -8,7 +8,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from cuecard import blocking
-from cuecard.errors import ProviderError, RateLimitError
+from cuecard.errors import ProviderError, RateLimitError, UsageError
+from cuecard.events import Emit, Event, Reset, Text, Thinking
 from cuecard.messages import Message, Usage, new_call_id
 from cuecard.models.formats.base import KNOWN_REASONS, Codec, Listener, PartialCall
 from cuecard.models.http.errors import Failure
@@ -44,6 +45,15 @@ class CompletionBuilder(Listener):
     def thinking(self, piece: str) -> None:
         self._chunk(Record(reasoning_content=piece))
 
+    def show(self, event: Event) -> None:
+        """Take a piece of the reply that middleware has let through."""
+        if isinstance(event, Text):
+            self.text(event.text)
+        elif isinstance(event, Thinking):
+            self.thinking(event.text)
+        elif isinstance(event, Reset) and not self.retract():
+            raise UsageError("middleware replaced a reply whose chunks were handed out; use `completion` here")
+
     def call(self, index: int, call: PartialCall, piece: str) -> None:
         delta = Record(index=index, function=Record(arguments=piece))
         if call.name and (index, call.name) not in self._announced:
@@ -69,7 +79,8 @@ class CompletionBuilder(Listener):
             usage["prompt_tokens_details"] = Record(cached_tokens=cached)
         if self._put:
             if not self._codec:  # the reply was made in one piece
-                self.text(reply.message.text)
+                if not self._head:
+                    self.text(reply.message.text)
                 for index, call in enumerate(reply.message.calls):
                     self.call(index, PartialCall(call.id, call.name), call.arguments)
             self._chunk(Record(), finish)
@@ -83,6 +94,33 @@ class CompletionBuilder(Listener):
         retry = {"retry": self.retry} if self.retry else {}
         heading = self._heading("chat.completion", reply.model or request.model)
         return Record(heading, choices=[choice], usage=usage, **retry)
+
+
+class Diverted(Listener):
+    """Stands in for a builder, whose text and thinking then reach it by way of `emit`."""
+
+    streaming = True
+
+    def __init__(self, builder: CompletionBuilder, emit: Emit) -> None:
+        self._builder, self._emit = builder, emit
+
+    def text(self, piece: str) -> None:
+        self._emit(Text(piece))
+
+    def thinking(self, piece: str) -> None:
+        self._emit(Thinking(piece))
+
+    def begin(self, codec: Codec) -> None:
+        self._builder.begin(codec)
+
+    def call(self, index: int, call: PartialCall, piece: str) -> None:
+        self._builder.call(index, call, piece)
+
+    def retrying(self, wait: float, failure: Failure) -> None:
+        self._builder.retrying(wait, failure)
+
+    def retract(self) -> bool:
+        return self._builder.retract()
 
 
 class Stream:
