@@ -159,6 +159,7 @@ class UnitOfWork:
         """The id of the latest input that has been taken since the last commit."""
         self.before_retry: Callable[[StorageError, int], Awaitable[None]] | None = None
         """Told of a commit that the store has failed, with the number of attempts. If it returns, there is another."""
+        self._stored_bot = row.bot
         self._stored = row.state, row.wake_at, row.inputs_handled
         self._messages: dict[int, Message] = {}
         self._actions: dict[int, bytes] = {}
@@ -247,6 +248,8 @@ class UnitOfWork:
             if again and _has_stamp(connection, row.key, stamp):  # only the news of its success was lost
                 return
             _update(connection, row, stamp, last_input)
+            if row.bot != self._stored_bot:  # apart, since SQLite rewrites the index of each column that is set
+                connection.execute("UPDATE conversations SET bot = ? WHERE key = ?", (row.bot, row.key))
             for log, bodies in logs.items():
                 for seq, body in bodies.items():
                     connection.execute(f"INSERT INTO {log} VALUES (?, ?, ?)", (row.key, seq, body))
@@ -254,7 +257,7 @@ class UnitOfWork:
                 other(connection)
 
         def committed() -> None:
-            self.row.version, self.row.stamp = row.version + 1, stamp
+            self.row.version, self.row.stamp, self._stored_bot = row.version + 1, stamp, row.bot
             self.row.state, self.row.failure, self._stored = state, row.failure, progress
             self._remember(row.stamp, messages)
 
@@ -300,11 +303,11 @@ async def _to_its_end(writing: asyncio.Future[None], succeeded: Callable[[], Non
 def _update(connection: Connection, row: ConversationRow, stamp: int, last_input: str) -> None:
     """Store the row under a new stamp, provided that it is as it was read, and no restore has changed its inbox."""
     query = (
-        "UPDATE conversations SET version = version + 1, stamp = ?, bot = coalesce(bot, ?), failure = ?, state = ?,"
+        "UPDATE conversations SET version = version + 1, stamp = ?, failure = ?, state = ?,"
         " updated_at = ?, message_count = ?, action_count = ?, inputs_handled = ?,"
         " wake_at = CASE WHEN input_count > ? THEN 0 ELSE ? END WHERE key = ? AND version = ? AND stamp = ?"
     )
-    values = [stamp, row.bot, row.failure, row.state, time.time(), row.message_count, row.action_count]
+    values = [stamp, row.failure, row.state, time.time(), row.message_count, row.action_count]
     values += [row.inputs_handled, row.inputs_handled, row.wake_at, row.key, row.version, row.stamp]
     if last_input:
         query += " AND EXISTS (SELECT 1 FROM inbox WHERE conversation = ? AND seq = ? AND id = ?)"

@@ -26,22 +26,21 @@ class LogGuard:
 
     def __init__(self, path: Path) -> None:
         self._path, self._log = path, open(f"{path}-wal", "rb", buffering=0)  # noqa: PTH123, SIM115
-        self._inodes = {name: os.stat(name).st_ino for name in (str(path), self._log.name)}  # noqa: PTH116
-        self._paired = b""
+        self._name, self._paired = str(path), b""
+        self._file_inode, self._log_inode = path.stat().st_ino, os.fstat(self._log.fileno()).st_ino
+        self._modified, self._modified_when_paired = 0, -1
+        """The log starts over only after a checkpoint, which changes the file's time."""
 
     def close(self) -> None:
         self._log.close()
 
     def check_present(self) -> None:
-        for name, inode in self._inodes.items():
-            with suppress(OSError):
-                if os.stat(name).st_ino == inode:  # noqa: PTH116 - this precedes every write
-                    continue
-            raise StorageError(f"{name} was deleted, moved or replaced while in use; put it back, or restart")
+        self._modified = _stat(self._name, self._file_inode).st_mtime_ns
+        _stat(self._log.name, self._log_inode)
 
     def after_commit(self, connection: sqlite3.Connection) -> None:
         """The commit stands whether or not this succeeds."""
-        if (salt := self._salt()) == self._paired:
+        if self._modified == self._modified_when_paired or (salt := self._salt()) == self._paired:
             return
         self._paired = salt
         with suppress(OSError, sqlite3.Error), open(f"{self._path}-owner", "a+", opener=_private) as note:
@@ -52,6 +51,7 @@ class LogGuard:
                     note.truncate(0)
                     note.write(f"{self._paired.hex()} {mark}\n")
                     note.flush()
+                    self._modified_when_paired = self._path.stat().st_mtime_ns
 
     def _mark_file(self, connection: sqlite3.Connection) -> int | None:
         """A new cookie over the same schema only makes each connection prepare its statements again."""
@@ -65,6 +65,17 @@ class LogGuard:
     def _salt(self) -> bytes:
         self._log.seek(0)
         return self._log.read(_HEADER_BYTES)[_SALT]
+
+
+def _stat(name: str, inode: int) -> os.stat_result:
+    try:
+        if (found := os.stat(name)).st_ino == inode:  # noqa: PTH116 - this precedes every write
+            return found
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        raise StorageError(f"cannot use {name}: {error.strerror}") from error
+    raise StorageError(f"{name} was deleted, moved or replaced while in use; put it back, or restart")
 
 
 def check_log(path: Path) -> None:
