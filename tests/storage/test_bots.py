@@ -22,6 +22,7 @@ dialog trigger: "save" do
   KV.put(@db, "k", "kept")
 end
 dialog trigger: "ping", do: emit "ping", nil, to: user.id
+dialog trigger: "tell", do: emit "ping", nil, to: "u1"
 dialog event: "ping", do: say "pong from #{bot.id}"
 """
 
@@ -51,8 +52,8 @@ def test_a_bot_cannot_reach_anothers_conversation(load):
 
 def test_an_event_for_a_user_stays_with_its_bot(load):
     a, b = load("a").start(), load("b").start()
-    asyncio.run(a.conversation.post_async("user_message", {"text": "ping"}))
-    a.wait().wait().bot("pong from a")
+    load("a", id="sender", user_id="u2").start().user("tell")
+    a.wait().bot("pong from a")
     b.wait().bot()
 
 
