@@ -8,11 +8,12 @@ from urllib.parse import quote, quote_plus
 
 from cuecard.text import replace_surrogates
 
+MASK = "[secret]"
 SHORTEST_SECRET = 6
 """Masking a shorter value, such as `1` or `true`, would only garble the text."""
 
 
-def redact(text: str, secrets: Iterable[str], mask: str = "[secret]", shortest: int = SHORTEST_SECRET) -> str:
+def redact(text: str, secrets: Iterable[str], mask: str = MASK, shortest: int = SHORTEST_SECRET) -> str:
     """The text with `mask` in place of each secret. The longest go first, since one may contain another."""
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= shortest:

@@ -3,6 +3,7 @@
 import re
 
 _FENCED = re.compile(r"```(?:json)?\s*+(.*?)```", re.DOTALL)
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def strip_bom(text: str) -> str:
@@ -13,6 +14,11 @@ def strip_bom(text: str) -> str:
 def replace_surrogates(text: str) -> str:
     """The text with `?` for each lone surrogate, which cannot be stored or sent. File names can hold them."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def one_line(text: str) -> str:
+    """The text with line breaks and other control characters as escapes, so that it cannot forge a line of a log."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def extract_json(reply: str) -> str:

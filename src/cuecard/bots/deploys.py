@@ -17,7 +17,6 @@ from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.state import AgentWait, Frame, State
 from cuecard.interpreter.stdlib.llm import read_prompt
-from cuecard.interpreter.values.serialize import unpack
 from cuecard.interpreter.values.types import listed, text
 from cuecard.language.ir import Routine
 from cuecard.storage import admin, programs
@@ -105,7 +104,7 @@ def _missing_tasks(state: State, version: Version) -> Iterator[Diagnostic]:
     """A running agent keeps the tools that it began with, unless its prompt is from a file."""
     for frame, entry in pairwise(state.stack):
         if isinstance(frame, Frame) and isinstance(entry, AgentWait) and not entry.filed:
-            for kind, name in read_prompt(unpack(entry.prompt, version.secrets)).tools:
+            for kind, name in read_prompt(version.unpack(entry.prompt)).tools:
                 if kind == "task" and name not in version.tools and ("task", name) not in version.program.named:
                     place = version.program.routines[frame.routine].place
                     yield Diagnostic(place, "unknown-task", f"a running agent has the task `{name}`, which is gone")

@@ -27,7 +27,6 @@ from cuecard.interpreter.state import (
     with_values,
 )
 from cuecard.interpreter.stdlib.remember import REMEMBERED, catch_up
-from cuecard.interpreter.values.serialize import pack, unpack
 from cuecard.interpreter.values.types import measure
 from cuecard.runner import Recovery
 from cuecard.storage import kv, programs
@@ -42,7 +41,7 @@ class ScriptEngine(ScriptContext):
         """Take up the stored state, on the newest version of the program that it can run."""
         state = self.work.decode(self.work.row.state, State)
         version = await self.resources.versions.suiting(state)
-        state = with_values(state, partial(unpack, secrets=version.secrets))
+        state = with_values(state, version.unpack)
         self.machine = Machine(version, state, self.resources.clock())
         self._agent_run: AgentRun | None = None
         self._tool_runs = {entry.call_id: entry for entry in state.stack if isinstance(entry, ToolRun)}
@@ -103,7 +102,7 @@ class ScriptEngine(ScriptContext):
 
     def checkpoint(self) -> State:
         machine = self.machine
-        state = with_values(machine.state, partial(pack, secrets=machine.version.secrets))
+        state = with_values(machine.state, machine.version.pack)
         self.stage_effects()
         self._trace_tools()
         self.work.failure = state.failure or None
@@ -164,10 +163,11 @@ class ScriptEngine(ScriptContext):
         """Move to the newest version as soon as nothing that has changed is on the stack."""
         old = self.machine
         if old.version is not (version := await self.resources.versions.suiting(old.state)):
-            self.machine, self._agent_run = Machine(version, old.state, old.time), None
+            state = with_values(with_values(old.state, old.version.pack), version.unpack)  # with the new settings
+            self.machine, self._agent_run = Machine(version, state, old.time), None
             self.machine.effects = old.effects
-        if old.state.program != version.digest:
-            old.state.program = version.digest
+        if self.machine.state.program != version.digest:
+            self.machine.state.program = version.digest
             self.work.add_write(partial(programs.put, digest=version.digest, files=version.source.files))
             handoff.follow_prompt_files(self.machine)
 

@@ -18,6 +18,7 @@ from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.stdlib.conversions import json_decode, json_encode
 from cuecard.interpreter.values.coerce import as_map, duration
 from cuecard.interpreter.values.types import MAX_SIZE, Special, Value, listed, plain, text, truthy
+from cuecard.language.signatures import HTTP_OPTIONS
 from cuecard.text import replace_surrogates, strip_bom
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ MAX_SECONDS = 600.0
 MAX_REDIRECTS = 3
 
 _BODIES = {"json": "application/json", "form": "application/x-www-form-urlencoded", "body": "text/plain; charset=utf-8"}
-_OPTIONS = (*_BODIES, "headers", "params", "redirect", "timeout")
 # Any other header may be a credential, whatever it is called.
 _HARMLESS = ("accept", "accept-language", "content-type", "user-agent")
 
@@ -66,11 +66,11 @@ def prepare(method: str, url: Value, options_or_body: Value = None) -> HttpReque
 
 
 def _options(given: Value) -> dict[str, Value]:
-    if not isinstance(given, dict) or isinstance(given, Special) or given.keys().isdisjoint(_OPTIONS):
+    if not isinstance(given, dict) or isinstance(given, Special) or given.keys().isdisjoint(HTTP_OPTIONS):
         return {} if given is None else {"body" if isinstance(plain(given), str) else "json": given}
     for name in given:
-        if name not in _OPTIONS:
-            hint = did_you_mean(name, _OPTIONS) or "; to send these fields as the body, put them under `json:`"
+        if name not in HTTP_OPTIONS:
+            hint = did_you_mean(name, HTTP_OPTIONS) or "; to send these fields as the body, put them under `json:`"
             raise ScriptRuntimeError(f"a request has no option `{name}`{hint}")
     if len(_BODIES.keys() & given) > 1:
         raise ScriptRuntimeError("a request has one body: give only one of `json:`, `form:` and `body:`")

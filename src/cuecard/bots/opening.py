@@ -68,7 +68,7 @@ async def follow_prompt(context: ScriptContext, entry: AgentWait, toolset: Tools
 def _digest(machine: Machine, entry: AgentWait) -> int:
     variables = machine.state.variables | (entry.bindings or {})
     values = [machine.locale, *map(variables.get, entry.reads)]
-    return zlib.crc32(msgspec.json.encode(values))
+    return zlib.crc32(msgspec.json.encode(values, enc_hook=str))
 
 
 def _greeting_first(earlier: list[Message]) -> list[Message]:

@@ -1,6 +1,5 @@
 """What the engine does for a script that waits on something other than the user or an agent."""
 
-import re
 from typing import assert_never
 
 from msgspec.structs import replace
@@ -14,7 +13,9 @@ from cuecard.interpreter import rewind
 from cuecard.interpreter.requests import Compact, HttpCall, KvRead, PythonCall, Request
 from cuecard.interpreter.state import Requesting
 from cuecard.interpreter.stdlib.remember import decoded
-from cuecard.interpreter.values.types import Value, text
+from cuecard.interpreter.values.escaping import escape_like
+from cuecard.interpreter.values.texts import with_links
+from cuecard.interpreter.values.types import Value, measure, text
 from cuecard.messages import ToolCall
 from cuecard.storage import kv
 from cuecard.text import replace_surrogates
@@ -31,9 +32,10 @@ async def serve(context: ScriptContext, entry: Requesting) -> Value:
         case HttpCall(method, url, options):
             prepared = http_client.prepare(method, url, options)
             body = prepared.body and await uploads.with_content(context, prepared.body)
-            return await context.resources.backends.fetch(replace(prepared, body=body))
+            return with_links(await context.resources.backends.fetch(replace(prepared, body=body)))
         case PythonCall():
-            return await _call_python(context, request)
+            measure(result := await _call_python(context, request))
+            return with_links(result)
         case KvRead():
             return await _read_kv(context, request)
         case Compact():
@@ -74,7 +76,7 @@ async def _read_kv(context: ScriptContext, query: KvRead) -> Value:
     if (key := query.key) is not None:
         stored = await database.run(lambda c: kv.get(c, scope, prefix + key, machine.time), write=False)
         return query.default if stored is None else decoded(machine, stored)
-    like = re.sub(r"[%_\\]", r"\\\g<0>", prefix) + query.like
+    like = escape_like(prefix) + query.like
     items = await database.run(lambda connection: kv.items(connection, scope, machine.time, like), write=False)
     if query.values:
         return {key.removeprefix(prefix): decoded(machine, stored) for key, stored in items}

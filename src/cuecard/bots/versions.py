@@ -28,6 +28,7 @@ class Versions:
     def __init__(self, current: Version, database: Database) -> None:
         self.current, self._database = current, database
         self._earlier: dict[str, Version] = {}
+        self._earlier_for = current
         self._announced: set[str] = set()
         """The versions that have been current here. There are several if the bot was reloaded."""
         with database.transaction() as connection:
@@ -43,6 +44,8 @@ class Versions:
             return current
         if not (holding_back(state, current) or await self._superseded_by(state.program)):
             return current
+        if self._earlier_for is not current:  # they have its settings and its Python tools
+            self._earlier, self._earlier_for = {}, current
         if state.program not in self._earlier:
             files = await self._database.run(partial(programs.get, digest=state.program), write=False)
             self._earlier[state.program] = stored_version(self._database, files, current)

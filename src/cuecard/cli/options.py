@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from cuecard.errors import did_you_mean, missing_extra
+from cuecard.text import one_line
 
 if TYPE_CHECKING:
     from msgspec import Struct
@@ -48,8 +49,17 @@ def read_limits(given: Sequence[str], kind: type[T]) -> T:
         raise click.BadParameter(str(error), param_hint="--limit") from None
 
 
+class _Formatter(logging.Formatter):
+    """Only a record's first line starts at the margin, so that no text in a message or a traceback can forge one."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return "\n  ".join(map(one_line, super().format(record).split("\n")))
+
+
 def log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("cuecard").setLevel(logging.INFO)
 
 

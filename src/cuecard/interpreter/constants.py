@@ -6,6 +6,7 @@ from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.values.coerce import duration
 from cuecard.interpreter.values.types import Intent, Prompt, Value
 from cuecard.language.ir import Routine
+from cuecard.language.origins import authored, authored_key
 
 _DURATIONS = ("timeout", "ask_timeout", "delay", "typing_indicator")
 
@@ -17,8 +18,10 @@ def constant_value(scope: Environment, name: str, evaluate: Callable[[Routine], 
     def translated(data: Value) -> Value:
         data = scope.localized(data)
         if isinstance(data, dict):
-            return {key: translated(item) for key, item in data.items()}
-        return [translated(item) for item in data] if isinstance(data, list) else data
+            return {authored_key(key): translated(item) for key, item in data.items()}
+        if isinstance(data, list):
+            return [translated(item) for item in data]
+        return authored(data) if isinstance(data, str) else data
 
     if routine := scope.version.program.constants.get(name):
         value = evaluate(routine)
@@ -31,4 +34,6 @@ def constant_value(scope: Environment, name: str, evaluate: Callable[[Routine], 
         return [scope.constant(intent) for intent in source.intents]
     if name == "prompts":
         return {id: Prompt(translated(fields)) for id, fields in source.data.get(name, {}).items()}
-    return translated(source.data.get(name, scope.version.settings.env if name == "env" else None))
+    if name == "env" and name not in source.data:
+        return scope.version.env
+    return translated(source.data.get(name))

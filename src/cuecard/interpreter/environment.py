@@ -22,6 +22,7 @@ from cuecard.interpreter.values.paths import written
 from cuecard.interpreter.values.types import SCALARS, Value, plain, text
 from cuecard.language.ir import Routine
 from cuecard.messages import attributed
+from cuecard.text import one_line
 from cuecard.understanding.locales import localized
 from cuecard.understanding.timezones import check_zone, find_zone
 
@@ -51,7 +52,7 @@ class Environment(ABC):
         if name in self._locals:
             return self._locals[name]
         if name == "bot" and name not in self._globals:  # not a stored variable, so that it follows `app.yaml`
-            return self.version.source.bot | {"tokens": self.version.settings.tokens}
+            return self.version.bot
         return self.scope(name).get(name)
 
     def assign(self, name: str, keys: Sequence[Value], value: Value) -> None:
@@ -137,7 +138,7 @@ class Environment(ABC):
                 entry.lines.append(attributed(speaker, self.masked(said)))
 
     def log(self, level: int, message: str) -> None:
-        self.effects.append(Log(level, self.masked(message)))
+        self.effects.append(Log(level, one_line(self.masked(message))))
 
     @contextmanager
     def _timed(self) -> Iterator[None]:

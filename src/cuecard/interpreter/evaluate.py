@@ -6,6 +6,7 @@ from typing import Any
 from cuecard.interpreter import matching
 from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.values import operators, queries
+from cuecard.interpreter.values.texts import MAX_TRACED, TRACED, as_key, as_text, joined
 from cuecard.interpreter.values.types import SCALARS, Atom, Entity, Intent, Utterance, Value, bounded, text, truthy
 from cuecard.language import nodes
 from cuecard.language.ir import Store, Temporary
@@ -30,7 +31,7 @@ def borrow(node: Any, scope: Environment) -> Value:
 
 
 def pairs(node: nodes.MapOf, scope: Environment) -> dict[str, Value]:
-    return {text(borrow(key, scope)): evaluate(node.values[at], scope) for at, key in enumerate(node.keys)}
+    return {as_key(borrow(key, scope)): evaluate(node.values[at], scope) for at, key in enumerate(node.keys)}
 
 
 def store(step: Store, scope: Environment) -> None:
@@ -54,8 +55,10 @@ def _grown(step: Store, keys: Sequence[Value], scope: Environment) -> Value:
     kind = type(terms[0] if whole is None else whole)
     fits = kind in _GROWS_BY and _GROWS_BY[kind].issuperset(symbols)
     if fits and kind is str:
-        whole, endings = text(whole), list(map(text, terms))
-        bounded(len(whole) + sum(map(len, endings)))
+        whole, endings = text(whole), list(map(as_text, terms))
+        bounded(size := len(whole) + sum(map(len, endings)))
+        if size <= MAX_TRACED and not TRACED.isdisjoint(map(type, endings)):
+            return joined([whole, *endings])
         scope.assign(step.name, keys, None)
         whole += "".join(endings)  # CPython extends a string in place if only this local refers to it
     elif fits and set(map(type, terms)) == {kind}:
@@ -131,12 +134,7 @@ def _index(node: nodes.Index, scope: Environment) -> Value:
 
 
 def _interpolation(node: nodes.Interpolation, scope: Environment) -> str:
-    parts, size = [], 0
-    for part in node.parts:
-        parts.append(part if isinstance(part, str) else text(borrow(part, scope)))
-        size += len(parts[-1])
-    bounded(size)
-    return "".join(parts)
+    return joined([part if isinstance(part, str) else as_text(borrow(part, scope)) for part in node.parts])
 
 
 def _map(node: nodes.MapOf, scope: Environment) -> Value:

@@ -12,6 +12,7 @@ from cuecard.interpreter.state import Accept, Asking, Frame, Prompting, Question
 from cuecard.interpreter.stdlib.flow import give_up
 from cuecard.interpreter.stdlib.remember import restore
 from cuecard.interpreter.timers import postpone_expiry
+from cuecard.interpreter.values.texts import upload_address, with_links
 from cuecard.interpreter.values.types import Value, text
 from cuecard.language.lookahead import only_precedes_agentloop
 
@@ -51,6 +52,10 @@ def receive(machine: Machine, input: Input) -> None:
         state.heard = [*state.heard, input.payload.text][-HEARD_MESSAGES:]
     if is_stray:
         return machine.push(Repeat())
+    if kind == "attachment":
+        payload["url"] = upload_address(payload["url"])
+    elif kind == "event" and not payload.get("sender"):  # one that a script sent may hold its user's text
+        payload = with_links(payload)
     if state.idle and kind != "event":
         return _open(machine, kind, payload, state.actions - 1)
     state.renew_limits()

@@ -7,14 +7,19 @@ from functools import cached_property
 from cuecard.agent.tools import Tool
 from cuecard.interpreter.limits import Limits
 from cuecard.interpreter.schemas import Contract
+from cuecard.interpreter.values.serialize import pack, unpack
 from cuecard.interpreter.values.types import Value
 from cuecard.language.ir import Program, Routine
 from cuecard.language.nodes import Scalar, walk
+from cuecard.language.origins import authored, marked
 from cuecard.language.project.loader import Source
 from cuecard.language.project.settings import Settings
 from cuecard.language.project.translations import locales_of
-from cuecard.redaction import map_strings, redact, spellings
+from cuecard.redaction import MASK, map_strings, spellings
 from cuecard.understanding.locales import nearest, with_register
+
+SHORTEST_API_KEY = 8
+"""A local server takes any word for a key, such as `ollama`, and masking that would only garble texts."""
 
 
 @dataclass
@@ -34,10 +39,43 @@ class Version:
     mocks: dict[str, Routine] = field(default_factory=dict)
 
     @cached_property
+    def tokens(self) -> dict[str, str]:
+        """What is never stored or shown, in each usual encoding and longest first, by a name that finds it again."""
+        settings = self.settings
+        tokens = {f"tokens.{name}": value for name, value in settings.tokens.items()}
+        tokens |= {f"mcp.{name}": server.bearer_token or "" for name, server in settings.mcp.items()}
+        if settings.api_key and len(settings.api_key) >= SHORTEST_API_KEY:
+            tokens["api_key"] = settings.api_key
+        return spellings(tokens)
+
+    @cached_property
     def secrets(self) -> dict[str, str]:
-        """What must not be stored, in each usual encoding and longest first, by a name that finds it again."""
-        env = {f"env.{name}": value for name, value in self.settings.env.items()}
-        return spellings(env | {f"tokens.{name}": value for name, value in self.settings.tokens.items()})
+        """The tokens and the spellings of the `env` values, longest first. A report for a developer has neither."""
+        env = spellings({f"env.{name}": value for name, value in self.settings.env.items()})
+        return dict(sorted((env | self.tokens).items(), key=lambda item: len(item[1]), reverse=True))
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        return {name: marked(f"env.{name}", value) for name, value in self.settings.env.items()}
+
+    @cached_property
+    def bot(self) -> dict[str, Value]:
+        """The variable of that name."""
+        fields = {name: value and authored(value) for name, value in self.source.bot.items()}
+        tokens = {name: marked(f"tokens.{name}", value) for name, value in self.settings.tokens.items()}
+        return fields | {"tokens": tokens}
+
+    @cached_property
+    def _by_name(self) -> dict[str, str]:
+        groups = {"env": self.settings.env, "tokens": self.settings.tokens}
+        return self.secrets | {f"{group}.{name}": value for group in groups for name, value in groups[group].items()}
+
+    def pack(self, value: Value) -> Value:
+        """A script's value in its stored form."""
+        return pack(value, self.tokens)
+
+    def unpack(self, stored: Value) -> Value:
+        return unpack(stored, self._by_name)
 
     @cached_property
     def literals(self) -> frozenset[str]:
@@ -47,10 +85,14 @@ class Version:
 
     def masked(self, data: Value) -> Value:
         """Plain data without its tokens, for what is stored as it is shown: actions, logs and a model's history."""
-        if not self.settings.tokens:
+        if not self.tokens:
             return data
-        tokens = [secret for name, secret in self.secrets.items() if name.startswith("tokens.")]
-        return map_strings(data, lambda text: redact(text, tokens))
+        return map_strings(data, self._masked_text)
+
+    def _masked_text(self, text: str) -> str:
+        for token in self.tokens.values():
+            text = text.replace(token, MASK)
+        return text
 
     @cached_property
     def locales(self) -> tuple[str, ...]:

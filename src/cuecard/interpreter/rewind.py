@@ -68,7 +68,7 @@ def _site(machine: Machine, handoff_at: int) -> str:
 
 
 def _digest(value: Value) -> int:
-    return zlib.crc32(msgspec.json.encode(value))
+    return zlib.crc32(msgspec.json.encode(value, enc_hook=str))
 
 
 def note_changes(state: State) -> None:

@@ -10,10 +10,12 @@ from cuecard.errors import Location
 from cuecard.language import ir
 from cuecard.language import nodes as n
 from cuecard.language.nodes import Call, Expression, Scalar, dialog_name, options_of
+from cuecard.language.origins import AUTHOR, authored, authored_key, marked
 from cuecard.language.prompts.taint import prompt_texts, with_origins
 
 _NAMING = ("invoke", "goto", "reset", "perform", "unmock")
 _REQUESTS = ("http_get", "http_post", "http_put", "http_patch", "http_delete")
+_PATTERNS = ("KV.keys", "KV.get_many")
 _PATHS = ("remember", "forget", "unset")
 
 
@@ -234,6 +236,8 @@ class _Body:
             case "_", [n.Interpolation(at, parts, template)], _:
                 values = n.ListOf(at, tuple(part for part in parts if not isinstance(part, str)))
                 return Call(place, "%translate", (Scalar(place, template), values))
+            case builtin, [store, pattern], _ if builtin in _PATTERNS:
+                return replace(call, arguments=(store, _with_wildcards(pattern)))
         if call.options and call.name == "prompt" and isinstance(dialog := pairs.get("dialog"), n.Name):
             return replace(call, options=_map(call.options.place, pairs | {"dialog": Scalar(place, dialog.name)}))
         if call.options and call.name == "LLM.prompt" and "text" in pairs:
@@ -242,6 +246,10 @@ class _Body:
 
     def _operand(self, node: Any) -> Any:
         match node:
+            case str():
+                return _authored(node)
+            case Scalar(place, str(text)):
+                return Scalar(place, _authored(text))
             case Call():
                 return self._call(node, wanted=True)
             case n.Assign():
@@ -254,6 +262,8 @@ class _Body:
                 return result
             case n.Binary():
                 return n.Binary(node.place, node.operator, *self._operands([node.left, node.right]))
+            case n.Index(key=Scalar()):
+                return replace(node, target=self._operand(node.target))
             case n.Index():
                 return n.Index(node.place, *self._operands([node.target, node.key]))
             case n.Unary():
@@ -264,7 +274,7 @@ class _Body:
                 return replace(node, parts=tuple(self._operands(node.parts)))
             case n.MapOf():
                 both = self._operands([part for pair in zip(node.keys, node.values, strict=True) for part in pair])
-                return n.MapOf(node.place, tuple(both[::2]), tuple(both[1::2]))
+                return n.MapOf(node.place, tuple(map(_key, both[::2])), tuple(both[1::2]))
         return node
 
     def _operands(self, items: Sequence[Any]) -> list[Any]:
@@ -280,6 +290,30 @@ class _Body:
     def _hold(self, node: n.Node, value: ir.Operand, *, kept: bool = False) -> ir.Temporary:
         self._steps.append(ir.Hold(node.place, self._slot(node), value))
         return ir.Temporary(node.place, self._slot(node), kept)
+
+
+def _authored(text: str) -> str:
+    return authored(text) if type(text) is str else text
+
+
+def _key(operand: Any) -> Any:
+    if isinstance(operand, Scalar) and isinstance(operand.value, str):
+        return Scalar(operand.place, authored_key(str(operand.value)))
+    return operand
+
+
+def _with_wildcards(pattern: Any) -> Any:
+    """A `KV` pattern whose own text is marked as the author's. Elsewhere, `_` is too common to be worth a mark."""
+    match pattern:
+        case str():
+            return marked(AUTHOR, pattern)
+        case Scalar(place, str(text)):
+            return Scalar(place, marked(AUTHOR, text))
+        case n.Interpolation(parts=parts):
+            return replace(pattern, parts=tuple(map(_with_wildcards, parts)))
+        case n.Binary(place, "+" | "<>" as operator, left, right):
+            return n.Binary(place, operator, _with_wildcards(left), _with_wildcards(right))
+    return pattern
 
 
 def _has_steps(node: object) -> bool:

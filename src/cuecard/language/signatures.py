@@ -4,6 +4,7 @@ from msgspec import Struct
 
 UPLOADS = ("image", "file", "audio", "video", "location")
 """The atoms that `expecting:` takes."""
+HTTP_OPTIONS = frozenset(["json", "form", "body", "headers", "params", "redirect", "timeout"])
 PREFILLED_CONSENT = "only the customer can answer a yes/no question, so it takes no `prefill:`"
 
 

@@ -1,7 +1,6 @@
 """Encodings, identifiers and tests of type."""
 
 import base64
-from urllib.parse import quote
 from uuid import UUID
 
 import msgspec
@@ -11,23 +10,25 @@ from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import finite
 from cuecard.interpreter.values.numbers import NUMBERS, resolved
+from cuecard.interpreter.values.texts import ENCODINGS, as_text, encoded, parts_of, with_links
 from cuecard.interpreter.values.types import MAX_DEPTH, Atom, Value, plain, sized, text
+from cuecard.language.origins import LINK, is_trusted
 from cuecard.text import strip_bom
 
 
 @builtin()
 def string(value: Value) -> str:
-    return sized(text(value))
+    return sized(as_text(value))
 
 
 @builtin(borrows=True)
 def inspect(value: Value) -> str:
-    return "nil" if value is None else f":{text(value)}" if isinstance(value, Atom) else json_encode(value)
+    return "nil" if value is None else f":{text(value)}" if isinstance(value, Atom) else sized(ENCODINGS["json"](value))
 
 
 @builtin()
 def json_encode(value: Value) -> str:
-    return sized(text([value])[1:-1])
+    return encoded("json", value)
 
 
 @builtin()
@@ -41,14 +42,15 @@ def json_decode(source: Value) -> Value:
         finite(max((abs(one) for one in level if type(one) is int), default=0))
         nested = [one.values() if type(one) is dict else one for one in level if type(one) in (dict, list)]
         if not nested:
-            return value
+            is_known = all(part.origin == LINK or is_trusted(part.origin) for part in parts_of(as_text(source)))
+            return with_links(value) if is_known else value
         level = [inner for one in nested for inner in one]
     raise ScriptRuntimeError(f"this JSON nests {MAX_DEPTH} or more levels deep")
 
 
 @builtin()
 def base64_encode(value: Value) -> str:
-    return sized(base64.b64encode(text(value).encode()).decode())
+    return encoded("base64", value)
 
 
 @builtin()
@@ -63,7 +65,7 @@ def base64_decode(value: Value) -> str:
 
 @builtin()
 def url_encode(value: Value) -> str:
-    return sized(quote(text(value), safe=""))
+    return encoded("url", value)
 
 
 @builtin()

@@ -8,7 +8,9 @@ from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import UNIT_SECONDS, as_integer, as_number, shown
+from cuecard.interpreter.values.texts import as_text, parts_of
 from cuecard.interpreter.values.types import Value, plain, sized, text
+from cuecard.language.origins import authored, is_trusted
 from cuecard.understanding.locales import conventions
 from cuecard.understanding.timezones import check_zone, find_zone, in_zone
 from cuecard.understanding.tokens import MAX_TEXT
@@ -104,4 +106,5 @@ def date_format(context: Environment, date: Value, layout: Value, *, timezone: V
             raise ScriptRuntimeError(f"`date_format` has no token `{found[0]}`{did_you_mean(found[1], tokens)}")
         return tokens[found[1]]
 
-    return sized(re.sub(r"\{([\w:]{1,20})\}", fill, text(layout)))
+    result = sized(re.sub(r"\{([\w:]{1,20})\}", fill, text(layout)))
+    return authored(result) if all(is_trusted(part.origin) for part in parts_of(as_text(layout))) else result

@@ -9,10 +9,13 @@ from cuecard.interpreter.requests import KvRead
 from cuecard.interpreter.state import Requesting
 from cuecard.interpreter.stdlib.remember import encoded
 from cuecard.interpreter.values.coerce import duration
+from cuecard.interpreter.values.escaping import like_pattern
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Value, text
+from cuecard.language.origins import authored
 
 KV_SECONDS = 365 * 86_400
+_ANY = authored("%")
 
 
 def _namespace(store: Value) -> tuple[bool, str]:
@@ -44,10 +47,10 @@ def _get(machine: Machine, store: Value, key: Value, *, default: Value = None) -
 
 
 @builtin("KV.keys")
-def _keys(machine: Machine, store: Value, pattern: Value = "%") -> None:
-    _query(machine, store, like=text(pattern), values=False)
+def _keys(machine: Machine, store: Value, pattern: Value = _ANY) -> None:
+    _query(machine, store, like=like_pattern(pattern), values=False)
 
 
 @builtin("KV.get_many")
-def _get_many(machine: Machine, store: Value, pattern: Value = "%") -> None:
-    _query(machine, store, like=text(pattern), values=True)
+def _get_many(machine: Machine, store: Value, pattern: Value = _ANY) -> None:
+    _query(machine, store, like=like_pattern(pattern), values=True)

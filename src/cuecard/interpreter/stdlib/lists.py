@@ -10,6 +10,7 @@ from cuecard.interpreter.values.coerce import as_integer, as_list, as_map, shown
 from cuecard.interpreter.values.numbers import resolved
 from cuecard.interpreter.values.operators import compare, equal, identity, key_in, read
 from cuecard.interpreter.values.queries import select
+from cuecard.interpreter.values.texts import as_text, cut
 from cuecard.interpreter.values.types import Capture, Utterance, Value, bounded, listed, plain, text
 
 
@@ -43,8 +44,11 @@ def item(items: Value, index: Value) -> Value:
 
 @builtin()
 def slice_(value: Value, start: Value, count: Value = None) -> Value:
-    rest = _sequence(value)[as_integer("slice", start) :]
-    return rest if count is None else rest[: max(0, as_integer("slice", count))]
+    whole = _sequence(value)
+    first, stop, _ = slice(as_integer("slice", start), None).indices(len(whole))
+    if count is not None:
+        stop = min(stop, first + max(0, as_integer("slice", count)))
+    return next(cut(as_text(value), [(first, stop)])) if isinstance(whole, str) else whole[first:stop]
 
 
 @builtin()

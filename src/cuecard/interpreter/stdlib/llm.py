@@ -8,6 +8,7 @@ from cuecard.interpreter.requests import Compact
 from cuecard.interpreter.state import AgentWait, Requesting
 from cuecard.interpreter.stdlib.ask import wait_for_user
 from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.values.texts import EMPTY, as_text, joined
 from cuecard.interpreter.values.types import Atom, Prompt, Template, Value, bounded, plain, text
 from cuecard.language.prompts import prompt as prompts
 
@@ -17,7 +18,7 @@ PROCESS_FRONTENDS = ("master", "group")
 def read_prompt(prompt: Prompt) -> prompts.PromptSpec:
     fields = plain(prompt)
     if isinstance(template := prompt.get("text"), Template):
-        fields["text"] = template.pieces
+        fields["text"] = plain(template.pieces)
     return prompts.read_prompt(fields)
 
 
@@ -50,13 +51,13 @@ def _prompt(
 @builtin("%template")
 def _template(origins: str, parts: list[Value]) -> Template:
     """Join parts that the author wrote (`w`) and values (`v`). A value that is itself such a text keeps its pieces."""
-    pieces = [""]
+    pieces: list[str] = [EMPTY]
     for origin, part in zip(origins, parts, strict=True):
         if isinstance(part, Template):
             first, *rest = part.pieces
         else:
-            first, *rest = [text(part)] if origin == "w" else ["", text(part), ""]
-        pieces[-1:] = [pieces[-1] + first, *rest]
+            first, *rest = [as_text(part)] if origin == "w" else [EMPTY, as_text(part), EMPTY]
+        pieces[-1:] = [joined([pieces[-1], first]), *rest]
     bounded(sum(map(len, pieces)))
     return Template(pieces)
 

@@ -9,10 +9,12 @@ from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import as_list, as_map, as_number, duration, shown
 from cuecard.interpreter.values.operators import read
-from cuecard.interpreter.values.types import Content, Value, bounded, text
+from cuecard.interpreter.values.texts import as_text, joined
+from cuecard.interpreter.values.types import Content, Value, text
+from cuecard.language.origins import authored
 from cuecard.understanding.locales import canonical, nearest
 
-_GAP = re.compile(r"#\{(?:[^{}]|\{[^{}]*\})*\}")
+_GAP = re.compile(r"(#\{(?:[^{}]|\{[^{}]*\})*\})")
 
 
 def _given(**fields: Value) -> dict[str, Value]:
@@ -177,18 +179,19 @@ def _translation(machine: Machine, original: Value) -> str:
     """The script's own text counts as the version in the bot's locale, unless a table has one."""
     source, key = machine.version.source, text(original)
     versions = {locale: table[key] for locale, table in source.translations.items() if key in table}
-    versions.setdefault(source.bot["locale"], key)
-    ranked = nearest(machine.locale, tuple(versions))
-    return versions[ranked[0]] if ranked else key
+    ranked = nearest(machine.locale, tuple(dict.fromkeys([*versions, source.bot["locale"]])))
+    return authored(versions[ranked[0]]) if ranked and ranked[0] in versions else as_text(original)
 
 
 @builtin("%translate")
 def _interpolated_translation(machine: Machine, original: str, values: list[Value]) -> str:
     """A translation may reorder the original's `#{...}` gaps, but it evaluates nothing of its own."""
-    filling = dict(zip((gap.replace(" ", "") for gap in _GAP.findall(original)), map(text, values), strict=False))
+    filling = dict(zip((gap.replace(" ", "") for gap in _GAP.findall(original)), map(as_text, values), strict=False))
     translation = _translation(machine, original)
-    bounded(sum(len(filling.get(gap.replace(" ", ""), gap)) for gap in _GAP.findall(translation)))
-    return _GAP.sub(lambda gap: filling.get(gap[0].replace(" ", ""), gap[0]), translation)
+    pieces = _GAP.split(translation)  # the gaps are at the odd positions
+    return joined(
+        [filling.get(piece.replace(" ", ""), piece) if at % 2 else authored(piece) for at, piece in enumerate(pieces)]
+    )
 
 
 @builtin()

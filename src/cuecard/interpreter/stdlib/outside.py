@@ -15,7 +15,8 @@ from cuecard.interpreter.state import Requesting, Scheduled
 from cuecard.interpreter.stdlib.conversions import uuid
 from cuecard.interpreter.stdlib.dates import moment
 from cuecard.interpreter.values.coerce import duration
-from cuecard.interpreter.values.types import Atom, Value, plain, text
+from cuecard.interpreter.values.escaping import address, options_or_body, trusted
+from cuecard.interpreter.values.types import Atom, Value, measure, plain, plain_with_origins, text
 
 MAX_SCHEDULED = 1000
 
@@ -29,7 +30,8 @@ def emit(
     if to is None:
         to = Atom("self" if later else "client")
     target = to if isinstance(to, Atom) else text(to)
-    event = {"name": text(name), "payload": plain(payload), "sender": state.user_id}
+    measure(payload)
+    event = {"name": text(name), "payload": plain_with_origins(payload), "sender": state.user_id}
     due = Scheduled(when, target, event, when - machine.time)
     machine.spend(ACTION_STEPS)
     rewind.no_way_back(machine, "sent an event")
@@ -50,7 +52,7 @@ def is_self(target: Value) -> bool:
 def send_event(machine: Machine, due: Scheduled) -> None:
     """Send an event to anyone but this conversation."""
     if not isinstance(due.to, Atom):
-        machine.effects.append(Forward(text(due.to), machine.version.masked(due.event)))
+        machine.effects.append(Forward(text(due.to), machine.version.masked(plain(due.event))))
     elif due.to == "client":
         machine.act("event", {"name": due.event["name"], "payload": due.event["payload"]})
     else:
@@ -63,10 +65,16 @@ def cancel_emit(machine: Machine, id: Value) -> None:
     machine.state.scheduled = [due for due in machine.state.scheduled if not due.id or due.id != id]
 
 
+@builtin()
+def trust_url(value: Value) -> str:
+    return trusted(value)
+
+
 def _fetch(method: str, machine: Machine, url: Value, options: Value = None) -> None:
+    call = HttpCall(method.upper(), address(url), options_or_body(options))
     if method != "get":
         rewind.no_way_back(machine, "sent a request")
-    machine.wait(Requesting.of(HttpCall(method.upper(), text(url), options)))
+    machine.wait(Requesting.of(call))
 
 
 for _method in ("get", "post", "put", "patch", "delete"):

@@ -11,7 +11,6 @@ from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.ownership import Ownership
 from cuecard.interpreter.values.paths import removed, written
-from cuecard.interpreter.values.serialize import pack, unpack
 from cuecard.interpreter.values.types import Value, measure, text
 
 REMEMBERED = "remembered/"
@@ -20,11 +19,11 @@ REMEMBERED = "remembered/"
 def encoded(machine: Machine, value: Value) -> bytes:
     machine.spend(ACTION_STEPS // 100)
     measure(value)
-    return msgspec.json.encode(pack(value, machine.version.secrets))
+    return msgspec.json.encode(machine.version.pack(value))
 
 
 def decoded(machine: Machine, stored: bytes | str) -> Value:
-    return unpack(msgspec.json.decode(stored), machine.version.secrets)
+    return machine.version.unpack(msgspec.json.decode(stored))
 
 
 @builtin()

@@ -5,20 +5,24 @@ import regex
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import as_integer, as_list
-from cuecard.interpreter.values.types import Value, bounded, sized, text, truthy
+from cuecard.interpreter.values.texts import EMPTY, MAX_TRACED, as_text, converted, joined, located
+from cuecard.interpreter.values.types import Value, bounded, text, truthy
 from cuecard.understanding.tokens import MAX_TEXT, SIGN
 
 _EMOJI = r"(?V1) ?(?:(?=[\p{Extended_Pictographic}\p{Emoji_Presentation}--[©®™]]|.\ufe0f|.\u20e3)" + SIGN + ")+"
 
 
 @builtin()
-def join(items: Value, separator: Value = "", last: Value = None) -> str:
-    gap, final = text(separator), text(separator if last is None else last)
-    parts, size = [], len(final) - 2 * len(gap)
+def join(items: Value, separator: Value = EMPTY, last: Value = None) -> str:
+    gap, final = as_text(separator), as_text(separator if last is None else last)
+    parts: list[str] = []
+    size = len(final) - 2 * len(gap)
     for one in as_list("join", items):
-        parts.append(text(one))
+        parts += gap, as_text(one)
         bounded(size := size + len(parts[-1]) + len(gap))
-    return gap.join(parts[:-1]) + final + parts[-1] if len(parts) > 1 else "".join(parts)
+    if len(parts) > 2:
+        parts[-2] = final
+    return joined(parts[1:])
 
 
 @builtin()
@@ -29,6 +33,11 @@ def join_and(items: Value) -> str:
 @builtin()
 def split(value: Value, separator: Value = None, *, parts: Value = None, trim: Value = False) -> list[str]:
     """With no separator, at white space; with an empty one, between characters."""
+    pieces = _pieces(value, separator, parts, trim)
+    return located(as_text(value), pieces, len(text(separator)))
+
+
+def _pieces(value: Value, separator: Value, parts: Value, trim: Value) -> list[str]:
     whole, gap = text(value), text(separator)
     most = len(whole) + 1 if parts in (None, "infinity") else as_integer("split", parts)
     if most < 1:
@@ -49,31 +58,35 @@ def split(value: Value, separator: Value = None, *, parts: Value = None, trim: V
 
 @builtin()
 def replace(value: Value, old: Value, new: Value) -> str:
-    whole, before, after = text(value), text(old), text(new)
+    whole, before, after = as_text(value), text(old), as_text(new)
     if not before:
         return whole
-    bounded(len(whole) + whole.count(before) * (len(after) - len(before)))
-    return whole.replace(before, after)
+    bounded(size := len(whole) + whole.count(before) * (len(after) - len(before)))
+    if size > MAX_TRACED or type(whole) is type(after) is str:
+        return whole.replace(before, after)
+    pieces = located(whole, whole.split(before), len(before))
+    return join([piece or EMPTY for piece in pieces], after)
 
 
 @builtin()
 def upcase(value: Value) -> str:
-    return sized(text(value).upper())
+    return converted(as_text(value), str.upper)
 
 
 @builtin()
 def downcase(value: Value) -> str:
-    return sized(text(value).lower())
+    return converted(as_text(value), str.lower)
 
 
 @builtin()
 def capitalize(value: Value) -> str:
-    return sized(text(value).capitalize())
+    return converted(as_text(value), str.capitalize)
 
 
 @builtin()
 def trim(value: Value) -> str:
-    return text(value).strip()
+    whole = as_text(value)
+    return located(whole, [whole.strip()])[0]
 
 
 @builtin()

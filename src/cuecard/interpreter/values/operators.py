@@ -20,6 +20,7 @@ from cuecard.interpreter.values.numbers import (
     number_of,
     resolved,
 )
+from cuecard.interpreter.values.texts import as_text, joined
 from cuecard.interpreter.values.types import Capture, Intent, Special, Utterance, Value, bounded, listed, plain, text
 
 _SPOKEN = (Utterance, Capture)
@@ -150,9 +151,7 @@ def _add_messages(left: Value, right: Value) -> Value:
 
 
 def _join(left: Value, right: Value) -> str:
-    left, right = text(left), text(right)
-    bounded(len(left) + len(right))
-    return str(left + right)
+    return joined((as_text(left), as_text(right)))
 
 
 def _append(left: Value, right: Value) -> list[Value]:

@@ -7,6 +7,7 @@ from cuecard.interpreter.limits import Limits
 from cuecard.interpreter.values.operators import is_query, key_in, read, simple
 from cuecard.interpreter.values.ownership import Ownership
 from cuecard.interpreter.values.queries import verdicts
+from cuecard.interpreter.values.texts import as_key
 from cuecard.interpreter.values.types import Capture, Utterance, Value, bounded, listed, text
 
 
@@ -35,7 +36,7 @@ def written(container: Value, keys: Sequence[Value], value: Value, ownership: Ow
         new = written(old, rest, value, ownership, limits) if rest else value
         container += [None] * (key + 1 - len(container))
     else:
-        container, key = ownership.writable(container if isinstance(container, dict) else {}), text(key)
+        container, key = ownership.writable(container if isinstance(container, dict) else {}), as_key(key)
         # `read` also finds a message's captures, which stay where they are.
         old = container[key] if key in container else ownership.disown(read(container, key))
         new = written(old, rest, value, ownership, limits) if rest else value

@@ -1,49 +1,145 @@
-"""The form in which a script's values are stored."""
+"""The form in which a script's values are stored: JSON in which `{"$": [kind, data]}` marks what JSON lacks.
 
+A setting is stored as its name, and so follows `app.yaml`. Format 1 has no origins, and its addresses and its maps of
+options must still work. So those two are what is stored unmarked, and what only looks like one of them is marked.
+"""
+
+import hashlib
 from collections.abc import Mapping
+from functools import lru_cache
 
+from cuecard.interpreter.values.escaping import foreign_options
+from cuecard.interpreter.values.texts import ENCODINGS, is_link, parts_of, with_links
 from cuecard.interpreter.values.types import SCALARS, Atom, Special, Template, Value, plain
+from cuecard.language.origins import AUTHOR, LINK, SETTINGS, Part, Traced, authored_key, marked
+from cuecard.language.signatures import HTTP_OPTIONS
+from cuecard.redaction import MASK
 
 _KINDS = {special.kind: special for special in Special.__subclasses__()}
 
 
-def pack(value: Value, secrets: Mapping[str, str]) -> Value:
-    """The stored form: JSON in which `{"$": [kind, data]}` marks what JSON lacks, or a map with a `$` of its own.
-
-    Each of the `secrets` is stored as its name.
-    """
-    if type(value) in SCALARS and not secrets:
+def pack(value: Value, tokens: Mapping[str, str]) -> Value:
+    """`tokens` are left out wherever they turn up, such as in a back end's reply."""
+    if type(value) is str:
+        stored = _without_tokens(value, tokens) if tokens else value
+        return {"$": ["text", stored]} if is_link(value) else stored
+    if type(value) in SCALARS:
         return value
     if isinstance(value, dict):
-        fields = {key: pack(item, secrets) for key, item in value.items()}
+        fields = {key: pack(item, tokens) for key, item in value.items()}
         if isinstance(value, Special):
             return {"$": [value.kind, fields]}
+        if not HTTP_OPTIONS.isdisjoint(fields) and (foreign := foreign_options(fields)):
+            return {"$": ["data", [foreign, fields]]}
         return {"$": ["map", fields]} if "$" in fields else fields
     if isinstance(value, list):
-        return [pack(item, secrets) for item in value]
+        return [pack(item, tokens) for item in value]
+    if isinstance(value, Traced):
+        return _pack_traced(value, tokens)
     if isinstance(value, Template):
-        return {"$": ["template", pack(value.pieces, secrets)]}
-    if isinstance(value, Atom):
-        return {"$": ["atom", plain(value)]}
-    if isinstance(value, str):
-        for name, secret in secrets.items():
-            if secret and secret in value:
-                return {"$": ["secret", [name, *pack(value.split(secret), secrets)]]}
-    return value
+        return {"$": ["template", pack(value.pieces, tokens)]}
+    return {"$": ["atom", plain(value)]} if isinstance(value, Atom) else value
 
 
-def unpack(stored: Value, secrets: Mapping[str, str]) -> Value:
+def _pack_traced(traced: Traced, tokens: Mapping[str, str]) -> Value:
+    if len(traced.parts) == 1:
+        origin, text, _ = traced.parts[0]
+        if origin == AUTHOR:
+            return {"$": ["author", _without_tokens(text, tokens)]}
+        if origin == LINK and is_link(text):
+            return _without_tokens(text, tokens)
+    return {"$": ["traced", [_pack_part(part, tokens) for part in traced.parts]]}
+
+
+def _pack_part(part: Part, tokens: Mapping[str, str]) -> list[Value]:
+    if part.origin.startswith(SETTINGS):
+        return [part.origin]
+    if part.source is not None:
+        return [part.origin, None, pack(part.source, tokens)]
+    return [part.origin, _without_tokens(part.text, tokens)]
+
+
+def _without_tokens(text: str, tokens: Mapping[str, str]) -> Value:
+    for name, token in tokens.items():
+        if token in text:
+            around = [_without_tokens(piece, tokens) for piece in text.split(token)]
+            return {"$": ["copy", [name, _fingerprint(token), *around]]}
+    return text
+
+
+@lru_cache(256)
+def _fingerprint(token: str) -> str:
+    """Tells a token from its successor. It is short and slow to make, so that it is of little use in guessing one."""
+    return hashlib.pbkdf2_hmac("sha256", token.encode(errors="replace"), b"cuecard", 20_000, 3).hex()
+
+
+def unpack(stored: Value, settings: Mapping[str, str]) -> Value:
+    """`settings` has each setting, and each spelling of a token, by its name."""
+    if type(stored) is str:
+        return marked(LINK, stored) if is_link(stored) else stored
     if type(stored) in SCALARS:
         return stored
     if isinstance(stored, list):
-        return [unpack(item, secrets) for item in stored]
-    match stored.get("$", ("map", stored)):
-        case "atom", name:
-            return Atom(name)
-        case "template", pieces:
-            return Template(unpack(pieces, secrets))
-        case "secret", [name, *around]:
-            return secrets.get(name, "").join(unpack(around, secrets))
-        case kind, data:
-            fields = {key: unpack(item, secrets) for key, item in data.items()}
-            return fields if kind == "map" else _KINDS[kind](fields)
+        return [unpack(item, settings) for item in stored]
+    if "$" not in stored:
+        return _unpack_map(stored, [], settings)
+    kind, data = stored["$"]
+    if kind in _KINDS:
+        return _KINDS[kind]({key: unpack(item, settings) for key, item in data.items()})
+    match kind:
+        case "author":
+            return marked(AUTHOR, _with_tokens(data, settings))
+        case "text":
+            return _with_tokens(data, settings)
+        case "traced":
+            return Traced.of(_unpack_part(part, settings) for part in data)
+        case "copy":
+            return with_links(_with_tokens(stored, settings))
+        case "atom":
+            return Atom(data)
+        case "template":
+            return Template(unpack(data, settings))
+        case "secret":
+            return _unpack_secret(data[0], unpack(data[1:], settings), settings)
+        case "data":
+            return _unpack_map(data[1], data[0], settings)
+        case _:
+            return _unpack_map(data, [], settings)
+
+
+def _unpack_map(stored: dict[str, Value], foreign: list[str], settings: Mapping[str, str]) -> dict[str, Value]:
+    fields = {key: unpack(item, settings) for key, item in stored.items()}
+    if HTTP_OPTIONS.isdisjoint(fields):
+        return fields
+    return {key if key in foreign else authored_key(str(key)): item for key, item in fields.items()}
+
+
+def _unpack_part(stored: list[Value], settings: Mapping[str, str]) -> Part:
+    if len(stored) == 1:
+        return Part(stored[0], settings.get(stored[0], ""))
+    if len(stored) == 2:
+        return Part(stored[0], _with_tokens(stored[1], settings))
+    source = unpack(stored[2], settings)
+    return Part(stored[0], ENCODINGS[stored[0]](source), source)
+
+
+def _with_tokens(stored: Value, settings: Mapping[str, str]) -> str:
+    """A copy of a token did not come from the settings, and so must not turn into the token that replaces it."""
+    if isinstance(stored, str):
+        return stored
+    name, fingerprint, *around = stored["$"][1]
+    token = settings.get(name, "")
+    return (token if _fingerprint(token) == fingerprint else MASK).join(_with_tokens(one, settings) for one in around)
+
+
+def _unpack_secret(name: str, around: list[str], settings: Mapping[str, str]) -> str:
+    """Format 1 marked whatever spelled a setting. A token is taken to be one; an `env` value may be a user's words."""
+    value = settings.get(name, "")
+    if not name.startswith("tokens."):
+        whole: str = with_links(value.join(around))
+        return whole
+    parts = []
+    for piece in around:
+        parts += [part if part.origin.startswith(SETTINGS) else Part(AUTHOR, part.text) for part in parts_of(piece)]
+        parts.append(Part(name, value))
+    return Traced.of(parts[:-1])

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 import msgspec
 
 from cuecard.errors import ScriptRuntimeError
+from cuecard.language.origins import Traced
 
 Value: TypeAlias = Any
 
@@ -122,8 +123,19 @@ def plain(value: Value) -> Value:
     """The value as JSON data, for whatever is outside the script."""
     if type(value) in SCALARS:
         return value
+    if type(value) is Traced:
+        return str(value)
     measure(value)
     return _plain(value)
+
+
+def plain_with_origins(value: Value) -> Value:
+    """As `plain`, for data that comes back to the same script. The caller has measured it."""
+    if type(value) is dict:
+        return {key: plain_with_origins(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(plain_with_origins, value))
+    return value if isinstance(value, Traced | Template) else _plain(value)
 
 
 def _plain(value: Value) -> Value:
@@ -135,7 +147,7 @@ def _plain(value: Value) -> Value:
         case Capture():
             return _plain(value.get("value"))
         case dict():
-            return {key: _plain(item) for key, item in value.items()}
+            return {str(key): _plain(item) for key, item in value.items()}
         case list():
             return [_plain(item) for item in value]
     return value
@@ -151,7 +163,7 @@ def text(value: Value) -> str:
     """The value as `say` and interpolation show it."""
     if type(value) is str:
         return value
-    if type(value) is int:
+    if type(value) is int or type(value) is Traced:
         return str(value)
     if type(value) is Capture and _is_padded(value):
         return str(value["raw"])

@@ -1,0 +1,124 @@
+"""Keeping untrusted text from giving an address, a pattern or a request its structure. See `language.origins`."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import quote, unquote
+
+from cuecard.errors import ScriptRuntimeError
+from cuecard.interpreter.values.texts import MAX_TRACED, as_text, parts_of
+from cuecard.interpreter.values.types import Special, Value
+from cuecard.language.origins import AUTHOR, LINK, SETTINGS, Part, Traced, is_trusted
+from cuecard.language.signatures import HTTP_OPTIONS
+
+_UP_TO_HOST = re.compile(r"[^/?#]*://[^/?#]*")
+_UP_TO_QUERY = re.compile(r"[^?#]*")
+_DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.?(?:$|[/\\;])")
+"""Some servers decode a slash, or drop what follows a semicolon, before they resolve the dots."""
+_ADVICE = "if it is meant to, pass it through `trust_url`"
+
+
+def address(value: Value) -> str:
+    """An address in which each untrusted part is escaped for the place where it stands."""
+    parts = parts_of(as_text(value))
+    written, escaped, untrusted_at = "", [], []
+    for index, part in enumerate(parts):
+        if not is_trusted(part.origin):
+            if not _is_usable_link(parts, index, written):
+                part = _escaped(parts, index, written)
+                untrusted_at.append(len(written))
+            elif written:
+                _check_segment(part.text.partition("?")[0])
+        escaped.append(part)
+        written += part.text
+    path = _UP_TO_QUERY.findall(written)[0]
+    host = _UP_TO_HOST.match(path)
+    for start in {path.rfind("/", 0, at) + 1 for at in untrusted_at if host and host.end() < at <= len(path)}:
+        _check_segment(path[start:].partition("/")[0], may_be_empty=False)
+    return Traced.of(escaped, written)
+
+
+def _is_usable_link(parts: Sequence[Part], index: int, written: str) -> bool:
+    """A back end's link can start an address, follow its base, or go on after a value that was put into it."""
+    if parts[index].origin != LINK:
+        return False
+    if not written:
+        return True
+    before = parts[index - 1]
+    if parts[0].origin == LINK and before.origin != LINK and not is_trusted(before.origin):
+        return True
+    is_base = before.origin.startswith(SETTINGS) and "://" in before.text and "?" not in before.text
+    return parts[index].text.startswith(("/", "?")) and (is_base or bool(_UP_TO_HOST.fullmatch(written)))
+
+
+def _escaped(parts: Sequence[Part], index: int, written: str) -> Part:
+    part = parts[index]
+    if not part.text:
+        return part
+    if "://" not in written:
+        if part.text in ("http", "https"):
+            return part
+        if len(part.text) > MAX_TRACED:
+            raise ScriptRuntimeError(f"an address that a script builds has at most {MAX_TRACED:,} characters")
+        raise ScriptRuntimeError(
+            "a request needs a valid URL that starts with http:// or https://, and text from a user, a model or an "
+            f"unknown source cannot start one; {_ADVICE}"
+        )
+    safe = "!$'()*,:@"
+    if _UP_TO_HOST.fullmatch(written):
+        following = "".join(later.text for later in parts[index + 1 :] if is_trusted(later.origin))
+        rest_of_host = re.split(r"[/?#]", following)[0]
+        if "@" not in rest_of_host:
+            _check_host(part.text, written, rest_of_host)
+            return part
+        safe = ""  # a user name or a password
+    if part.origin == "url":
+        return part
+    quoted = quote(part.text, safe=safe)
+    return part if quoted == part.text else Part("url", quoted)
+
+
+def _check_host(name: str, written: str, rest_of_host: str) -> None:
+    """A value can be a name or a port where the script leaves room for one, but cannot extend the script's host."""
+    has_room = written.endswith(("/", ":", "@")) or "." in rest_of_host
+    if not (has_room and re.fullmatch(r"[\w.-]+", name)):
+        raise ScriptRuntimeError(
+            f"text from a user, a model or an unknown source would change this address's host or path; {_ADVICE}"
+        )
+
+
+def _check_segment(segment: str, *, may_be_empty: bool = True) -> None:
+    if _DOT_SEGMENT.search(unquote(segment)):
+        raise ScriptRuntimeError("a value in this address's path has `.` or `..`, which would lead to another path")
+    if not (segment or may_be_empty):
+        raise ScriptRuntimeError("a value in this address's path is empty, which would lead to another path")
+
+
+def trusted(value: Value) -> str:
+    """The text as if the author had written it."""
+    return Traced.of(part if is_trusted(part.origin) else Part(AUTHOR, part.text) for part in parts_of(as_text(value)))
+
+
+def like_pattern(value: Value) -> str:
+    """A pattern in which only the trusted parts have wildcards."""
+    parts = parts_of(as_text(value))
+    return "".join(part.text if is_trusted(part.origin) else escape_like(part.text) for part in parts)
+
+
+def escape_like(literal: str) -> str:
+    return re.sub(r"[%_\\]", r"\\\g<0>", literal)
+
+
+def foreign_options(fields: dict[str, Value]) -> list[str]:
+    """The keys that are named like an option of a request, but that the author did not write."""
+    return [key for key in fields if key in HTTP_OPTIONS and type(key) is not Traced]
+
+
+def options_or_body(given: Value) -> Value:
+    """A request's second argument, in which a form's or a model's fields cannot pass for options."""
+    if not isinstance(given, dict) or isinstance(given, Special) or not (foreign := foreign_options(given)):
+        return given
+    if len(foreign) < len(HTTP_OPTIONS.intersection(given)):
+        raise ScriptRuntimeError(
+            f"the field `{foreign[0]}` is from outside the script, so it is no option; put such fields under `json:`"
+        )
+    return {"json": given}

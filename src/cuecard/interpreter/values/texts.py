@@ -1,0 +1,142 @@
+"""Joining, cutting and encoding texts without losing the origins of their parts. See `language.origins`."""
+
+import base64
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from urllib.parse import quote
+
+from cuecard.interpreter.values.types import Template, Value, bounded, sized, text
+from cuecard.language.origins import AUTHOR, LINK, SETTINGS, UNKNOWN, Part, Traced, is_trusted, marked
+from cuecard.language.signatures import HTTP_OPTIONS
+
+MAX_TRACED = 8192
+"""A joined text with more characters or parts is plain again, so that a loop can add to it in linear time."""
+TRACED = frozenset([Traced, Template])
+EMPTY = marked(AUTHOR, "")
+
+ENCODINGS: dict[str, Callable[[Value], str]] = {
+    "url": lambda value: quote(text(value), safe=""),
+    "base64": lambda value: base64.b64encode(text(value).encode()).decode(),
+    "json": lambda value: text([value])[1:-1],
+}
+
+
+def as_text(value: Value) -> str:
+    """As `text`, but with its origins."""
+    return value if type(value) in TRACED else text(value)
+
+
+def as_key(value: Value) -> str:
+    """As `text`, but the name of an option still shows that the author wrote it."""
+    if type(value) is str:
+        return value
+    is_option = type(value) is Traced and value in HTTP_OPTIONS and value.parts == ((AUTHOR, value, None),)
+    return value if is_option else text(value)
+
+
+def parts_of(string: str) -> Sequence[Part]:
+    if type(string) is Traced:
+        return string.parts
+    if type(string) is Template:
+        return [part for piece in string.pieces for part in parts_of(piece)]
+    return (Part(UNKNOWN, string),)
+
+
+def joined(strings: Sequence[str]) -> str:
+    bounded(size := sum(map(len, strings)))
+    whole = "".join(strings)
+    if size > MAX_TRACED or TRACED.isdisjoint(map(type, strings)):
+        return whole
+    parts: list[Part] = []
+    is_traced = False
+    for string in strings:
+        if type(string) is str:
+            parts.append(Part(UNKNOWN, string))
+        elif string or parts_of(string) != EMPTY.parts:
+            parts += parts_of(string)
+            is_traced = True
+    if not parts:
+        return EMPTY
+    return Traced.of(parts, whole) if is_traced and len(parts) <= MAX_TRACED else whole
+
+
+def cut(string: str, spans: Iterable[tuple[int, int]]) -> Iterator[str]:
+    """The text from each start to its stop. The spans are in order, and do not overlap."""
+    parts, index, offset = parts_of(string), 0, 0
+    for start, stop in spans:
+        taken = []
+        while index < len(parts) and offset < stop:
+            part = parts[index]
+            if piece := part.text[max(0, start - offset) : stop - offset]:
+                taken.append(_changed(part, piece))
+            if offset + len(part.text) > stop:
+                break
+            index, offset = index + 1, offset + len(part.text)
+        yield Traced.of(taken) if any(part.origin for part in taken) else string[start:stop]
+
+
+def located(string: str, pieces: list[str], gap: int = 0) -> list[str]:
+    """Pieces of a text, which stand in it in order and at least `gap` apart, with their origins."""
+    if type(string) is str:
+        return pieces
+    spans, position = [], 0
+    for piece in pieces:
+        start = string.index(piece, position)
+        spans.append((start, start + len(piece)))
+        position = start + len(piece) + gap
+    return list(cut(string, spans))
+
+
+def converted(string: str, change: Callable[[str], str]) -> str:
+    """The text after a change of case."""
+    whole = sized(change(string))
+    if type(string) is str or len(whole) != len(string):
+        return whole
+    parts, offset = [], 0
+    for part in parts_of(string):
+        parts.append(_changed(part, whole[offset : offset + len(part.text)]))
+        offset += len(part.text)
+    return Traced.of(parts, whole)
+
+
+def _changed(part: Part, new: str) -> Part:
+    """What is made of a setting is still trusted, but is no longer that setting."""
+    if new == part.text:
+        return part
+    return Part(AUTHOR if is_trusted(part.origin) else part.origin, new)
+
+
+def encoded(encoding: str, value: Value) -> str:
+    """A value in one of the `ENCODINGS`. If it holds a setting, it can be encoded anew when that has changed."""
+    result = sized(ENCODINGS[encoding](value))
+    parts = list(_parts_in(value)) if len(result) <= MAX_TRACED else []
+    if any(part.origin.startswith(SETTINGS) for part in parts) and all(part.source is None for part in parts):
+        return Traced.of([Part(encoding, result, value)])
+    return marked(encoding, result) if encoding == "url" else result
+
+
+def _parts_in(value: Value) -> Iterator[Part]:
+    if type(value) in TRACED:
+        yield from parts_of(value)
+    elif type(value) in (dict, list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _parts_in(item)
+
+
+def is_link(string: str) -> bool:
+    """Whether it holds an address, or is a relative one."""
+    return "://" in string or string.startswith(("/", "?"))
+
+
+def upload_address(url: str) -> str:
+    """We made the address of an upload that is stored here, so that can be a part of a path."""
+    return marked(AUTHOR if re.fullmatch("uploads/[0-9a-f]{32}", url) else LINK, url) if len(url) <= MAX_TRACED else url
+
+
+def with_links(data: Value) -> Value:
+    """What a back end gave, with its addresses marked as such."""
+    if type(data) is str:
+        return marked(LINK, data) if is_link(data) else data
+    if type(data) is dict:
+        return {key: with_links(item) for key, item in data.items()}
+    return list(map(with_links, data)) if type(data) is list else data

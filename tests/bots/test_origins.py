@@ -1,0 +1,256 @@
+"""Users' text stays text in addresses, patterns and logs, and only what came from the settings follows them."""
+
+import json
+import subprocess
+import sys
+from base64 import b64encode
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cuecard import ToolRegistry
+from cuecard.bots.bot import read_bot
+from cuecard.testing import call
+from tests.support.bots import Forgetful
+
+FILES = {
+    "app.yaml": "env: {url: 'https://shop.test/api', depot: Amsterdam}\ntokens: {key: first-token}",
+    "integrations.yaml": "- {provider: keyvalue_db, alias: db}",
+    "paths.yaml": "orders: /customers/7/orders/\nhome: https://shop.test/a/b?c=d\nfast: {params: {a: b}}",
+}
+ORDERS = "https://shop.test/api/customers/7/orders/"
+
+
+class Backend:
+    def __init__(self, body):
+        self.body, self.requests = body, []
+
+    async def fetch(self, request):
+        self.requests.append(request)
+        return {"status_code": 200, "headers": {"link": '<https://shop.test/p?n=2>; rel="next"'}, "body": self.body}
+
+
+@pytest.fixture
+def shop(play):
+    """A bot that runs these lines on an answer, taken up from the store at every step, with the requests it sends."""
+
+    def shop(lines, *replies, rest="", body=None, **options):
+        source = f'dialog main do\n  ask "?"\n{lines}\nend\n{rest}'
+        chat = play(source, *replies, files=FILES, kind=Forgetful, **options)
+        chat.loaded.backends = Backend(body)
+        chat.requests = chat.loaded.backends.requests
+        return chat.start()
+
+    return shop
+
+
+def change(chat, old, new, file="app.yaml"):
+    (chat.folder / file).write_text((chat.folder / file).read_text().replace(old, new))
+    return chat
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        'url = "#{@env.url}/customers/7/orders/#{answer}"',
+        'url = @env.url + "/customers/7/orders/" + answer.text',
+        "url = @env.url <> @paths.orders <> trim(answer)",
+        'url = join([@env.url, "customers", 7, "orders", answer], "/")',
+        'url = ""\nrepeat part in [@env.url, "/customers/7", "/orders/", answer], do: url = url <> part',
+        'url = replace(@env.url + "/customers/{c}/orders/{id}", "{id}", answer) |> replace("{c}", 7)',
+        'url = "#{@env.url}/customers/7/orders/#{url_encode(answer)}"',
+        'url = downcase(trim(" #{@env.url}/CUSTOMERS/7/orders/#{answer} "))',
+        'url = slice(string(first(split("x#{@env.url}/customers/7/orders/#{answer} y"))), 1)',
+        'url = _("#{@env.url}/customers/7/orders/#{answer}")',
+        "url = order(answer)",
+        'KV.put(@db, "u", [order(answer)])\nurl = KV.get(@db, "u")[0]',
+        'url = "#{@env.url}/customers/7/orders/#{answer}"\nprompt_ = LLM.prompt(text: "See #{url}")',
+        'emit "go", [url: order(answer)], to: :self\nurl = await(event("go")).payload.url',
+    ],
+)
+def test_however_an_address_is_built_an_answer_is_one_segment(shop, build):
+    rest = 'function order(_id), do: return "#{@env.url}/customers/7/orders/" + _id'
+    chat = shop(f"{build}\nhttp_get url", rest=rest).user("#10/42?a%2f").bot()
+    assert [request.url for request in chat.requests] == [ORDERS + "%2310%2F42%3Fa%252f"]
+
+
+@pytest.mark.parametrize("value", ["answer", "url_encode(answer)"])
+@pytest.mark.parametrize("typed", ["..", ".", "../../8/orders", "..\\8", "..;"])
+def test_dots_never_lead_to_another_path(shop, value, typed):
+    chat = shop('http_delete "#{@env.url}/customers/7/orders/#{' + value + '}"').user(typed)
+    assert not chat.fails(3, "another path").requests
+
+
+def test_a_missing_value_does_not_list_everything(shop):
+    assert not shop('http_get "#{@env.url}/orders/#{answer.nope}?a=1"').user("x").fails(3, "is empty").requests
+
+
+def test_any_text_arrives_as_it_was_typed_or_not_at_all(shop):
+    chat = shop('http_get "#{@env.url}/a/#{answer}/b?q=#{answer}&z=1"\ngoto main\ndialog __error__, do: reset main')
+
+    @given(st.text("ab./\\?#&=%2F+;:@ é\n", min_size=1, max_size=8).filter(lambda typed: typed == typed.strip()))
+    @settings(max_examples=60)
+    def check(typed):
+        chat.requests.clear()
+        assert len(chat.user(typed).requests) == 1 or "." in typed
+        for request in chat.requests:
+            parts = urlsplit(request.url)
+            assert list(map(unquote, parts.path.split("/"))) == ["", "api", "a", typed, "b"]
+            assert parse_qsl(parts.query) == [("q", typed), ("z", "1")]
+
+    check()
+
+
+@pytest.mark.parametrize(
+    ("address", "typed"),
+    [
+        ("answer", "https://other.test/x"),
+        ("trim(answer.text)", "https://other.test/x"),
+        ("json_decode(answer).url", '{"url": "https://other.test/x"}'),
+        ('"https://shop.test" + answer', ".other.test"),
+        ('"https://shop.test" + answer', "@other.test"),
+        ('"https://shop.test" + answer', "/admin"),
+        ('"https://#{answer}.shop.test/"', "other.test/"),
+    ],
+)
+def test_a_user_chooses_neither_the_address_nor_its_host(shop, address, typed):
+    assert not shop(f'url = {address}\nask "Sure?"\nhttp_get url').user(typed).user("y").fails(5, "trust_url").requests
+
+
+def test_what_a_model_passes_is_a_value_too(shop):
+    rest = """declare task order, description: "d", in: %{type: "object"}, out: %{}
+    task order, do: http_post @env.url + @paths.orders + _args.id, _args"""
+    lines = 'LLM.complete(LLM.prompt(text: "Go", tools: [%{type: "task", task: "order"}]))'
+    [request] = shop(lines, call("order", id="1?all", params={"a": 1}), "Done", rest=rest).user("x").requests
+    assert (request.url, json.loads(request.body)) == (ORDERS + "1%3Fall", {"id": "1?all", "params": {"a": 1}})
+
+
+@pytest.mark.parametrize(
+    ("address", "sent"),
+    [
+        ("@paths.home", "https://shop.test/a/b?c=d"),
+        ("http.body.next", "https://shop.test/p?n=2&key=first-token"),
+        ('http.body.next + "&q=" + answer', "https://shop.test/p?n=2&key=first-token&q=a-b"),
+        ("@env.url + http.body.more", "https://shop.test/api/p?n=3"),
+        ('"#{@env.url}/names/#{http.body.more}"', "https://shop.test/api/names/%2Fp%3Fn=3"),
+        ('replace(http.body.each, "{id}", answer)', "https://shop.test/a-b/items?n=1"),
+        ('slice(first(split(http.headers.link, ">")), 1)', "https://shop.test/p?n=2"),
+        ("perform(signed)", "https://files.test/a?b=c"),
+        ('"https://#{answer}.shop.test:#{8000 + 1}/"', "https://a-b.shop.test:8001/"),
+        ('@env.url + date_format("2031-05-03", "/{YYYY}/{0M}")', "https://shop.test/api/2031/05"),
+        ('trust_url(replace(answer, "a-b", upcase("http:") + json_decode("\\"//x.test/y\\"")))', "http://x.test/y"),
+    ],
+)
+def test_addresses_from_settings_data_and_back_ends_work(shop, address, sent):
+    tools = ToolRegistry()
+    tools.add("signed", "A link", {}, lambda _: "https://files.test/a?b=c")
+    body = {"next": "https://shop.test/p?n=2&key=first-token", "more": "/p?n=3"}
+    body["each"] = "https://shop.test/{id}/items?n=1"
+    chat = shop(f"http_get @env.url\nhttp_get {address}", body=body, tools=tools).user("a-b").bot()
+    assert chat.requests[1].url == sent
+
+
+def test_the_address_of_an_upload_or_in_an_event_works(shop):
+    chat = shop('ask "Photo?", expecting: :image\nhttp_get answer.data.url\nhttp_get await(event("e")).payload')
+    chat.user("x").deliver("user_attachment", type="image", url="https://files.test/a/b.png")
+    chat.event("e", "https://shop.test/hook?a=1").bot()
+    assert [one.url for one in chat.requests] == ["https://files.test/a/b.png", "https://shop.test/hook?a=1"]
+
+
+@pytest.mark.parametrize("fields", [{"params": {"admin": 1}}, {"json": 1, "name": "Ann"}, {"body": "x", "timeout": 1}])
+def test_a_forms_fields_are_no_options(shop, fields):
+    [request] = (
+        shop('form = answer.data\nask "Sure?"\nhttp_post @env.url, form').user("x", data=fields).user("y").requests
+    )
+    assert (request.url, json.loads(request.body)) == ("https://shop.test/api", fields)
+
+
+def test_options_can_be_built_but_not_mixed_with_a_forms(shop):
+    lines = """options = @paths.fast; options.headers.x = "y"; form = answer.data; ask "Sure?"
+    http_get @env.url, options
+    http_get @env.url, merge(form, headers: [x: "y"])"""
+    [request] = shop(lines).user("x", data={"params": {"admin": 1}}).user("y").fails(5, "`params`").requests
+    assert (request.url, request.headers) == ("https://shop.test/api?a=b", {"x": "y"})
+
+
+@pytest.mark.parametrize(("typed", "found"), [("%", "%/1"), ("an_", ""), ("ann", "ann/1"), ("\\", "")])
+def test_a_users_wildcard_finds_nobody_elses_entries(shop, typed, found):
+    lines = """repeat key in ["ann/1", "bob/1", "%/1"], do: KV.put(@db, key, 1)
+    pattern = "#{answer}/%"
+    say join(KV.keys(@db, pattern)) + "|" + join(keys(KV.get_many(@db, answer + "/_"))) + join(KV.keys(@db, "b_b_1"))"""
+    shop(lines).user(typed).bot(f"{found}|{found}bob/1")
+
+
+def test_a_line_break_forges_no_log_line(shop, caplog):
+    caplog.set_level("INFO", "cuecard.script")
+    shop("log answer\nfatal answer").user("a\r\nERROR b\u2028c")
+    assert caplog.messages == ["a\\r\\nERROR b\\u2028c", "main.bubble:4:1: a\\r\\nERROR b\\u2028c"]
+
+
+def test_nor_does_one_in_a_traceback():
+    program = """import logging, cuecard.cli.options
+cuecard.cli.options.log_to_stderr()
+logging.error("a\\nb", exc_info=ValueError("c\\nd\\re"))"""
+    first, *rest = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr.splitlines()
+    assert first.endswith("ERROR root: a") and rest == ["  b", "  ValueError: c", "  d\\re"]
+
+
+def test_only_what_came_from_the_settings_follows_them(shop):
+    lines = """user.note = "#{answer} via #{@env.depot}"; remember user.note
+    KV.put(@db, "note", user.note)
+    ask "More?"
+    say user.note; say KV.get(@db, "note"); say answer"""
+    chat = change(shop(lines).user("Damrak 1, Amsterdam"), "Amsterdam", "Rotterdam").restart()
+    chat.user("Amsterdam").bot(*["Damrak 1, Amsterdam via Rotterdam"] * 2, "Amsterdam")
+
+
+def test_an_encoded_token_follows_but_a_copy_never_becomes_the_new_token(shop):
+    lines = """key = bot.tokens.key
+    forms = [key, "Basic " + base64_encode("me:#{key}"), json_encode(k: key), url_encode("/" + key), answer.text]
+    ask "More?"
+    http_post @env.url, json: forms"""
+    chat = change(shop(lines).user("first-token"), "first-token", "new token").restart()
+    backend = chat.loaded.backends = Backend(None)
+    chat.user("x").bot()
+    basic = "Basic " + b64encode(b"me:new token").decode()
+    sent = ["new token", basic, '{"k":"new token"}', "%2Fnew%20token", "[secret]"]
+    assert json.loads(backend.requests[0].body) == sent
+
+
+def test_a_replaced_token_is_not_shown_or_stored_by_a_conversation_on_an_earlier_version(play, tmp_path):
+    source = """dialog main do
+      key = bot.tokens.key
+      ask "One?"; ask "Two?"
+    end
+    dialog __unknown__, do: say key"""
+    chat = play(source, files=FILES, store=tmp_path / "chats.db").start()
+    chat.loaded.versions.current = read_bot(change(chat, "Two?", "Second?", "main.bubble").folder)[0]
+    chat.user("a").bot("Two?")
+    chat.loaded.versions.current = read_bot(change(chat, "first-token", "second-token").folder)[0]
+    chat.user("b").user("c").bot("[secret]")
+    assert b"-token" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_the_api_key_is_masked(play):
+    chat = play('dialog main, do: say "#{ask "?"}"', files={"app.yaml": "api_key: sk-0123456789"}).start()
+    chat.user("It is sk-0123456789").bot("It is [secret]")
+
+
+def test_the_marks_of_format_1_still_open(shop):
+    chat = shop("http_get url, options\nhttp_get keyed\nhttp_get @env.url + path\nsay note", warns="unset-variable")
+    old = {
+        "url": {"$": ["secret", ["env.url", "", "/orders/7?a=1"]]},
+        "options": {"headers": {"auth": {"$": ["secret", ["tokens.key base64", "Basic ", ""]]}}},
+        "keyed": {"$": ["secret", ["tokens.key", {"$": ["secret", ["env.url", "", "/a?key="]]}, "&b=1"]]},
+        "path": "/orders",
+        "note": {"$": ["template", ["From ", {"$": ["secret", ["env.depot", "", ""]]}, ""]]},
+    }
+    with chat.store.transaction() as connection:
+        state = json.loads(connection.execute("SELECT state FROM conversations").fetchone()[0])
+        state["variables"] |= old
+        connection.execute("UPDATE conversations SET state = ?", (json.dumps(state).encode(),))
+    urls = [request.url for request in chat.user("x").bot("From Amsterdam").requests]
+    assert urls == [f"https://shop.test/api{rest}" for rest in ("/orders/7?a=1", "/a?key=first-token&b=1", "/orders")]
+    assert chat.requests[0].headers == {"auth": "Basic " + b64encode(b"first-token").decode()}
