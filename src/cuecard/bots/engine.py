@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from cuecard import tracing
-from cuecard.bots import failures, requests
+from cuecard.bots import failures, requests, transactions
 from cuecard.bots.agent_run import AgentRun
 from cuecard.bots.context import ScriptContext
 from cuecard.bots.repair_run import RepairRun
@@ -102,6 +102,7 @@ class ScriptEngine(ScriptContext):
 
     def checkpoint(self) -> State:
         machine = self.machine
+        transactions.stage_writes(self)
         state = with_values(machine.state, machine.version.pack)
         self.stage_effects()
         self._trace_tools()
@@ -130,6 +131,8 @@ class ScriptEngine(ScriptContext):
             if not self._agent_run or self._agent_run.entry is not entry:
                 self._agent_run = (RepairRun if isinstance(entry, Repairing) else AgentRun)(self, entry)
             await self._agent_run.step(self._take_waiting_message)
+        elif transactions.waiting_read(self.machine):
+            await transactions.transact(self)
         else:
             result = await requests.serve(self, entry)
             async with self.advancing():

@@ -1,4 +1,4 @@
-"""What the engine does for a script that waits on something other than the user or an agent."""
+"""What the engine does for a script that waits on something other than the user, an agent or `KV`."""
 
 from typing import assert_never
 
@@ -12,18 +12,16 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter import rewind
 from cuecard.interpreter.requests import Compact, HttpCall, KvRead, PythonCall, Request
 from cuecard.interpreter.state import Requesting
-from cuecard.interpreter.stdlib.remember import decoded
-from cuecard.interpreter.values.escaping import escape_like
 from cuecard.interpreter.values.texts import with_links
 from cuecard.interpreter.values.types import Value, measure, text
 from cuecard.messages import ToolCall
-from cuecard.storage import kv
 from cuecard.text import replace_surrogates
 
 
 async def serve(context: ScriptContext, entry: Requesting) -> Value:
     """Commit, then act. What may have had an effect before a crash is not done again."""
     request = entry.typed
+    assert not isinstance(request, KvRead)  # see `transactions`
     if entry.sent and (subject := _unrepeatable(context, request)):
         raise ScriptRuntimeError(tools.UNKNOWN_OUTCOME.format(f"the process stopped during {subject}"))
     entry.sent = True
@@ -36,8 +34,6 @@ async def serve(context: ScriptContext, entry: Requesting) -> Value:
         case PythonCall():
             measure(result := await _call_python(context, request))
             return with_links(result)
-        case KvRead():
-            return await _read_kv(context, request)
         case Compact():
             return await transcript.compact(context)
         case _:
@@ -68,16 +64,3 @@ async def _call_python(context: ScriptContext, request: PythonCall) -> Value:
         tools.log.info("task %s failed", call.name, exc_info=not context.machine.state.private)  # it may quote one
         cause = replace_surrogates(str(error)) or type(error).__name__  # it may quote a file's name
         raise ScriptRuntimeError(f"task `{call.name}` failed: {cause}") from error
-
-
-async def _read_kv(context: ScriptContext, query: KvRead) -> Value:
-    machine, database = context.machine, context.work.database
-    scope, prefix = context.scope(query.personal), query.prefix
-    if (key := query.key) is not None:
-        stored = await database.run(lambda c: kv.get(c, scope, prefix + key, machine.time), write=False)
-        return query.default if stored is None else decoded(machine, stored)
-    like = escape_like(prefix) + query.like
-    items = await database.run(lambda connection: kv.items(connection, scope, machine.time, like), write=False)
-    if query.values:
-        return {key.removeprefix(prefix): decoded(machine, stored) for key, stored in items}
-    return [key.removeprefix(prefix) for key, _ in items]

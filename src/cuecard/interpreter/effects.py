@@ -31,6 +31,13 @@ class Put(Struct):
                 f"a key or a remembered path has at most {MAX_KEY_BYTES:,} bytes, with its store's name"
             )
 
+    @staticmethod
+    def name_of(personal: bool, key: str) -> str:
+        return f"{'user' if personal else 'bot'} {key}"
+
+    def value_at(self, time: float) -> bytes | None:
+        return self.value if self.expires_at is None or self.expires_at > time else None
+
 
 class Forward(Struct):
     """Post an event to another user's latest conversation."""

@@ -219,6 +219,7 @@ def _tried(machine: Machine, changes: Changes) -> str | None:
     for _ in trial.advance():
         pass
     only_speaks = all(isinstance(one, Acted) and one.action.type != "event" for one in trial.effects)
+    only_speaks = only_speaks and trial.state.kv_writes == machine.state.kv_writes
     if not only_speaks or trial.state.scheduled != machine.state.scheduled or trial.place != machine.place:
         return None
     return question.text if isinstance(question := trial.stack[-1], Asking) else None

@@ -12,6 +12,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar, get_args
 from msgspec import Struct, field, structs
 
 from cuecard.agent.state import Progress
+from cuecard.interpreter.effects import Put
 from cuecard.interpreter.requests import Request
 from cuecard.interpreter.values.types import Value
 from cuecard.messages import Message
@@ -299,6 +300,8 @@ class State(Struct, omit_defaults=True):
     """For each `once`."""
     remembered: dict[str, str] = {}
     """What the user's record held when it was last seen, as JSON by path."""
+    kv_writes: dict[str, Put] = {}
+    """Those of the open `KV` transaction, by `Put.name_of`."""
     early: list[dict[str, Any]] = []
     """Messages that wait for the agent: those sent too early in a handoff, and a question that followed an answer."""
     heard: list[str] = []

@@ -232,6 +232,10 @@ class UnitOfWork:
                 self._error = error
                 raise
 
+    def roll_back(self, row: ConversationRow) -> None:
+        """After one of the added writes has refused a commit, go on from this copy of the row as it is stored."""
+        self.row, self._error = row, None
+
     async def _commit(self, state: bytes) -> None:
         progress = state, self.row.wake_at, self.row.inputs_handled
         # Trying a failed turn again is not yet a recovery.

@@ -42,6 +42,13 @@ def lock(connection: Connection, scope: str, key: str) -> None:
     connection.execute(query, (scope, key))
 
 
+def lock_scope(connection: Connection, scope: str, *, shared: bool) -> None:
+    """Hold a scope until the transaction ends, against others who ask for it. SQLite's writers take turns anyway."""
+    function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+    query = f"SELECT 1 /*pg , {function}(-1, hashtext(scope))*/ FROM (SELECT CAST(? AS TEXT) AS scope) AS given"
+    connection.execute(query, (scope,))
+
+
 def delete(connection: Connection, scope: str, key: str) -> None:
     connection.execute("DELETE FROM entries WHERE scope = ? AND key = ?", (scope, key))
 
@@ -58,6 +65,10 @@ def keys(connection: Connection, scope: str, now: float, glob: str) -> list[str]
 def items(connection: Connection, scope: str, now: float, like: str = "%") -> list[tuple[str, bytes]]:
     """The entries whose keys match, in order, as in a case-sensitive LIKE with a backslash as its escape."""
     return _matching(connection, "value", scope, now, _as_glob(like))
+
+
+def is_like(key: str, like: str) -> bool:
+    return fnmatchcase(key, _as_glob(like))
 
 
 @lru_cache(64)

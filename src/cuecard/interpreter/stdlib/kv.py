@@ -32,7 +32,8 @@ def _put(machine: Machine, store: Value, key: Value, value: Value, *, ttl: Value
     (personal, prefix), seconds = _namespace(store), duration(ttl)
     rewind.no_way_back(machine, "stored a value")
     stored = None if value is None else encoded(machine, value)
-    machine.effects.append(Put(personal, prefix + text(key), stored, machine.time_after(seconds)))
+    put = Put(personal, prefix + text(key), stored, machine.time_after(seconds))
+    machine.state.kv_writes[Put.name_of(personal, put.key)] = put
     return value
 
 
