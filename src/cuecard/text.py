@@ -1,9 +1,12 @@
 """Cleaning text that comes from files, programs and models."""
 
 import re
+import unicodedata
 
 _FENCED = re.compile(r"```(?:json)?\s*+(.*?)```", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
+_FIXED_SPACE = re.compile(r"[\u00a0\u2000-\u200a\u202f\u205f]")
+_INVISIBLE = re.compile(r"[\u00ad\u200b\u2060\ufeff]")
 
 
 def strip_bom(text: str) -> str:
@@ -14,6 +17,18 @@ def strip_bom(text: str) -> str:
 def replace_surrogates(text: str) -> str:
     """The text with `?` for each lone surrogate, which cannot be stored or sent. File names can hold them."""
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def as_typed(text: str) -> str:
+    """The text as a keyboard gives what it looks like: with plain spaces, composed accents and nothing invisible."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", _FIXED_SPACE.sub(" ", _INVISIBLE.sub("", text)))
+
+
+def folded_name(name: str) -> str:
+    """What names have in common that differ only in case and spacing, such as `unit_price` and `Unit Price`."""
+    return re.sub(r"[\s_-]", "", as_typed(name)).casefold()
 
 
 def one_line(text: str) -> str:

@@ -14,6 +14,7 @@ from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.registry import BUILTINS
 from cuecard.interpreter.state import State
+from cuecard.interpreter.values.coerce import duration
 from cuecard.language.checks import check
 from cuecard.language.compiler import compile_program
 from cuecard.language.project.loader import Source, read_source
@@ -27,7 +28,15 @@ def build(
     """The program in these files unless they have an error, and all their problems."""
     source = read_source(files)
     known = {name: builtin.signature for name, builtin in BUILTINS.items()}
-    problems = check(source, known, tasks=tools, servers=settings.mcp, env=settings.env, test_builtins=TEST_SIGNATURES)
+    problems = check(
+        source,
+        known,
+        tasks=tools,
+        servers=settings.mcp,
+        env=settings.env,
+        test_builtins=TEST_SIGNATURES,
+        read_duration=duration,
+    )
     if any(problem.severity == "error" for problem in problems):
         return None, problems
     version = compile_version(source, settings, tools)

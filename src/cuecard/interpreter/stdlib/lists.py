@@ -9,7 +9,7 @@ from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import as_integer, as_list, as_map, shown
 from cuecard.interpreter.values.numbers import resolved
 from cuecard.interpreter.values.operators import compare, equal, identity, key_in, read
-from cuecard.interpreter.values.queries import select
+from cuecard.interpreter.values.queries import check_field, select
 from cuecard.interpreter.values.texts import as_text, cut
 from cuecard.interpreter.values.types import Capture, Utterance, Value, bounded, listed, plain, text
 
@@ -89,6 +89,7 @@ def sort(items: Value, *, field: Value = None, direction: Value = "asc") -> list
     """Equal items keep their order, and those with nothing to sort by come last."""
     if direction not in ("asc", "desc"):
         raise ScriptRuntimeError(f"the direction of `sort` is :asc or :desc, not {shown(direction)}")
+    check_field(as_list("sort", items), field)
     keyed = [(one if field is None else read(one, field), one) for one in as_list("sort", items)]
     order = cmp_to_key(compare)
     ranked = sorted((p for p in keyed if p[0] is not None), key=lambda p: order(p[0]), reverse=direction == "desc")
@@ -113,7 +114,9 @@ def filter_(context: Environment, items: Value, query: Value) -> list[Value]:
 
 @builtin()
 def pluck(items: Value, key: Value) -> list[Value]:
-    return [read(one, key) for one in as_list("pluck", items)]
+    rows = as_list("pluck", items)
+    check_field(rows, key)
+    return [read(one, key) for one in rows]
 
 
 @builtin()

@@ -12,6 +12,7 @@ from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.texts import as_text, joined
 from cuecard.interpreter.values.types import Content, Value, text
 from cuecard.language.origins import authored
+from cuecard.text import as_typed
 from cuecard.understanding.locales import canonical, nearest
 
 _GAP = re.compile(r"(#\{(?:[^{}]|\{[^{}]*\})*\})")
@@ -177,7 +178,7 @@ def call(number: Value) -> dict[str, Value]:
 @builtin("_")
 def _translation(machine: Machine, original: Value) -> str:
     """The script's own text counts as the version in the bot's locale, unless a table has one."""
-    source, key = machine.version.source, text(original)
+    source, key = machine.version.source, as_typed(text(original))
     versions = {locale: table[key] for locale, table in source.translations.items() if key in table}
     ranked = nearest(machine.locale, tuple(dict.fromkeys([*versions, source.bot["locale"]])))
     return authored(versions[ranked[0]]) if ranked and ranked[0] in versions else as_text(original)

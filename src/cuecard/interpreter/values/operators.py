@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from itertools import product
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.values.coerce import as_number, to_number
@@ -22,9 +23,12 @@ from cuecard.interpreter.values.numbers import (
 )
 from cuecard.interpreter.values.texts import as_text, joined
 from cuecard.interpreter.values.types import Capture, Intent, Special, Utterance, Value, bounded, listed, plain, text
+from cuecard.language.written_dates import is_written_date, readings
 
 _SPOKEN = (Utterance, Capture)
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]{5,18}(?:Z|[-+][\d:]{2,8})")
+_HAS_YEAR = re.compile(r".{0,16}\d\d").match
+"""A quick test that every date passes."""
 
 
 def simple(value: Value) -> Value:
@@ -80,9 +84,15 @@ def compare(left: Value, right: Value) -> int:
     if type(left) in _SPOKEN or type(right) in _SPOKEN:
         left, right = _comparable_messages(left, right)
     if (left is None or isinstance(left, str)) and (right is None or isinstance(right, str)):
-        left, right = _comparable_texts(left or "", right or "")
+        left, right = left or "", right or ""
+        if _HAS_YEAR(left) and _HAS_YEAR(right) and (order := _order_of_dates(left, right)) is not None:
+            return order
     else:
         left, right = as_number("<", left), as_number("<", right)
+    return _sign(left, right)
+
+
+def _sign(left: Value, right: Value) -> int:
     return int(left > right) - int(left < right)
 
 
@@ -93,12 +103,22 @@ def _comparable_messages(left: Value, right: Value) -> tuple[Value, Value]:
     return first, second
 
 
-def _comparable_texts(left: str, right: str) -> tuple[Value, Value]:
-    """Two dates with offsets go by time, since their texts are in order only if the offsets are the same."""
+def _order_of_dates(left: str, right: str) -> int | None:
+    """The order of two dates whose texts need not be in that order: those with offsets, and those not in ISO 8601."""
     if _INSTANT.fullmatch(left) and _INSTANT.fullmatch(right):
         with suppress(ValueError):
-            return datetime.fromisoformat(left), datetime.fromisoformat(right)
-    return left, right
+            return _sign(datetime.fromisoformat(left), datetime.fromisoformat(right))
+    if not (is_written_date(left) or is_written_date(right)):
+        return None
+    first, second = readings(left), readings(right)
+    pairs = [(first[order], second[order]) for order in first.keys() & second.keys()]
+    orders = {_sign(*pair) for pair in pairs or product(first.values(), second.values())}
+    if len(orders) > 1:
+        raise ScriptRuntimeError(
+            f"the order of `{left}` and `{right}` depends on whether the day or the month comes first; "
+            "write dates like 2031-04-30"
+        )
+    return orders.pop() if orders else None
 
 
 def _arithmetic(

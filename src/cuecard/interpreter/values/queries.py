@@ -6,8 +6,9 @@ from itertools import compress
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.limits import Limits
-from cuecard.interpreter.values.operators import compare, equal, read
+from cuecard.interpreter.values.operators import compare, equal, read, simple
 from cuecard.interpreter.values.types import Special, Value, listed, plain, text
+from cuecard.text import as_typed, folded_name
 from cuecard.understanding.patterns.regexes import compile_regex, find
 from cuecard.understanding.tokens import fold, token_keys
 
@@ -17,6 +18,8 @@ MAX_COMPARED = 500
 
 def verdicts(items: list[Value], query: Value, limits: Limits) -> Iterator[bool]:
     """Whether each item meets the query."""
+    for name in _fields(query):
+        check_field(items, name)
     deadline = limits.processor_time() + limits.query_seconds
     for item in items:
         if limits.processor_time() > deadline:
@@ -28,6 +31,25 @@ def verdicts(items: list[Value], query: Value, limits: Limits) -> Iterator[bool]
 
 def select(items: list[Value], query: Value, limits: Limits) -> list[Value]:
     return list(compress(items, verdicts(items, query, limits)))
+
+
+def _fields(query: Value) -> Iterator[str]:
+    for part in listed(query):
+        for key, wanted in part.items() if isinstance(part, dict) else ():
+            if key in ("_and", "_or", "_not"):
+                yield from _fields(wanted)
+            elif key not in _OPERATORS:
+                yield key
+
+
+def check_field(items: list[Value], field: Value) -> None:
+    """Items may well lack a field. But if none has it, and one has it in another spelling, that is meant."""
+    if not isinstance(field, str) or any(isinstance(item, dict) and field in item for item in items):
+        return
+    wanted = folded_name(field)
+    for name in sorted({name for item in items if type(item) is dict for name in item}):
+        if folded_name(name) == wanted and name.startswith("_") == field.startswith("_"):
+            raise ScriptRuntimeError(f"no item has the field `{field}`; did you mean `{name}`?")
 
 
 def _matches(item: Value, query: Value) -> bool:
@@ -54,7 +76,14 @@ def _term(item: Value, key: str, wanted: Value) -> bool:
 
 
 def _equals(value: Value, wanted: Value) -> bool:
-    return equal(value, wanted) or (isinstance(value, list) and any(equal(one, wanted) for one in value))
+    return _alike(value, wanted) or (isinstance(value, list) and any(_alike(one, wanted) for one in value))
+
+
+def _alike(value: Value, wanted: Value) -> bool:
+    """Texts that look the same are the same here, such as one with a no-break space and one with a plain one."""
+    if equal(value, wanted):
+        return True
+    return isinstance(value, str) and isinstance(wanted := simple(wanted), str) and as_typed(value) == as_typed(wanted)
 
 
 def _among(value: Value, wanted: Value) -> bool:

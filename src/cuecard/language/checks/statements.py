@@ -189,6 +189,8 @@ class Statements:
                 if not isinstance(variable, n.Name):
                     message = "name each item with a plain variable: `item in list`"
                     symbols.report(variable.place, "bad-argument", message)
+                else:
+                    symbols.loops[self.owner(variable.name, scope), variable.name] = items
                 self.write(variable, scope)
                 arguments = (items,)
             case "break", _ if not scope.looping:

@@ -52,6 +52,8 @@ class SymbolTable:
         self.writes: dict[Location | None, dict[str, list[n.Expression | None]]] = defaultdict(dict)
         """By the form that owns a variable (`None` for globals) and its name: what is assigned, where that is plain."""
         self.writes[None] = {name: [None] for name in RUNTIME_VARIABLES.split()}
+        self.loops: dict[tuple[Location | None, str], n.Expression] = {}
+        """By its owner and name, what the variable of a `repeat` runs over."""
         self.reads: dict[n.Name, Location | None] = {}
         """Each use of a variable, with its owner."""
 

@@ -3,6 +3,7 @@
 from cuecard.errors import Location
 from cuecard.language import nodes as n
 from cuecard.language.checks.symbols import SymbolTable
+from cuecard.text import as_typed
 from cuecard.understanding.locales import nearest
 
 
@@ -24,7 +25,7 @@ def _original(call: n.Call) -> str | None:
     """The text as a table has it, or `None` if it is computed."""
     match call.arguments:
         case [n.Scalar(_, str(text)) | n.Interpolation(_, _, text)]:
-            return text
+            return as_typed(text)
     return None
 
 

@@ -18,7 +18,7 @@ from cuecard.language.project.settings import FILES, Settings, settings_from
 from cuecard.language.project.tables import Table, read_table
 from cuecard.language.prompts.prompt import PromptSpec, read_prompt
 from cuecard.language.validation import ValidationError, validate
-from cuecard.text import strip_bom
+from cuecard.text import as_typed, strip_bom
 from cuecard.understanding.locales import canonical
 
 
@@ -47,7 +47,7 @@ class Source(Struct):
     places: dict[str, Location] = {}
     """Where each constant is defined; also `prompts.ID`, `schemas.NAME` and `intents.ID`."""
     translations: dict[str, dict[str, str]] = {}
-    """By canonical locale, then by the text in the script."""
+    """By canonical locale, then by the text in the script, `as_typed`."""
     translated: dict[str, Location] = {}
     """The first row of each text in the tables of translations."""
     bot: dict[str, Any] = {}
@@ -83,7 +83,7 @@ def _read(source: Source, file: str) -> None:
         source.forms += parse(text, file)
     elif path.suffix in (".csv", ".tsv"):
         if path.stem.endswith("translations") or path.parts[0] == "translations":
-            _translations(source, read_table(text, file))
+            _translations(source, read_table(text, file, first_column="(text)"))
         else:
             _constant(source, name, Location(file, 1, 1), lambda: read_table(text, file).records(source.problems))
     elif file in FILES:
@@ -201,7 +201,7 @@ def _translations(source: Source, table: Table) -> None:
             raise error(table.place(table.header), f"the column `{name}` is no locale, such as `nl` or `en_US`")
         texts = source.translations.setdefault(locale, {})
         for row in table.rows:
-            text, version = row.cells.get(first), row.cells.get(index)
+            text, version = as_typed(row.cells.get(first, "")), row.cells.get(index)
             if text and version:
                 source.translated.setdefault(text, table.place(row))
             if text and version and texts.setdefault(text, version) != version:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from cuecard.errors import Diagnostic, Location
 from cuecard.language.diagnostics import error
 from cuecard.language.project.data import number
+from cuecard.language.written_dates import is_written_date
+from cuecard.text import as_typed
 
 MAX_CELLS = 2_000_000
 SEPARATORS = "\t;,|"
@@ -69,12 +71,17 @@ class Table(NamedTuple):
             )
         if readings:
             return readings[0]
+        if all(is_written_date(as_typed(cell)) for cell in cells):
+            example = next(reversed(cells))
+            message = f"the column `{name}` has dates such as `{example}`, which stay text; write them like 2031-04-30"
+            warnings.append(Diagnostic(self.place(cells[example]), "data", message, "warning"))
+            return {cell: as_typed(cell) for cell in cells}
         others = [cell for cell in cells if point[cell] is comma[cell] is None]
         odd = [cell for cell in others or cells if not _CODE.fullmatch(cell)]
         if odd and (2 * len(others) <= len(cells) or all(map(_AMOUNT.fullmatch, odd))):
             message = f"the column `{name}` is read as text, because `{odd[-1]:.40}` is not a plain number"
             warnings.append(Diagnostic(self.place(cells[odd[-1]]), "data", message, "warning"))
-        return {cell: cell for cell in cells}
+        return {cell: as_typed(cell).strip() for cell in cells}
 
 
 def _number(cell: str, point: str, name: str) -> int | float | None:
@@ -84,8 +91,11 @@ def _number(cell: str, point: str, name: str) -> int | float | None:
     return number(re.sub(rf"[^-+\deE{point}]", "", text).replace(point, "."), name)
 
 
-def read_table(text: str, file: str) -> Table:
-    """The header and the rows below it, without padding, empty rows, a title, or repeats of the header."""
+def read_table(text: str, file: str, first_column: str = "") -> Table:
+    """The header and the rows below it, without padding, empty rows, a title, or repeats of the header.
+
+    `first_column` is that column's name if the header leaves it empty.
+    """
     if stated := re.match(r'(?i)"?sep=([^" \r])"?[,;\t ]*$', text.partition("\n")[0]):
         text, separator = text[stated.end() :], stated[1]
     else:
@@ -105,7 +115,11 @@ def read_table(text: str, file: str) -> Table:
     if not rows:
         return Table(file, separator, CsvRow(1, {}), [])
     header, *rows = rows[_title_length(rows) :]
-    table = Table(file, separator, header, [row for row in rows if row.cells != header.cells])
+    rows = [row for row in rows if row.cells != header.cells]
+    header = CsvRow(header.line, {index: as_typed(name).strip() for index, name in header.cells.items()})
+    if first_column and min(header.cells) > 0 and any(min(header.cells) - 1 in row.cells for row in rows):
+        header = CsvRow(header.line, {min(header.cells) - 1: first_column} | header.cells)
+    table = Table(file, separator, header, rows)
     if twice := [name for name, count in Counter(header.cells.values()).items() if count > 1]:
         raise error(table.place(header), f"two columns are named `{twice[0]}`; rename one")
     if len(header.cells) * len(rows) > MAX_CELLS:
@@ -134,6 +148,8 @@ def _fit(text: str, separator: str) -> tuple[int, ...]:
 def _title_length(rows: list[CsvRow]) -> int:
     """How many rows stand above the header: single cells, over a table whose first row holds names."""
     start = next((index for index, row in enumerate(rows) if len(row.cells) > 1), 0)
+    if start and list(rows[start - 1].cells) == list(rows[start].cells)[1:]:
+        return start - 1  # a title would stand over the first column, so this is a header that leaves that unnamed
     wide = sum(len(row.cells) > 1 for row in rows)
     named = all(number(cell) is None for cell in rows[start].cells.values())
     return start if named and wide > max(1, len(rows) - start - wide) else 0
