@@ -3,6 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from cuecard.bots.bot import read_bot
 from cuecard.cli import main
 from cuecard.testing import call
 
@@ -113,3 +114,121 @@ def test_check_finds_a_scheduled_event_that_has_lost_its_dialog(play, tmp_path):
     chat = play(script, store=tmp_path / "chats.db").start()
     assert "No problems found." in checked(edit(chat, "Well?", "And?"))[1]
     assert "handled the event `remind`, and now nothing does" in checked(edit(chat, "remind", "nudge"))[1]
+
+
+FEE = """
+@fee 50
+@total @fee + 0
+function fee(), do: return @fee
+function flat(), do: return 50
+task charge, do: return @fee
+dialog pay, do: say "Charged #{@fee}"
+dialog main do
+  ask "A fee of 50?"
+  %s
+end
+dialog __unknown__, do: say "Now #{@fee} #{@fees[0].amount} #{flat()}"
+"""
+
+
+@pytest.mark.parametrize(
+    "charge",
+    [f'say "Charged " + {fee}' for fee in ("@fee", "@total", "fee()", "flat()", "perform(charge)", "@fees[0].amount")]
+    + ["invoke pay", "goto pay"],
+)
+def test_a_waiting_dialog_keeps_the_values_that_it_began_with(play, charge):
+    chat = play(FEE % charge, files={"fees.csv": "name,amount\nlate,50"}).start()
+    edit(edit(edit(chat, "@fee 50", "@fee 150"), "return 50", "return 150"), "50", "150", "fees.csv")
+    chat.restart().user("yes").bot("Charged 50").user("And now?").bot("Now 150 150 150")
+
+
+def test_a_constant_that_it_does_not_use_or_that_only_moved_holds_nothing_back(play):
+    chat = play('@a [upcase("a")]\n@b 1\ntask t, do: return "old"\ndialog main, do: say ask(@a) + perform(t)').start()
+    edit(edit(chat, '@a [upcase("a")]\n@b 1', '@b 2\n\n@a [ upcase("a") ]'), "old", "new")
+    chat.restart().user("x").bot("xnew")
+
+
+def test_a_waiting_question_keeps_its_translations(play, tmp_path):
+    source = 'dialog main, do: say ask("Sure?", expecting: [_("Yes"), _("No")]) == _("Yes")'
+    files = {"translations.csv": "text,nl\nYes,Ja\nNo,Nee"}
+    chat = play(source, files=files, locale="nl", store=tmp_path / "chats.db").start()
+    edit(chat, "Ja", "Jazeker", "translations.csv")
+    report = CliRunner().invoke(main, ["check", str(chat.folder), "--db", str(tmp_path / "chats.db")])
+    assert '1 inside `dialog main`, which uses the translation of "Yes"' in report.output
+    chat.restart().user("Ja").bot("true")
+
+
+def test_a_menu_keeps_its_own_texts_but_gets_new_data(play):
+    source = """@price 5\n@label "Price"
+    dialog main do
+      prompt "Menu"
+      dialog label: @label, do: say @price
+    end"""
+    chat = edit(play(source).start(), "@price 5", "@price 6").restart().user("Price").bot("6", "Menu")
+    edit(chat, '"Price"', '"Cost"').restart().user("Price").bot("6", "Menu")
+
+
+def test_a_handoff_keeps_the_version_of_a_question_that_can_still_be_corrected(play):
+    source = """@mark "#"
+    dialog main, do: agentloop(LLM.prompt(text: "system: Help.", tools: [%{type: "dialog", dialog: "refund"}]))
+    declare dialog refund, description: "Refund"
+    dialog refund do
+      order = @mark + ask("Which order?", expecting: "[number]").value
+      goto reason
+    end
+    dialog reason, do: say ask("Why?", expecting: ["Torn", "Late"]) + ": " + order"""
+    replies = "Hello", call("refund"), call("change_answer", question=1, value="8"), "Done"
+    chat = play(source, *replies, warns="endless-agentloop").start().user("Refund").user("7").bot("Why?")
+    edit(chat, '"#"', '"No. "').restart().user("Sorry, I meant order 8").user("Yes")
+    chat.user("Torn").bot("Torn: #8", "Done")
+
+
+@pytest.mark.parametrize(
+    "new_main",
+    [
+        'say "Welcome!"\n  agentloop(@prompts.desk)',
+        '_hi = "Hi"\n  if user.id do\n say _hi\n agentloop(@prompts.desk)\n end',
+    ],
+)
+def test_a_running_agent_moves_although_main_has_changed(desk, new_main):
+    desk.model.script(call("price"), "Twelve", call("refund"))
+    edit(edit(desk, "agentloop(@prompts.desk)", new_main + '\n  say "New goodbye."'), "10 euros", "12 euros")
+    report = CliRunner().invoke(main, ["check", str(desk.folder), "--db", str(desk.loaded.database.path)])
+    assert "1 will move" in report.output
+    assert desk.restart().user("Price?").bot("Twelve").sent()[-1] == ("tool", "12 euros")
+    desk.restart().user("Refund").user("bye").bot("New goodbye.")
+
+
+@pytest.mark.parametrize(
+    "new_main",
+    [
+        'say "No agent"',
+        "repeat 2, do: agentloop(@prompts.desk)",
+        "_name = 1\n  agentloop(@prompts.desk)\n  say _name",
+        "say [user.id, agentloop(@prompts.desk)]",
+    ],
+)
+def test_it_stays_if_it_could_not_go_on_in_the_new_main(desk, new_main):
+    desk.model.script(call("price"), "Ten")
+    edit(edit(desk, "agentloop(@prompts.desk)", new_main), "10 euros", "12 euros").restart()
+    assert desk.user("Price?").bot("Ten").sent()[-1] == ("tool", "10 euros")
+
+
+def test_an_agent_with_its_own_prompt_moves_unless_its_tool_is_gone(play):
+    source = """dialog main do\n say "Hi"\n invoke chat\n say "Bye"\nend
+    dialog chat, do: agentloop(LLM.prompt(text: "system: Help.", tools: [%{type: "dialog", dialog: "done"}]))
+    declare dialog done, description: "End"
+    dialog done, do: continue"""
+    chat = play(source, "Hello", "Hello", call("done"), call("done")).start().switch(id="c2").start()
+    edit(edit(chat, "Hi", "Hey"), "Bye", "Farewell").restart().user("Thanks").bot("Farewell")
+    edit(chat, "done", "finish").restart().switch(id="c1").user("Thanks").bot("Bye")
+
+
+def test_an_earlier_version_gets_the_python_tasks_of_a_reload(play):
+    files = {"app.yaml": "tools: tools", "tools.py": "def rate():\n    return 'old'"}
+    source = 'dialog main do\n ask "One?"\n ask "Two?"\n say perform rate\nend'
+    chat = play(source, files=files).start()
+    chat.loaded.versions.current = read_bot(edit(chat, "Two?", "Second?").folder)[0]
+    chat.user("a").bot("Two?")
+    chat.loaded.versions.current = read_bot(edit(chat, "old", "newer", "tools.py").folder)[0]
+    chat.user("b").bot("newer")

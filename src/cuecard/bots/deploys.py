@@ -11,11 +11,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cuecard.bots.build import build
-from cuecard.bots.versions import holding_back, stored_version
+from cuecard.bots.upgrades import Upgrade
+from cuecard.bots.versions import stored_version
 from cuecard.errors import Diagnostic, ScriptRuntimeError
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.program import Version
-from cuecard.interpreter.state import AgentWait, Frame, State
+from cuecard.interpreter.state import AgentWait, Frame, State, with_values
 from cuecard.interpreter.stdlib.llm import read_prompt
 from cuecard.interpreter.values.types import listed, text
 from cuecard.language.ir import Routine
@@ -32,7 +33,7 @@ class Forecast(Struct):
     moving: int = 0
     staying: int = 0
     held_by: Counter[str] = field(default_factory=Counter)
-    """How many stay on their own version because they are inside each changed definition."""
+    """How many stay on their own version inside each definition, which is named with the reason."""
     problems: list[Diagnostic] = []
     """What the deploy would break."""
 
@@ -41,29 +42,31 @@ def forecast(version: Version, database: Database) -> Forecast:
     """Counts the conversations that wait inside a dialog. Any other takes the new version as a matter of course."""
     result, staying_on, scheduled = Forecast(), Counter[str](), Counter[tuple[str, str]]()
     missing = Counter[Diagnostic]()
+
+    @cache
+    def upgrade(digest: str) -> Upgrade:
+        with database.transaction(write=False) as connection:
+            files = programs.get(connection, digest)
+        return Upgrade(stored_version(database, files, version), version)
+
     for state in _states(version, database):
-        if changed := holding_back(state, version):
+        if obstacles := upgrade(state.program).obstacles(state) if state.stack else []:
             result.staying += 1
-            result.held_by.update({key.rpartition(" ")[0].strip() for key in changed})
+            result.held_by.update(obstacles)
             staying_on[state.program] += 1
         elif state.stack:
+            upgrade(state.program).move(state)
             result.moving += 1
             missing.update(set(_missing_tasks(state, version)))
         scheduled.update({(state.program, text(due.event["name"])) for due in state.scheduled})
 
-    @cache
-    def earlier(digest: str) -> Version:
-        with database.transaction(write=False) as connection:
-            files = programs.get(connection, digest)
-        return stored_version(database, files, version)
-
     for problem, count in missing.items():
         result.problems.append(replace(problem, message=f"{problem.message}; conversations that wait here: {count}"))
-    result.problems += _unmet_needs([(earlier(digest), count) for digest, count in staying_on.items()])
+    result.problems += _unmet_needs([(upgrade(digest).old, count) for digest, count in staying_on.items()])
     handled = _event_handlers(version)
     lost: dict[str, tuple[Routine, int]] = {}
     for (digest, name), count in scheduled.items():
-        if name not in handled and (handler := _event_handlers(earlier(digest)).get(name)):
+        if name not in handled and (handler := _event_handlers(upgrade(digest).old).get(name)):
             lost[name] = handler, count + (lost[name][1] if name in lost else 0)
     for name, (handler, count) in lost.items():
         message = f"in an earlier version, this handled the event `{name}`, and now nothing does"
@@ -82,7 +85,7 @@ def _states(version: Version, database: Database) -> Iterator[State]:
         after = batch[-1][0]
         for key, stored in batch:
             try:
-                yield msgspec.json.decode(stored, type=State)
+                yield with_values(msgspec.json.decode(stored, type=State), version.unpack)
             except msgspec.DecodeError as error:
                 raise database.damaged(f"in conversation #{key}: {error}") from error
 
@@ -104,7 +107,7 @@ def _missing_tasks(state: State, version: Version) -> Iterator[Diagnostic]:
     """A running agent keeps the tools that it began with, unless its prompt is from a file."""
     for frame, entry in pairwise(state.stack):
         if isinstance(frame, Frame) and isinstance(entry, AgentWait) and not entry.filed:
-            for kind, name in read_prompt(version.unpack(entry.prompt)).tools:
+            for kind, name in read_prompt(entry.prompt).tools:
                 if kind == "task" and name not in version.tools and ("task", name) not in version.program.named:
                     place = version.program.routines[frame.routine].place
                     yield Diagnostic(place, "unknown-task", f"a running agent has the task `{name}`, which is gone")

@@ -39,10 +39,10 @@ class ScriptEngine(ScriptContext):
 
     async def load(self) -> None:
         """Take up the stored state, on the newest version of the program that it can run."""
-        state = self.work.decode(self.work.row.state, State)
-        version = await self.resources.versions.suiting(state)
-        state = with_values(state, version.unpack)
-        self.machine = Machine(version, state, self.resources.clock())
+        versions = self.resources.versions
+        state = with_values(self.work.decode(self.work.row.state, State), versions.current.unpack)
+        self.machine = Machine(await versions.suiting(state), state, self.resources.clock())
+        self._note_version()
         self._agent_run: AgentRun | None = None
         self._tool_runs = {entry.call_id: entry for entry in state.stack if isinstance(entry, ToolRun)}
         self._failed_calls: set[str] = set()
@@ -163,13 +163,16 @@ class ScriptEngine(ScriptContext):
         return due <= (self.resources.clock() if timers.is_brief(self.machine) else self._began)
 
     async def _upgrade(self) -> None:
-        """Move to the newest version as soon as nothing that has changed is on the stack."""
+        """Move to the newest version as soon as nothing holds the conversation back."""
         old = self.machine
         if old.version is not (version := await self.resources.versions.suiting(old.state)):
             state = with_values(with_values(old.state, old.version.pack), version.unpack)  # with the new settings
             self.machine, self._agent_run = Machine(version, state, old.time), None
             self.machine.effects = old.effects
-        if self.machine.state.program != version.digest:
+        self._note_version()
+
+    def _note_version(self) -> None:
+        if self.machine.state.program != (version := self.machine.version).digest:
             self.machine.state.program = version.digest
             self.work.add_write(partial(programs.put, digest=version.digest, files=version.source.files))
             handoff.follow_prompt_files(self.machine)

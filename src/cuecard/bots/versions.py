@@ -3,16 +3,12 @@
 from functools import partial
 
 from cuecard.bots.build import compile_version
+from cuecard.bots.upgrades import Upgrade
 from cuecard.interpreter.program import Version
-from cuecard.interpreter.state import Frame, State
+from cuecard.interpreter.state import State
 from cuecard.language.project.loader import read_source
 from cuecard.storage import programs
 from cuecard.storage.database import Database
-
-
-def holding_back(state: State, version: Version) -> list[str]:
-    """The routines on a conversation's stack that this version has changed or removed."""
-    return [e.routine for e in state.stack if isinstance(e, Frame) and e.routine not in version.program.routines]
 
 
 def stored_version(database: Database, files: dict[str, str] | None, current: Version) -> Version:
@@ -27,8 +23,7 @@ class Versions:
 
     def __init__(self, current: Version, database: Database) -> None:
         self.current, self._database = current, database
-        self._earlier: dict[str, Version] = {}
-        self._earlier_for = current
+        self._upgrades: dict[str, Upgrade] = {}
         self._announced: set[str] = set()
         """The versions that have been current here. There are several if the bot was reloaded."""
         with database.transaction() as connection:
@@ -36,20 +31,28 @@ class Versions:
             self._latest_at_start = programs.latest(connection)
 
     async def suiting(self, state: State) -> Version:
+        """The current version, to which the state is then fitted, unless the conversation must stay on its own."""
         if (current := self.current).digest not in self._announced:
             await self._database.run(lambda c: programs.put(c, current.digest, current.source.files))
             await self._database.announce(f"program\n{current.digest}")
             self._announced.add(current.digest)
         if state.program in ("", current.digest):
             return current
-        if not (holding_back(state, current) or await self._superseded_by(state.program)):
-            return current
-        if self._earlier_for is not current:  # they have its settings and its Python tools
-            self._earlier, self._earlier_for = {}, current
-        if state.program not in self._earlier:
-            files = await self._database.run(partial(programs.get, digest=state.program), write=False)
-            self._earlier[state.program] = stored_version(self._database, files, current)
-        return self._earlier[state.program]
+        if await self._superseded_by(state.program):
+            return (await self._upgrade(state.program, current)).old
+        if state.stack:
+            upgrade = await self._upgrade(state.program, current)
+            if upgrade.obstacles(state):
+                return upgrade.old
+            upgrade.move(state)
+        return current
+
+    async def _upgrade(self, digest: str, current: Version) -> Upgrade:
+        """After a reload the stored version is built anew, since it has the current one's settings and Python tools."""
+        if digest not in self._upgrades or self._upgrades[digest].new is not current:
+            files = await self._database.run(partial(programs.get, digest=digest), write=False)
+            self._upgrades[digest] = Upgrade(stored_version(self._database, files, current), current)
+        return self._upgrades[digest]
 
     async def _superseded_by(self, digest: str) -> bool:
         """Whether a version is newer than ours, unless it was rolled back: we came after it, and nobody runs it now."""

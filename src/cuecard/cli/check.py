@@ -39,6 +39,6 @@ def command(bot: str, as_json: bool, db: str | None) -> None:
         lines = [
             f"Of the live conversations, {deploy.moving} will move to this version and {deploy.staying} will stay."
         ]
-        lines += [f"  {count} inside `{name}`, which has changed" for name, count in deploy.held_by.most_common()]
+        lines += [f"  {count} inside {reason}" for reason, count in deploy.held_by.most_common()]
         click.echo(inert("\n".join(lines)), err=as_json)
     click.get_current_context().exit(1 if errors else 0)
