@@ -193,7 +193,7 @@ ERRORS = [
             'x = ‸xml_parse("")',
             "x = ‸score([], a: 1)",
             "x = filter([], a: [‸_geo: 1])",
-            "x = @books[a: [‸_time: 1]]",
+            "x = @books[year: [‸_time: 1]]",
             "say ‸visitor.ip",
             "say ‸@knowledge",
             'emit "a", to: ‸:master',
@@ -204,6 +204,7 @@ ERRORS = [
 ]
 DONE = '%{type: "dialog", dialog: "done"}'
 WARNINGS = [
+    ("say @books[‸Title: 1]", "unknown-column", "did you mean `title`?"),
     ("say @env‸.FIEN", "unknown-env", "did you mean `FINE`?"),
     ('ask "Which?", expecting: ["Blue", ‸"Red | M", "[email]"]', "choice-is-pattern", "`entity(label: ...)`"),
     ("total = 1; say ‸totl; say totl", "unset-variable", "`total`"),
