@@ -116,10 +116,32 @@ def test_an_agent_calls_streams_gives_a_type_and_waits_for_approval(examples, pr
     examples.run()
     assert examples.order == examples.Order("mug", 2)
 
+    provider.script('{"item": "mug", "count": 9}', '{"item": "mug", "count": 4}')
+    examples.run()
+    assert examples.order == examples.Order("mug", 4)
+
     provider.script(call("refund", order=1042), repeat_result)
     assert examples.run() == "Result: Refunded.\n"
     assert (examples.call.name, examples.call.arguments) == ("refund", {"order": 1042})
     assert not examples.agent.unfinished
+
+
+@examples_of("docs/web-apps.md")
+def test_a_request_gets_its_users_orders_and_the_transcript(examples, provider):
+    provider.script(call("my_orders"), repeat_result)
+    assert examples.run() == "user: What have I ordered?\nassistant: Result: [1042]\n"
+
+
+@examples_of("docs/guardrails.md")
+def test_middleware_meters_and_redacts(examples, provider):
+    provider.script("With 4111111111111234.")
+    assert re.fullmatch(r"\d+ tokens\nWith \*{12}1234.\n", examples.run())
+
+
+@examples_of("docs/multi-agent.md")
+def test_the_desk_hands_over_to_billing_which_asks_a_lawyer(examples, provider):
+    provider.script(call("transfer_to_billing"), call("ask_lawyer", input="Is it due?"), "No.", repeat_result)
+    assert examples.run() == "Result: No.\nbilling\n"
 
 
 @examples_of("docs/bots-in-python.md")

@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cuecard.agent.agent import Agent as Agent
+    from cuecard.agent.limits import UsageLimits as UsageLimits
     from cuecard.agent.registry import ToolRegistry as ToolRegistry
+    from cuecard.agent.tools import Context as Context
     from cuecard.agent.tools import idempotency_key as idempotency_key
     from cuecard.bots.bot import Bot as Bot
     from cuecard.messages import Image as Image
+    from cuecard.middleware import Middleware as Middleware
     from cuecard.models.client import Client as Client
 
 # Imported on use, so that a program pays only for the front door that it takes.
@@ -16,8 +19,11 @@ _HOMES = {
     "Agent": "agent.agent",
     "Bot": "bots.bot",
     "Client": "models.client",
+    "Context": "agent.tools",
     "Image": "messages",
+    "Middleware": "middleware",
     "ToolRegistry": "agent.registry",
+    "UsageLimits": "agent.limits",
     "idempotency_key": "agent.tools",
 }
 __all__ = list(_HOMES)

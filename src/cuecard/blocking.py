@@ -4,15 +4,18 @@ Coroutines run on a background event loop while their caller waits on a queue, s
 a running loop. Through that queue a coroutine hands the caller's thread its events, and plain functions to run.
 """
 
+from __future__ import annotations
+
 import asyncio
 import atexit
+import inspect
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
@@ -27,7 +30,13 @@ Producer: TypeAlias = Callable[[Callable[[E], None]], Coroutine[Any, Any, T]]
 
 WORKER_THREADS = 256
 
-_caller: ContextVar[SimpleQueue[Any] | None] = ContextVar("caller", default=None)
+_caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
+"""The blocking call whose thread runs this task's plain functions."""
+_waiting: ContextVar[tuple[Caller, ...]] = ContextVar("waiting", default=())
+"""All blocking calls that wait for this code, however deeply it is nested in them."""
+_finishing = ContextVar("finishing", default=False)
+_tasks: set[asyncio.Task[Any]] = set()
+"""A loop holds its tasks weakly, and these may outlive whoever waited for them."""
 _loops: dict[str, asyncio.AbstractEventLoop] = {}
 inherited: list[asyncio.AbstractEventLoop] = []
 """After a fork, the parent's loops. Collecting them would unregister sockets that the parent still polls."""
@@ -40,7 +49,8 @@ class _Job(Future[Any]):
 
     def __init__(self, function: Callable[[], Any]) -> None:
         super().__init__()
-        self._function, self._context = function, copy_context()
+        self._function, self._context, self.must_finish = function, copy_context(), _finishing.get()
+        self._context.run(_finishing.set, False)
         self._context.run(_caller.set, None)  # a thread that runs a job cannot also serve a loop that the job starts
 
     def run(self) -> None:
@@ -58,6 +68,43 @@ class _Job(Future[Any]):
             self.run()
         except BaseException as error:
             self.set_exception(RuntimeError(repr(error)))
+
+
+class Caller:
+    """The thread of a blocking call. Its queue brings it events, notice of jobs, and in the end the task."""
+
+    def __init__(self) -> None:
+        self.thread, self.done = threading.get_ident(), False
+        self.queue = SimpleQueue[Any]()
+        self._jobs, self._relieved = deque[_Job](), False
+
+    def submit(self, job: _Job) -> None:
+        self._jobs.append(job)
+        if self._relieved:
+            self.relieve()
+        else:
+            self.queue.put(self)
+
+    def take_job(self) -> _Job | None:
+        try:
+            return self._jobs.popleft()
+        except IndexError:
+            return None
+
+    def relieve(self) -> None:
+        """From now on run its jobs on workers, since its thread has left the stream to wait for something else."""
+        self._relieved = True
+        while job := self.take_job():
+            _workers().submit(job.run_in_worker)
+
+
+def caller() -> Caller | None:
+    return _caller.get()
+
+
+def blocked_threads() -> set[int]:
+    """The threads that can do nothing else until the current task has ended."""
+    return {one.thread for one in _waiting.get() if not one.done}
 
 
 def background_loop(name: str = "") -> asyncio.AbstractEventLoop:
@@ -83,29 +130,39 @@ def _serve(loop: asyncio.AbstractEventLoop, name: str) -> None:
 
 def stream(producer: Producer[E, T]) -> Generator[E, None, T]:
     """Yield a producer's events and return its result. Leaving early cancels it, and waits for it to clean up."""
-    loop, queue = background_loop(), SimpleQueue[Any]()
+    loop, caller = background_loop(), Caller()
     task: asyncio.Task[T]
 
     def start() -> None:
         nonlocal task
-        _caller.set(queue)
+        _caller.set(caller)
+        _waiting.set((*_waiting.get(), caller))
         task = loop.create_task(coroutine)
-        task.add_done_callback(queue.put)
+        task.add_done_callback(caller.queue.put)
 
-    coroutine, item = producer(queue.put), None
+    coroutine, item, job = producer(caller.queue.put), None, None
     loop.call_soon_threadsafe(start)
     try:
-        while not isinstance(item := queue.get(), asyncio.Task):
-            if isinstance(item, _Job):
-                item.run()
-            else:
+        while not isinstance(item := caller.queue.get(), asyncio.Task):
+            if item is not caller:
                 yield item
-    except BaseException:
+                caller.thread = threading.get_ident()  # a web framework may read each event on another thread
+            elif job := caller.take_job():
+                job.run()
+    except BaseException as error:
         loop.call_soon_threadsafe(lambda: task.cancel())
+        if job and not job.cancel() and not job.done():  # it was the job that raised this
+            job.set_exception(CancelledError())
         while not isinstance(item, asyncio.Task):
-            if isinstance(item := queue.get(), _Job):
-                item.cancel()
+            while job := caller.take_job():
+                if job.must_finish and isinstance(error, Exception | GeneratorExit):
+                    job.run_in_worker()
+                else:
+                    job.cancel()
+            item = caller.queue.get()
         raise
+    finally:
+        caller.done = True
     return task.result()
 
 
@@ -140,7 +197,7 @@ async def stream_async(producer: Producer[E, object]) -> AsyncGenerator[E, None]
         events.append(event)
         wake()
 
-    task = loop.create_task(producer(emit))
+    task = _start(producer(emit))
     task.add_done_callback(wake)
     try:
         while events or not task.done():
@@ -155,6 +212,41 @@ async def stream_async(producer: Producer[E, object]) -> AsyncGenerator[E, None]
             await asyncio.wait([task])
 
 
+async def cancel_once(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that must clean up undisturbed. Only the first cancellation reaches it and waits for it.
+
+    Web frameworks that are built on AnyIO cancel a request's task again at each `await`.
+    """
+    task = _start(coroutine)
+    try:
+        await asyncio.wait([task])
+        return task.result()
+    finally:
+        if task.cancel():
+            await asyncio.wait([task])
+
+
+async def finish(coroutine: Coroutine[Any, Any, None]) -> None:
+    """Run a coroutine to its end, and only then give way to a cancellation."""
+    token = _finishing.set(True)
+    task = _start(coroutine)
+    _finishing.reset(token)
+    try:
+        await asyncio.wait([task])
+    finally:
+        while not task.done():
+            with suppress(asyncio.CancelledError):  # one is on its way out already
+                await asyncio.wait([task])
+        task.result()
+
+
+def _start(coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    task = asyncio.create_task(coroutine)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task
+
+
 async def call(function: Callable[[], T], *, abandonable: bool = False) -> T:
     """Run a plain function off the loop: on the thread of the blocking call if there is one, else on a worker.
 
@@ -163,8 +255,8 @@ async def call(function: Callable[[], T], *, abandonable: bool = False) -> T:
     job = _Job(function)
     if abandonable:
         threading.Thread(target=job.run_in_worker, daemon=True).start()
-    elif queue := _caller.get():
-        queue.put(job)
+    elif caller := _caller.get():
+        caller.submit(job)
     else:
         _workers().submit(job.run_in_worker)
     result: T = await asyncio.wrap_future(job)
@@ -180,6 +272,13 @@ def async_form(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S
 
     run_method.__doc__ = method.__doc__
     return run_method
+
+
+async def invoke(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of a program's function, whether it is plain or `async`."""
+    bound = partial(function, *arguments)
+    result = bound() if inspect.iscoroutinefunction(function) else await call(bound)
+    return await result if inspect.isawaitable(result) else result
 
 
 @cache

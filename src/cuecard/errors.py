@@ -18,6 +18,10 @@ class UsageError(CuecardError, ValueError):
     """Cuecard was called or set up wrongly. The message gives the fix."""
 
 
+class PendingApprovalError(UsageError):
+    """A new message was not taken, since calls wait for `approve` or `deny`."""
+
+
 class NotFoundError(UsageError):
     """There is no such conversation, or none that the caller may know of."""
 
@@ -39,9 +43,9 @@ class TooLargeError(UsageError):
 
 
 class UsageLimitError(CuecardError):
-    """A model request was not made, since the turn has reached its `limit`."""
+    """A model request or a tool call was not made, since the turn has reached its `limit`."""
 
-    def __init__(self, message: str, limit: Literal["requests", "tokens"]) -> None:
+    def __init__(self, message: str, limit: Literal["requests", "tokens", "tool_calls"]) -> None:
         super().__init__(message)
         self.limit = limit
 
@@ -56,6 +60,10 @@ class ConflictError(StorageError):
 
 class OutputError(CuecardError):
     """The model did not produce the requested type of output, even when told what was wrong."""
+
+
+class ToolError(CuecardError, ValueError):
+    """A tool's failure that is meant for the model, such as a bad argument, and is no fault in the program."""
 
 
 class ProviderError(CuecardError):

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from propcache.api import cached_property  # the standard one takes a lock, up to Python 3.11
 
 from cuecard.errors import UsageError
-from cuecard.records import Record, recorded
+from cuecard.records import Record, TokenCounts, recorded
 from cuecard.text import replace_surrogates
 
 IMAGE_TOKENS = 85
@@ -163,6 +163,8 @@ class Message(Sendable, frozen=True, omit_defaults=True):
     """Other keys of a dict that the caller supplied, such as `name`."""
     transcript: bool = False
     """In a tool message, whether the content is what was said in a dialog, as `attributed` lines."""
+    id: str = ""
+    """In a user's message, the id by which its sender may send it again."""
 
     @property
     def text(self) -> str:
@@ -230,8 +232,8 @@ class Usage(Struct, frozen=True):
             self.cached_tokens + other.cached_tokens,
         )
 
-    def to_record(self) -> Record:
-        return Record(msgspec.structs.asdict(self), total_tokens=self.prompt_tokens + self.completion_tokens)
+    def to_record(self) -> TokenCounts:
+        return TokenCounts(msgspec.structs.asdict(self), total_tokens=self.prompt_tokens + self.completion_tokens)
 
 
 CUE = Message("user", "(Go ahead.)")

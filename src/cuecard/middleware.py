@@ -4,14 +4,17 @@ Whatever must see them all wraps them here. Middleware applies to all that runs 
 summaries, to merges of memories, and to agents that a tool starts.
 """
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from cuecard import tracing
-from cuecard.events import Emit
+from cuecard.errors import UsageError
+from cuecard.events import Emit, Event, Reset, Text
 from cuecard.messages import ToolCall
 from cuecard.models.protocol import Model, Reply, Request
 
@@ -19,7 +22,7 @@ AskModel = Callable[[Request], Awaitable[Reply]]
 
 
 class Middleware:
-    """Override either method. `proceed` goes on to the next middleware, and in the end to the model or the tool."""
+    """Override any method. `proceed` goes on to the next middleware, and in the end to the model or the tool."""
 
     async def model_request(self, request: Request, proceed: AskModel) -> Reply:
         return await proceed(request)
@@ -27,25 +30,87 @@ class Middleware:
     async def tool_call(self, call: ToolCall, proceed: Callable[[], Awaitable[Any]]) -> Any:
         return await proceed()
 
+    async def check_text(self, text: str) -> str:
+        """Give the text of a reply, or what is to stand in its place. Until then, none of the reply is streamed."""
+        return text
+
+
+def checked_middleware(given: Iterable[Middleware]) -> list[Middleware]:
+    middleware = list(given) if isinstance(given, Iterable) else None
+    if middleware is None or not all(isinstance(one, Middleware) for one in middleware):
+        raise UsageError(f"`middleware` takes a list of instances of cuecard.Middleware, not {given!r:.60}")
+    return middleware
+
 
 _active = ContextVar[tuple[Middleware, ...]]("middleware", default=())
+_watchers = ContextVar[tuple[Emit, ...]]("watchers", default=())
 
 
 @contextmanager
 def using(middleware: Sequence[Middleware]) -> Iterator[None]:
-    """Add middleware inside any that is already in use. The first is the outermost."""
-    token = _active.set((*_active.get(), *middleware))
+    """Add middleware inside any that is already in use. The first is the outermost, and none applies twice."""
+    token = _active.set(tuple({id(one): one for one in (*_active.get(), *middleware)}.values()))
     try:
         yield
     finally:
         _active.reset(token)
 
 
-async def _through_middleware(model: Model, request: Request, emit: Emit | None) -> Reply:
-    proceed: AskModel = partial(tracing.reply, model, emit=emit)
-    for middleware in reversed(_active.get()):
+@contextmanager
+def watching(watcher: Emit) -> Iterator[None]:
+    """Around `proceed`: see what the model streams, even if it is held back or never becomes a reply."""
+    token = _watchers.set((*_watchers.get(), watcher))
+    try:
+        yield
+    finally:
+        _watchers.reset(token)
+
+
+async def _through_middleware(active: Sequence[Middleware], model: Model, request: Request, emit: Emit | None) -> Reply:
+    checks = [one for one in reversed(active) if type(one).check_text is not Middleware.check_text]
+    stream = _Stream(model, emit, held=bool(checks))
+    proceed: AskModel = stream.ask
+    for middleware in reversed(active):
         proceed = partial(middleware.model_request, proceed=proceed)
-    return await proceed(request)
+    reply = await proceed(request)
+    for middleware in checks:
+        if reply.message.text and (text := await middleware.check_text(reply.message.text)) != reply.message.text:
+            if not isinstance(text, str):
+                raise UsageError(f"{type(middleware).__name__}.check_text must return the text, not {text!r:.60}")
+            reply = replace(reply, message=replace(reply.message, content=text, reasoning=None))
+    stream.settle(reply.message.text)
+    return reply
+
+
+class _Stream:
+    """Passes on what a model streams, and in the end makes that agree with the reply that middleware has made of it."""
+
+    def __init__(self, model: Model, emit: Emit | None, *, held: bool) -> None:
+        self._model, self._emit, self._held = model, emit, held
+        self._shown = ""
+
+    async def ask(self, request: Request) -> Reply:
+        if not self._emit:
+            return await tracing.reply(self._model, request)
+        self.settle("")  # middleware may ask more than once
+        listeners = _watchers.get() if self._held else (*_watchers.get(), self._emit)
+        emit = listeners[0] if len(listeners) == 1 else partial(_emit_to_all, listeners)
+        reply = await tracing.reply(self._model, request, emit)
+        self._shown = "" if self._held else reply.message.text
+        return reply
+
+    def settle(self, text: str) -> None:
+        if self._emit and text != self._shown:
+            if self._shown:
+                self._emit(Reset())
+            if text:
+                self._emit(Text(text))
+        self._shown = text
+
+
+def _emit_to_all(listeners: Sequence[Emit], event: Event) -> None:
+    for listener in listeners:
+        listener(event)
 
 
 async def call_tool(call: ToolCall, proceed: Callable[[], Awaitable[Any]]) -> Any:
@@ -59,11 +124,16 @@ _requesting = ContextVar("requesting", default=False)
 
 
 async def request_model(model: Model, request: Request, emit: Emit | None = None) -> Reply:
-    token = _requesting.set(True)
+    """An agent that a middleware asks, as a guard may, does not pass through that middleware again."""
+    active = _active.get()
+    tokens = _requesting.set(True), _active.set(())
     try:
-        return await _through_middleware(model, request, emit)
+        return await (
+            _through_middleware(active, model, request, emit) if active else tracing.reply(model, request, emit)
+        )
     finally:
-        _requesting.reset(token)
+        _requesting.reset(tokens[0])
+        _active.reset(tokens[1])
 
 
 async def request_for_program(model: Model, request: Request, emit: Emit | None = None) -> Reply:

@@ -24,13 +24,38 @@ class Record(dict[str, Any]):
         self[name] = value
 
 
-class Response(Record, Generic[T]):
-    """An agent's answer. These are keys too, declared for type checkers."""
+if TYPE_CHECKING:
+    ClosedRecord = dict[str, Any]
+    """A record whose keys are all declared, so that a type checker refuses a misspelt one."""
+else:
+    ClosedRecord = Record
+
+
+class Response(ClosedRecord, Generic[T]):
+    """An agent's answer. It has `tool_calls` while they wait for approval."""
 
     __slots__ = ()
     role: str
     content: str
     output: T
+    tool_calls: list[Record] | None
+
+
+class PendingCall(ClosedRecord):
+    """A call that waits for approval."""
+
+    __slots__ = ()
+    id: str
+    name: str
+    arguments: Record
+
+
+class TokenCounts(ClosedRecord):
+    __slots__ = ()
+    prompt_tokens: int
+    completion_tokens: int
+    cached_tokens: int
+    total_tokens: int
 
 
 def recorded(value: Any) -> Any:

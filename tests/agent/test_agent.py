@@ -28,6 +28,10 @@ def tools():
     return registry
 
 
+def echo(request):
+    return request.messages[-1].text
+
+
 def roles(messages):
     return [message["role"] if isinstance(message, dict) else message.role for message in messages]
 
@@ -66,9 +70,9 @@ def test_the_last_round_is_followed_by_a_request_without_tools(tools):
 
 
 @pytest.mark.parametrize("silence", ["", EmptyReplyError("empty"), call("double", n=9)])
-def test_a_closing_request_without_text_gives_the_results(tools, silence):
+def test_a_closing_request_without_text_does_not_give_away_the_results(tools, silence):
     agent = Agent(ScriptedModel([call("double", n=1), call("double", n=2)], silence, "Next"), tools=tools)
-    assert agent.trigger("Go").content == "2 4"
+    assert (agent.trigger("Go").content, agent.stop_reason) == ("", "max_iterations")
     assert agent.trigger("More").content == "Next"
 
 
@@ -135,7 +139,10 @@ def test_a_stand_in_client_gets_only_the_promised_keywords(tools):
 @pytest.mark.parametrize(
     ("misuse", "fix"),
     [
-        (lambda: Agent(None, tools=[print]), "ToolRegistry"),
+        (lambda: Agent(None, tools={"roles": roles}), "list of functions"),
+        (lambda: Agent(None, tools=[roles, roles]), "rename"),
+        (lambda: Agent("http://127.0.0.1:1234/v1"), "Client"),
+        (lambda: Agent(ScriptedModel()).stream(None, id="m1"), "user's message"),
         (lambda: Agent(None, conversation_id="c"), "store="),
         (lambda: Agent(None).trigger("Hi"), "Client"),
         (lambda: Agent(ScriptedModel()).trigger({"content": "Hi"}), "role"),
@@ -317,12 +324,12 @@ class TestBlocking:
     def test_a_tool_can_trigger_another_agent(self, wrap):
         tools = ToolRegistry()
         tools.add("ask", "Ask", {}, wrap(lambda _: Agent(ScriptedModel("Inner")).trigger("Hi").content))
-        assert Agent(ScriptedModel(call("ask"), ""), tools=tools).trigger("Go").content == "Inner"
+        assert Agent(ScriptedModel(call("ask"), echo), tools=tools).trigger("Go").content == "Inner"
 
     def test_a_tool_cannot_trigger_its_own_agent(self):
         tools = ToolRegistry()
         tools.add("again", "Again", {}, lambda _: agent.trigger("Loop"))
-        agent = Agent(ScriptedModel(call("again"), ""), tools=tools)
+        agent = Agent(ScriptedModel(call("again"), echo), tools=tools)
         assert "cannot start a turn" in agent.trigger("Go").content
 
     def test_ctrl_c_in_a_tool_leaves_a_valid_history(self):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuecard import Agent, ToolRegistry
-from cuecard.agent import mcp_tools
+from cuecard.agent.toolsets import mcp as mcp_tools
 from cuecard.errors import UsageError
 from cuecard.mcp import Client, McpError
 from cuecard.testing import ScriptedModel, call

@@ -207,8 +207,10 @@ class TestRunning:
         started, released = threading.Event(), threading.Event()
         tools.add("wait", "Wait", {}, lambda _: started.set() or released.wait(30))
 
+        model = ScriptedModel(call("wait"), lambda request: request.messages[-1].text)
+
         async def main():
-            turn = asyncio.create_task(Agent(ScriptedModel(call("wait"), ""), tools=tools).trigger_async("Go"))
+            turn = asyncio.create_task(Agent(model, tools=tools).trigger_async("Go"))
             await asyncio.to_thread(started.wait)
             released.set()
             return (await turn).content

@@ -3,48 +3,40 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
+import re
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from cuecard import blocking
-from cuecard.agent.engine import AgentEngine
-from cuecard.agent.history import round_start
-from cuecard.agent.loop import COMPACTION_THRESHOLD, MAX_TOKENS, Answer, Loop
-from cuecard.agent.registry import ToolRegistry
-from cuecard.agent.schemas import Output
+from cuecard.agent.engine import AgentEngine, handoff_spec
+from cuecard.agent.limits import UsageLimits, checked_limits
+from cuecard.agent.loop import COMPACTION_THRESHOLD, MAX_ROUNDS, MAX_TOKENS, Loop
+from cuecard.agent.registry import ToolRegistry, Tools, as_registry
 from cuecard.agent.session import AgentSession
-from cuecard.agent.tools import Tool
+from cuecard.agent.tools import Context, Tool
+from cuecard.agent.toolsets.agents import agent_tool
+from cuecard.agent.turns import Input, TurnArguments, checked_rounds, run_turn
 from cuecard.errors import UsageError
-from cuecard.events import Done, Emit, Event
-from cuecard.messages import Image, Message
+from cuecard.events import Approval, Done, Emit, Event, StopReason
+from cuecard.messages import Message
+from cuecard.middleware import Middleware, checked_middleware
 from cuecard.models.protocol import Request
 from cuecard.models.standin import as_model
-from cuecard.records import Record, Response, T
+from cuecard.records import PendingCall, Record, Response, T, TokenCounts, recorded
 from cuecard.runner import TurnRunner
 from cuecard.storage import open_database
 from cuecard.storage.conversations import checked_id
 from cuecard.storage.database import Database
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
 REQUEST_TIMEOUT = 300
 
-Input = str | Image | list[str | Image] | Mapping[str, Any]
-
-
-class _TurnArguments(NamedTuple):
-    """A turn's arguments, checked. Without a message, it resumes the last one."""
-
-    message: Message | None
-    max_rounds: int
-    output: Output | None
-
-    @classmethod
-    def of(cls, message: Input | None, max_iterations: int, output: Any) -> _TurnArguments:
-        if not isinstance(max_iterations, int) or max_iterations < 0:
-            raise UsageError(f"max_iterations counts rounds of tool calls, so it is 0 or more, not {max_iterations!r}")
-        record = {"role": "user", "content": message} if isinstance(message, str | Image | list) else message
-        parsed = None if record is None else Message.from_record(record)
-        return cls(parsed, max_iterations, None if output is None else Output.of(output))
+Check = Callable[[Any], object]
+_NO_TYPE: Any = None
+"""The default of `output`. If its annotation allowed `None`, mypy would no longer read `A | B` as a type."""
 
 
 class Agent:
@@ -60,7 +52,7 @@ class Agent:
     def __init__(
         self,
         client: Any,
-        tools: ToolRegistry | None = None,
+        tools: Tools | None = None,
         system_prompt: str = "",
         model: str = "",
         memory: Any = None,
@@ -72,65 +64,151 @@ class Agent:
         *,
         store: str | os.PathLike[str] | Database | None = None,
         conversation_id: str | None = None,
+        user_id: str | None = None,
+        context: Any = None,
+        limits: UsageLimits | None = None,
+        middleware: Iterable[Middleware] = (),
+        handoffs: Mapping[str, Agent] | None = None,
+        check: Check | None = None,
     ) -> None:
-        if not isinstance(tools, ToolRegistry | None):
-            raise UsageError("`tools` takes a ToolRegistry: make one, and add each function with its `tool` method")
         if conversation_id is not None and not store:
             raise UsageError('`conversation_id` needs a place to keep the conversation: add store="chats.db"')
+        if isinstance(client, str):
+            from cuecard.models.choice import named_model
+
+            client, model = named_model(client, model)
         self.client, self.model, self.memory, self.mcp_servers = client, model, memory, list(mcp_servers or ())
         self.max_tokens, self.compaction_threshold = max_tokens, compaction_threshold
         self.request_timeout, self.extra_body = request_timeout, extra_body
         self.store, self.conversation_id = store, os.urandom(16).hex() if store else None
         if conversation_id is not None:
             self.conversation_id = checked_id("conversation_id", conversation_id)
-        self.stop_reason = ""
-        self._session = AgentSession(open_database(store) if store else None, self.conversation_id or "")
-        self._added, blocks = _additions(tools, memory, self.mcp_servers)
-        self.system_prompt = "\n\n".join(filter(None, [system_prompt, *blocks]))
-        self.tools = tools or (ToolRegistry() if self._added else None)
-        if self.tools:
-            self.tools.lend(self._added)
+        self.user_id = None if user_id is None else checked_id("user_id", user_id)
+        self.context, self.limits, self.check = context, checked_limits(limits), check
+        self.middleware, self.handoffs = checked_middleware(middleware), _checked_handoffs(handoffs or {})
+        self.stop_reason: StopReason | Literal[""] = ""
+        self._session = AgentSession(open_database(store) if store else None, self.conversation_id or "", self.user_id)
+        self.tools = None if tools is None else as_registry(tools)
+        self._added: dict[str, Tool] = {}
+        self.system_prompt = system_prompt or ""
+        if self.mcp_servers or memory is not None:
+            self._add_servers_and_memory()
+
+    def _add_servers_and_memory(self) -> None:
+        """Take the tools, and the blocks of the system prompt, that they bring."""
+        registry, blocks = self.tools or ToolRegistry(), [self.system_prompt]
+        lent: list[tuple[list[Tool], object]] = []
+        if self.mcp_servers:
+            from cuecard.agent.toolsets.mcp import server_tools
+
+            served, skills = server_tools(self.mcp_servers, own_get_skill="get_skill" in registry.own)
+            lent.append((served, list(self.mcp_servers)))
+            blocks.append(skills)
+        if self.memory is not None:
+            from cuecard.agent.toolsets.memory import memory_prompt, memory_tools
+
+            lent.append((memory_tools(self.memory), self.memory))
+            blocks.append(memory_prompt(self.memory))
+        for tools, lender in lent:
+            added = {tool.spec.name: tool for tool in tools}
+            registry.lend(added, lender)
+            self._added |= added
+        self.system_prompt = "\n\n".join(filter(None, blocks))
+        if self._added:
+            self.tools = registry.view(self._added)
 
     # Turns
 
-    def trigger(self, message: Input, max_iterations: int = 1, *, output: type[T] | None = None) -> Response[T]:
+    def trigger(
+        self,
+        message: Input,
+        max_iterations: int = 1,
+        *,
+        output: TypeForm[T] = _NO_TYPE,
+        check: Check | None = None,
+        id: str | None = None,
+    ) -> Response[T]:
         """Give the model a message, and return its answer after at most `max_iterations` rounds of tool calls.
 
-        With a type as `output`, the answer's `.output` is a value of that type.
+        With a type as `output`, the answer's `.output` is a value of that type. A `ValueError` from `check` sends the
+        answer back to the model. A message whose `id` is known is not taken again, and gives the same answer.
         """
-        return blocking.run(self.trigger_async(message, max_iterations, output=output))
+        return blocking.run(self._turn(TurnArguments.of(message, max_iterations, output, check, id))).message
 
     async def trigger_async(
-        self, message: Input, max_iterations: int = 1, *, output: type[T] | None = None
+        self,
+        message: Input,
+        max_iterations: int = 1,
+        *,
+        output: TypeForm[T] = _NO_TYPE,
+        check: Check | None = None,
+        id: str | None = None,
     ) -> Response[T]:
-        return await self._turn(_TurnArguments.of(message, max_iterations, output))
+        turn = self._turn(TurnArguments.of(message, max_iterations, output, check, id))
+        return (await (blocking.cancel_once(turn) if self.store else turn)).message
 
-    def stream(self, message: Input | None, max_iterations: int = 1, *, output: Any = None) -> Generator[Event]:
+    def stream(
+        self,
+        message: Input | None,
+        max_iterations: int = 1,
+        *,
+        output: Any = None,
+        check: Check | None = None,
+        id: str | None = None,
+    ) -> Generator[Event]:
         """Like `trigger`, or with `None` like `resume`, but yield events. Closing the stream cancels the turn."""
-        return blocking.stream(partial(self._report, _TurnArguments.of(message, max_iterations, output)))
+        return blocking.stream(partial(self._report, TurnArguments.of(message, max_iterations, output, check, id)))
 
     def stream_async(
-        self, message: Input | None, max_iterations: int = 1, *, output: Any = None
+        self,
+        message: Input | None,
+        max_iterations: int = 1,
+        *,
+        output: Any = None,
+        check: Check | None = None,
+        id: str | None = None,
     ) -> AsyncGenerator[Event]:
-        return blocking.stream_async(partial(self._report, _TurnArguments.of(message, max_iterations, output)))
+        arguments = TurnArguments.of(message, max_iterations, output, check, id)
+        return blocking.stream_async(partial(self._report, arguments))
 
-    def resume(self, *, output: type[T] | None = None) -> Response[T]:
-        """Go on with a turn that waited for approval, or that a failure or crash cut off."""
-        return blocking.run(self.resume_async(output=output))
+    def resume(self, *, output: TypeForm[T] = _NO_TYPE, check: Check | None = None) -> Response[T]:
+        """Go on with a turn that waited for approval, or that a failure, a cancellation or a crash cut off."""
+        return blocking.run(self.resume_async(output=output, check=check))
 
-    async def resume_async(self, *, output: type[T] | None = None) -> Response[T]:
-        return await self._turn(_TurnArguments.of(None, 0, output))
+    async def resume_async(self, *, output: TypeForm[T] = _NO_TYPE, check: Check | None = None) -> Response[T]:
+        turn = self._turn(TurnArguments.of(None, 0, output, check))
+        return (await (blocking.cancel_once(turn) if self.store else turn)).message
+
+    def abandon(self) -> None:
+        """End an unfinished turn. Calls that have not started never run, even if they are approved."""
+        blocking.run(self.abandon_async())
+
+    async def abandon_async(self) -> None:
+        async with self._session.writing() as work:
+            AgentEngine(self, self._session, TurnRunner(work)).abandon()
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether there is a turn to `resume`."""
+        return self._session.refresh().progress.turn is not None
+
+    async def unfinished_async(self) -> bool:
+        return (await self._session.refresh_async()).progress.turn is not None
 
     # Approvals
 
     @property
-    def pending(self) -> list[Record]:
+    def pending(self) -> list[PendingCall]:
         """The calls that wait for `approve` or `deny`, each as `{id, name, arguments}`."""
         self._session.refresh()
         return self._session.pending()
 
+    async def pending_async(self) -> list[PendingCall]:
+        await self._session.refresh_async()
+        return self._session.pending()
+
     def approve(self, call_id: str) -> None:
-        """Let a pending call run at the next `resume`."""
+        """Let a pending call run at the next `resume`, or ahead of the next message."""
         blocking.run(self.approve_async(call_id))
 
     def deny(self, call_id: str, reason: str = "") -> None:
@@ -145,7 +223,7 @@ class Agent:
 
     async def _decide(self, call_id: str, *, approved: bool, reason: str = "") -> None:
         async with self._session.writing() as work:
-            loop = self.engine(self._session, TurnRunner(work)).loop
+            loop = self.loop(self._session, TurnRunner(work))
             loop.decide(call_id, approved=approved, reason=reason)
             if work and work.row.input_count and not loop.progress.awaiting:
                 work.row.wake_at = 0  # a turn that came through a server's inbox goes on there
@@ -155,6 +233,7 @@ class Agent:
     @property
     def messages(self) -> list[Record]:
         """The history, live: it grows with each turn, and the next turn takes up any edit."""
+        self._session.refresh()
         return self._session.view().records
 
     @messages.setter
@@ -164,66 +243,95 @@ class Agent:
     def get_messages(self) -> list[Record]:
         return self.messages
 
+    async def get_messages_async(self) -> list[Record]:
+        await self._session.refresh_async()
+        return self._session.view().records
+
     def set_messages(self, messages: Iterable[Mapping[str, Any]]) -> None:
         """Replace the history with a copy of these messages."""
-        self._session.replace([Message.from_record(message).to_record() for message in messages])
+        blocking.run(self.set_messages_async(list(messages)))
+
+    async def set_messages_async(self, messages: Iterable[Mapping[str, Any]]) -> None:
+        await self._session.replace(messages)
+
+    def transcript(self) -> list[Record]:
+        """All that the user and the model have said, as `{role, content}`, including what has been summarised."""
+        return blocking.run(self.transcript_async())
+
+    async def transcript_async(self) -> list[Record]:
+        await self._session.refresh_async()
+        return [Record(role=one.role, content=recorded(one.content)) for one in await self._session.transcript()]
+
+    def delete(self) -> None:
+        """Erase the conversation, once any running turn has ended. A further message starts it afresh."""
+        blocking.run(self.delete_async())
+
+    async def delete_async(self) -> None:
+        await self._session.delete()
+        self.stop_reason = ""
+
+    @property
+    def usage(self) -> TokenCounts:
+        """The tokens that the whole conversation has used."""
+        return self._session.refresh().progress.usage.to_record()
+
+    async def usage_async(self) -> TokenCounts:
+        return (await self._session.refresh_async()).progress.usage.to_record()
+
+    @property
+    def turn_usage(self) -> TokenCounts:
+        """The tokens that the latest turn used."""
+        return self._session.refresh().progress.turn_usage.to_record()
+
+    async def turn_usage_async(self) -> TokenCounts:
+        return (await self._session.refresh_async()).progress.turn_usage.to_record()
+
+    # Other agents
+
+    def as_tool(self, name: str, description: str, max_iterations: int = MAX_ROUNDS) -> Tool:
+        """This agent as a tool for another. Each call is a new conversation with this one's settings."""
+        return agent_tool(self, name, description, checked_rounds(max_iterations))
+
+    @property
+    def handed_to(self) -> str | None:
+        """The name of the handoff to the agent that has the conversation, or `None` if this one has it."""
+        return next(reversed(self._session.refresh().route), None)
+
+    async def handed_to_async(self) -> str | None:
+        return next(reversed((await self._session.refresh_async()).route), None)
+
+    # Driving the loop
 
     @cached_property
     def tool_schemas(self) -> list[Record]:
         """The tools that the model is offered, as of the latest turn."""
-        return [tool.spec.to_record() for tool in self._tools().values()]
+        specs = [*(tool.spec for tool in self._tools().values()), *map(handoff_spec, self.handoffs)]
+        return [spec.to_record() for spec in specs]
 
-    @property
-    def usage(self) -> Record:
-        """The tokens that the whole conversation has used."""
-        return self._session.refresh().progress.usage.to_record()
+    async def _report(self, arguments: TurnArguments, emit: Emit) -> None:
+        done = await self._turn(arguments, emit)
+        for call in self._session.pending() if done.stop_reason == "approval" else ():
+            emit(Approval(call.id, call.name, call.arguments))
+        emit(done)
 
-    @property
-    def turn_usage(self) -> Record:
-        """The tokens that the latest turn used."""
-        return self._session.refresh().progress.turn_usage.to_record()
-
-    @property
-    def unfinished(self) -> bool:
-        """Whether there is a turn to `resume`."""
-        return self._session.refresh().progress.turn is not None
-
-    # Driving the loop
-
-    async def _report(self, arguments: _TurnArguments, emit: Emit) -> None:
-        emit(Done(await self._turn(arguments, emit)))
-
-    async def _turn(self, arguments: _TurnArguments, emit: Emit | None = None) -> Response[Any]:
-        message, max_rounds, output = arguments
+    async def _turn(self, arguments: TurnArguments, emit: Emit | None = None) -> Done:
         vars(self).pop("tool_schemas", None)  # so that it is made anew when it is next read
-        async with self._session.writing() as work:
-            runner = TurnRunner(work, emit)
-            engine = self.engine(self._session, runner)
-            engine.loop.output = output
-            if message:
-                engine.begin(message, max_rounds)
-            elif not engine.loop.progress.turn:
-                raise UsageError("there is no unfinished turn to resume; send a message with `trigger`")
-            await runner.run_until_idle(engine)
-        outcome, messages = engine.outcome, engine.loop.history.messages
-        self.stop_reason = outcome.stop_reason if isinstance(outcome, Answer) else "approval"
-        if not isinstance(outcome, Answer):
-            return Response(messages[round_start(messages, len(messages))].to_record())
-        answer: Response[Any] = Response(role="assistant", content=outcome.message.text)
-        if not answer.content and outcome.stop_reason == "max_iterations":
-            answer.content = " ".join(result.text for result in messages[round_start(messages, len(messages)) + 1 :])
-        return answer if output is None else Response(answer, output=outcome.output)
+        context = Context(self.context, self.conversation_id, self.user_id)
+        done = await run_turn(self, self._session, context, arguments, emit)
+        self.stop_reason = done.stop_reason
+        return done
 
-    def engine(self, session: AgentSession, runner: TurnRunner) -> AgentEngine:
-        """An engine with this agent's model, tools and settings, for any conversation."""
+    def loop(self, session: AgentSession, runner: TurnRunner) -> Loop:
+        """A loop with this agent's model, tools and settings, for any conversation."""
         system = [Message("system", self.system_prompt)] if self.system_prompt else []
         timeout = self.request_timeout if self.request_timeout and self.request_timeout > 0 else None
         request = Request(self.model, system, extra_body=self.extra_body, timeout=timeout, stall=self.stall_timeout)
-        budget = int(max(self.max_tokens, 0) * self.compaction_threshold / 100)
         model = as_model(self.client) if self.client is not None else _NoModel()
         loop = Loop(model, request, self._tools(), session.history, session.state.progress, runner.commit, runner.emit)
-        loop.budget = budget
-        return AgentEngine(session, loop)
+        loop.budget = int(max(self.max_tokens, 0) * self.compaction_threshold / 100)
+        loop.check, loop.on_summary = self.check, session.archive
+        loop.can_approve, loop.finishes_calls = True, session.is_stored
+        return loop
 
     def _tools(self) -> dict[str, Tool]:
         return self.tools.beside(self._added) if self.tools else self._added
@@ -236,18 +344,10 @@ class _NoModel:
         raise UsageError("this agent has no client: give it one, such as `Client(base_url)`")
 
 
-def _additions(tools: ToolRegistry | None, memory: Any, servers: Sequence[Any]) -> tuple[dict[str, Tool], list[str]]:
-    """The tools and the blocks of the system prompt that MCP servers and a memory bring."""
-    added: list[Tool] = []
-    blocks = []
-    if servers:
-        from cuecard.agent.mcp_tools import server_tools
-
-        added, skills = server_tools(servers, own_get_skill=bool(tools and "get_skill" in tools.own))
-        blocks.append(skills)
-    if memory is not None:
-        from cuecard.agent.memory_tools import memory_prompt, memory_tools
-
-        added = [*added, *memory_tools(memory)]
-        blocks.append(memory_prompt(memory))
-    return {tool.spec.name: tool for tool in added}, blocks
+def _checked_handoffs(handoffs: Mapping[str, Agent]) -> dict[str, Agent]:
+    if not isinstance(handoffs, Mapping):
+        raise UsageError('`handoffs` maps names to agents, as in {"billing": billing}')
+    for name, agent in handoffs.items():
+        if not (isinstance(agent, Agent) and re.fullmatch(r"[\w-]{1,52}", name, re.ASCII)):
+            raise UsageError(f"the handoff {name!r} needs an Agent, and a name of up to 52 letters, digits, `_` or `-`")
+    return dict(handoffs)

@@ -49,13 +49,15 @@ async def compact(loop: LoopContext, budget: int, offered: Sequence[ToolSpec]) -
 
 
 async def _replace_old(loop: LoopContext, plan: Compaction, budget: int) -> None:
-    request = replace(loop.request, messages=[*loop.preamble, *plan.head])
+    request = loop.request_for([*loop.preamble, *plan.head])
     try:
         summary = await summarise(loop.model, request, plan.old, budget, loop.progress)
     except Exception as error:
         log.warning("the history could not be compacted, and is sent whole: %s", error)
         loop.turn.may_summarise = False
     else:
+        if loop.on_summary:
+            loop.on_summary(plan.old)
         loop.history.replace(plan.rebuilt(summary))
         loop.progress.underestimate = 0
 

@@ -2,14 +2,19 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
 
 from cuecard.agent.history import History
 from cuecard.agent.schemas import Output
 from cuecard.agent.state import Progress, Turn
 from cuecard.agent.tools import Tool
 from cuecard.events import Emit
-from cuecard.messages import Message
+from cuecard.messages import Message, ToolSpec
 from cuecard.models.protocol import Model, Request
+
+_TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 
 
 @dataclass
@@ -27,6 +32,14 @@ class LoopContext:
     budget: int = 0
     """The number of tokens at which the history is compacted; 0 for never."""
     output: Output | None = None
+    check: Callable[[Any], object] | None = None
+    """Gets the answer's value, or else its text, and raises `ValueError` to have the model try again."""
+    finishes_calls: bool = False
+    """Whether a cancellation waits for the calls that have started."""
+    can_approve: bool = False
+    """Whether there is anyone to decide on a call that needs approval."""
+    on_summary: Callable[[list[Message]], None] | None = None
+    """Gets the messages that a summary is about to replace."""
 
     @property
     def turn(self) -> Turn:
@@ -39,9 +52,18 @@ class LoopContext:
         messages = self.history.messages
         return () if messages and messages[0].role == "system" else self.request.messages
 
+    def request_for(self, messages: Sequence[Message], tools: Sequence[ToolSpec] = ()) -> Request:
+        """Providers refuse settings about tools in a request that has none."""
+        request = replace(self.request, messages=messages, tools=tools)
+        if request.extra_body and not tools and "tools" not in request.extra_body:
+            request.extra_body = {key: value for key, value in request.extra_body.items() if key not in _TOOL_SETTINGS}
+        return request
+
     def deliver(self, result: Message) -> None:
         """Take the result of one of the open calls."""
         self.turn.results[result.call_id] = result
+        if self.turn.inner.pop(result.call_id, None):
+            self.history.drop_branch(result.call_id)
         for call in self.history.unanswered():
             if call.id not in self.turn.results:
                 break

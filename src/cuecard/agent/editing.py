@@ -1,11 +1,30 @@
 """The history as a list of dicts that programs may hold on to and edit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from cuecard.agent.history import History
 from cuecard.agent.tools import failure
 from cuecard.messages import Message, with_unique_ids
 from cuecard.records import Record, recorded
+
+
+class AgentPrompt(Record):
+    """A system message that an agent made of its own `system_prompt`. Another agent puts its own in its place."""
+
+    __slots__ = ("_text",)
+
+    def __init__(self, text: str) -> None:
+        super().__init__(role="system", content=text)
+        object.__setattr__(self, "_text", text)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return AgentPrompt, (self._text,), None, None, iter(self.items())
+
+
+def starts_with_agent_prompt(records: Sequence[Mapping[str, Any]]) -> bool:
+    """One that has been edited is the program's own."""
+    return any(isinstance(first, AgentPrompt) and first.content == first._text for first in records[:1])
 
 
 class Editable:
@@ -17,27 +36,34 @@ class Editable:
         self._shown: list[Message] = []
         self._revision: tuple[History, int] | None = None
 
-    def show(self, history: History) -> None:
-        """Catch up with the history, unless that would overwrite an edit."""
-        if self._revision == (history, history.revision) or self.records != self._unedited:
+    def show(self, history: History, *, prompted: bool) -> None:
+        """Catch up with the history, unless that would overwrite an edit. If `prompted`, it starts with the agent's."""
+        if self._revision == (history, history.revision) or self.edited:
             return
         kept = len(self._shown) if self._extends(history) else 0
         new = [message.to_record() for message in history.messages[kept:]]
+        if prompted and new and not kept:
+            new[0] = AgentPrompt(history.messages[0].text)
         self.records[kept:], self._unedited[kept:] = new, recorded(new)
         self._shown, self._revision = list(history.messages), (history, history.revision)
 
+    @property
+    def edited(self) -> bool:
+        return self.records != self._unedited
+
     def apply(self, history: History) -> None:
-        """Put any edit into the history, ahead of the messages that the editor has not seen."""
-        if self.records != self._unedited:
-            known = dict(enumerate(zip(self._unedited, self._shown, strict=True)))
-            edited = [
-                known[at][1] if at in known and known[at][0] == record else Message.from_record(record)
-                for at, record in enumerate(self.records)
-            ]
-            unseen = history.messages[len(self._shown) :] if self._extends(history) else []
-            history.replace(_paired([*edited, *unseen]))
-            self.records[:], self._unedited, self._shown = [], [], []
-        self.show(history)
+        """Put the edit into the history, ahead of the messages that the editor has not seen."""
+        known = dict(enumerate(zip(self._unedited, self._shown, strict=True)))
+        edited = [
+            known[at][1] if at in known and known[at][0] == record else Message.from_record(record)
+            for at, record in enumerate(self.records)
+        ]
+        unseen = history.messages[len(self._shown) :] if self._extends(history) else []
+        history.replace(_paired([*edited, *unseen]))
+        self.clear()
+
+    def clear(self) -> None:
+        self.records[:], self._unedited, self._shown = [], [], []
 
     def _extends(self, history: History) -> bool:
         return history.messages[: len(self._shown)] == self._shown

@@ -15,6 +15,7 @@ class History:
         self._work = work
         self.spans = [] if spans is None else spans
         self.revision = 0
+        self._branches: dict[str, History] = {}
         self._hold([])
 
     @classmethod
@@ -30,19 +31,28 @@ class History:
         self.call_ids.update(call.id for call in message.calls)
         self.revision += 1
         if self._work:
-            self._cover(self._work.add_message(message))
+            cover(self.spans, self._work.add_message(message))
 
     def replace(self, messages: Iterable[Message]) -> None:
         """Show the model other messages. Those that stay are not stored again, and those that go are not deleted."""
         before = self.messages
         self._hold(list(messages))
         if self._work:
-            seqs = (seq for start, stop in self.spans for seq in range(start, stop))
-            stored = dict(zip(map(id, before), seqs, strict=True))
+            stored = dict(zip(map(id, before), positions(self.spans), strict=True))
             self.spans.clear()
             for message in self.messages:
-                self._cover(stored.pop(id(message)) if id(message) in stored else self._work.add_message(message))
+                seq = stored.pop(id(message)) if id(message) in stored else self._work.add_message(message)
+                cover(self.spans, seq)
             self._work.forget_messages(stored.values())
+
+    async def branch(self, name: str, spans: Spans) -> History:
+        """Another history that is kept wherever this one is, until `drop_branch`."""
+        if self._work:
+            return await History.load(self._work, spans)
+        return self._branches.setdefault(name, History())
+
+    def drop_branch(self, name: str) -> None:
+        self._branches.pop(name, None)
 
     def unanswered(self) -> tuple[ToolCall, ...]:
         """The calls of the last round that have no result yet. Results are appended in the order of their calls."""
@@ -57,11 +67,17 @@ class History:
         self.call_ids = {call.id for message in messages for call in message.calls}
         self.revision += 1
 
-    def _cover(self, seq: int) -> None:
-        if self.spans and self.spans[-1][1] == seq:
-            self.spans[-1][1] += 1
-        else:
-            self.spans.append([seq, seq + 1])
+
+def positions(spans: Spans) -> list[int]:
+    return [seq for start, stop in spans for seq in range(start, stop)]
+
+
+def cover(spans: Spans, seq: int) -> None:
+    """Add a position at the end."""
+    if spans and spans[-1][1] == seq:
+        spans[-1][1] += 1
+    else:
+        spans.append([seq, seq + 1])
 
 
 def round_start(messages: list[Message], stop: int) -> int:

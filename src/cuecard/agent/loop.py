@@ -4,25 +4,27 @@ Its next step follows from the history: an unanswered call is run, anything else
 the turn. It commits before each request and each tool, so it can start again from any commit in another process.
 """
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cuecard import blocking
 from cuecard.agent.compaction import compact
 from cuecard.agent.context import LoopContext
-from cuecard.agent.state import Turn
+from cuecard.agent.state import Rejection
 from cuecard.agent.tool_calls import Prepared, run_calls
 from cuecard.agent.tools import failure
 from cuecard.errors import ContextOverflowError, EmptyReplyError, OutputError, UsageError
-from cuecard.events import Reset
+from cuecard.events import Reset, StopReason, Text
 from cuecard.messages import Message, ToolCall, ToolSpec, with_unique_ids
 from cuecard.middleware import request_model
 from cuecard.models.protocol import Reply
+from cuecard.text import replace_surrogates
 
 OUTPUT_RETRIES = 2
+REJECTION = "(An automatic check, not the user:) That answer is not valid: {}\nGive the corrected answer only."
 MAX_TOKENS, COMPACTION_THRESHOLD = 32000, 80
 DEFAULT_BUDGET = MAX_TOKENS * COMPACTION_THRESHOLD // 100
 MAX_ROUNDS = 25
@@ -33,7 +35,7 @@ class Answer(Struct):
     """The turn is over."""
 
     message: Message
-    stop_reason: str
+    stop_reason: StopReason
     model: str = ""
     output: Any = None
 
@@ -52,12 +54,14 @@ class Loop(LoopContext):
         awaiting.remove(call_id)
         if approved:
             self.turn.approved.append(call_id)
+        elif any(call.id == call_id for run in self.turn.inner.values() for call in run.pending):
+            self.turn.denied[call_id] = reason
         else:
             self.deliver(failure(ToolCall(call_id, ""), f"the call was denied, and did not run. {reason}".strip()))
 
     async def _ask_model(self) -> Answer | None:
         turn = self.turn
-        closing = turn.rounds >= turn.max_rounds or turn.retries  # only an answer is wanted now
+        closing = turn.rounds >= turn.max_rounds  # only an answer is wanted now
         offered = [] if closing else [tool.spec for tool in self.tools.values()]
         await self.commit()
         if self.budget > 0:
@@ -70,51 +74,80 @@ class Loop(LoopContext):
             reply = await self._request(offered)
         message = reply.message
         if message.calls and turn.rounds < turn.max_rounds:
-            self.history.append(with_unique_ids(message, self.history.call_ids))
-            self.progress.turn = Turn(turn.max_rounds, turn.rounds + 1, turn.retries, turn.may_summarise)
-            self.turn.key = os.urandom(12).hex()
+            self.history.append(message := with_unique_ids(message, self.history.call_ids))
+            self.progress.turn = turn.next_round(message.calls[0].id)
             return None
-        return self._conclude(reply, replace(message, calls=(), reasoning=None) if message.calls else message)
+        return await self._conclude(reply, replace(message, calls=(), reasoning=None) if message.calls else message)
 
     async def _request(self, offered: Sequence[ToolSpec]) -> Reply:
         preamble = self.preamble
         messages = [*preamble, *self.history.messages] if preamble else self.history.messages
-        request = replace(self.request, messages=messages, tools=offered)
-        if self.output:
+        if self.turn.rejections:
+            messages = _with_rejections(messages, self.turn.rejections)
+        request = self.request_for(messages, offered)
+        if self.output and self.output.instruction:
             system = [message.text for message in messages[:1] if message.role == "system"]
             instructed = Message("system", "\n\n".join([*system, self.output.instruction]))
             request.messages = [instructed, *messages[len(system) :]]
             # Many servers enforce a schema on the whole reply, which leaves no way to call a tool.
-            if not offered and self.output.schema.get("type", "object") == "object":
-                request.output_schema = self.output.schema
+            schema = self.output.schema
+            if not offered and schema.get("type", "object") == "object" and not schema.keys() & {"anyOf", "oneOf"}:
+                request.output_schema = schema
         estimate = self.history.tokens + sum([spec.tokens for spec in offered]) + 4
         estimate += sum([message.tokens for message in preamble])
         try:
-            reply = await request_model(self.model, request, self.emit if self.streaming else None)
+            reply = await request_model(self.model, request, self.emit if self.streaming and not self.check else None)
         except EmptyReplyError:
             reply = Reply(Message("assistant"))
         usage = self.progress.spend(reply, estimate)
         self.progress.underestimate = max(0, usage.prompt_tokens - estimate)
         return reply
 
-    def _conclude(self, reply: Reply, message: Message) -> Answer | None:
-        """End the turn with this message, unless it is not the output that was asked for."""
-        turn = self.turn
-        reason = "max_iterations" if turn.rounds and turn.rounds >= turn.max_rounds else "done"
+    async def _conclude(self, reply: Reply, message: Message) -> Answer | None:
+        """End the turn with this message, unless it is not the answer that was asked for."""
+        turn, output = self.turn, None
+        try:
+            output = self.output.parse(message.text) if self.output else None
+            if self.check and await blocking.invoke(self.check, output if self.output else message.text) is False:
+                raise ValueError("it did not pass the check")
+        except ValueError as error:
+            self._reject(message, error)
+            return None
+        reason: StopReason = "max_iterations" if turn.rounds and turn.rounds >= turn.max_rounds else "done"
         if message.content:
             self.history.append(message)
+            if self.check and self.emit and self.streaming:  # it was held back until now
+                self.emit(Text(message.text))
         elif reason == "done":
             reason = "no_response"
-        answer = Answer(message, reason if reply.finish in ("stop", "tool_calls") else reply.finish, reply.model)
-        try:
-            answer.output = self.output and self.output.parse(message.text)
-        except ValueError as error:
-            if turn.retries == OUTPUT_RETRIES:
-                self.progress.turn = None
-                raise OutputError(f"the model's answer was not valid after {turn.retries + 1} tries: {error}") from None
-            turn.retries += 1
-            self.history.append(Message("user", f"That answer is not valid: {error}\nGive the corrected JSON only."))
-            if self.emit and self.streaming:
-                self.emit(Reset())
-            return None
-        return answer
+        if reply.finish != "stop" and reply.finish != "tool_calls":
+            reason = reply.finish
+        return Answer(message, reason, reply.model, output)
+
+    def _reject(self, message: Message, error: ValueError) -> None:
+        turn = self.turn
+        if turn.retries == OUTPUT_RETRIES:
+            self.progress.turn = None
+            raise OutputError(f"the model's answer was not valid after {turn.retries + 1} tries: {error}") from None
+        turn.retries += 1
+        turn.rejections.append(Rejection(message.text, replace_surrogates(str(error))))
+        if self.emit and self.streaming and not self.check:
+            self.emit(Reset())
+
+
+def _with_rejections(messages: Sequence[Message], rejections: Sequence[Rejection]) -> list[Message]:
+    """The messages with each rejected answer, and the reason, where it was given."""
+
+    def exchanges(before_call: str) -> Iterator[Message]:
+        for rejection in rejections:
+            if rejection.before_call == before_call:
+                if rejection.answer:
+                    yield Message("assistant", rejection.answer)
+                yield Message("user", REJECTION.format(rejection.reason))
+
+    shown: list[Message] = []
+    for message in messages:
+        if message.calls:
+            shown += exchanges(message.calls[0].id)
+        shown.append(message)
+    return [*shown, *exchanges("")]

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from cuecard.agent.compaction import is_summary
 from cuecard.agent.context import LoopContext
-from cuecard.agent.engine import INTERRUPTED
 from cuecard.agent.history import round_start
+from cuecard.agent.tool_calls import INTERRUPTED
 from cuecard.messages import Message
 
 WITHHELD = "[This call was made, but its result cannot be shown.]"

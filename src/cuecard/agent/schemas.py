@@ -1,7 +1,8 @@
 """Python types as a model sees them: as JSON Schema going out, and as checked values coming back."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from types import UnionType
+from typing import TYPE_CHECKING, Any, Union, get_args, get_origin
 
 import msgspec
 
@@ -45,7 +46,10 @@ class Output:
     def of(cls, annotation: Any) -> "Output":
         from cuecard.agent.typed.readers import reader_of
 
-        return cls(*described(lambda: reader_of(annotation), "this type of answer"))
+        if annotation is str:
+            return _PlainText()
+        takes_text = get_origin(annotation) in (Union, UnionType) and str in get_args(annotation)
+        return (_OrText if takes_text else cls)(*described(lambda: reader_of(annotation), "this type of answer"))
 
     def parse(self, answer: str) -> Any:
         """The answer's value, or a `ValueError` for the model to act on."""
@@ -53,3 +57,25 @@ class Output:
             return self._check(msgspec.json.decode(extract_json(answer)))
         except (msgspec.DecodeError, RecursionError) as error:
             raise ValueError(str(error)) from error
+
+
+class _PlainText(Output):
+    def __init__(self) -> None:
+        self.schema, self.instruction = {"type": "string"}, ""
+
+    def parse(self, answer: str) -> str:
+        if not answer.strip():
+            raise ValueError("it is empty")
+        return answer
+
+
+class _OrText(Output):
+    """For a union with `str`, in which prose is an answer too. An object that does not fit is still a mistake."""
+
+    def parse(self, answer: str) -> Any:
+        try:
+            return super().parse(answer)
+        except ValueError:
+            if answer.lstrip().startswith(("{", "```json")):
+                raise
+            return _PlainText().parse(answer)

@@ -3,17 +3,19 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, partial
-from typing import Any
+from traceback import format_exception
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cuecard import blocking
 from cuecard.agent.typed.results import Parts, collected, evaluated, to_text
-from cuecard.errors import UsageError, did_you_mean
+from cuecard.errors import McpError, ToolError, UsageError, UsageLimitError, did_you_mean, inert
 from cuecard.messages import MAX_NESTING, Message, ToolCall, ToolSpec
 from cuecard.middleware import call_tool
 from cuecard.records import Record, recorded
@@ -25,13 +27,48 @@ UNKNOWN_OUTCOME = "outcome unknown: {}. It may or may not have taken effect, so 
 
 _TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}
 _key: ContextVar[Callable[[], str] | None] = ContextVar("idempotency_key", default=None)
+_undecided: ContextVar[list[Callable[[], list[str]]] | None] = ContextVar("undecided", default=None)
+
+T = TypeVar("T", covariant=True)
+ApprovalRule: TypeAlias = Callable[[Record], bool | Awaitable[bool]]
+
+
+class Context(Struct, Generic[T], frozen=True):
+    """What a tool knows of its conversation. A parameter of this type is filled in, and hidden from the model."""
+
+    value: T
+    """The `context` that the agent or the bot was given."""
+    conversation_id: str | None = None
+    user_id: str | None = None
+
+    @staticmethod
+    def current() -> "Context[Any]":
+        """The context of the turn that is running, for code that has no such parameter."""
+        return _context.get()
+
+
+_context: ContextVar[Context[Any]] = ContextVar("context", default=Context(None))  # noqa: B039 - it is frozen
+
+
+@contextmanager
+def within(context: Context[Any]) -> Iterator[None]:
+    """Make this the current context. What it lacks comes from the turn whose tool has started this one."""
+    outer = _context.get()
+    value = outer.value if context.value is None else context.value
+    token = _context.set(
+        Context(value, context.conversation_id or outer.conversation_id, context.user_id or outer.user_id)
+    )
+    try:
+        yield
+    finally:
+        _context.reset(token)
 
 
 class Tool(Struct, frozen=True, dict=True):
     spec: ToolSpec
     handler: Callable[[Record], Any] | None
     """Takes the arguments; plain or `async`. Without one, the loop waits for its owner to deliver the result."""
-    approval: bool = False
+    approval: bool | ApprovalRule = False
     idempotent: bool = False
     timeout: float | None = None
     validate: Callable[[Record], object] | None = None
@@ -89,6 +126,33 @@ def prepare(tools: Mapping[str, Tool], call: ToolCall) -> tuple[Tool, Record]:
     return tool, arguments
 
 
+async def needs_approval(tool: Tool, arguments: Record) -> bool:
+    """A rule sees the arguments as a typed function would get them. If it fails, a person decides."""
+    if not callable(tool.approval):
+        return bool(tool.approval)
+    try:
+        checked = tool.validate(arguments) if tool.validate else None
+        return bool(await blocking.invoke(tool.approval, Record(checked) if isinstance(checked, dict) else arguments))
+    except Exception:
+        log.warning("the approval rule of tool %s failed, so the call needs approval", tool.spec.name, exc_info=True)
+        return True
+
+
+def report_undecided(names: Callable[[], list[str]]) -> None:
+    """Tell the tool that is running, if any, of an agent that has stopped for approval of the calls with `names`."""
+    if (undecided := _undecided.get()) is not None:
+        undecided.append(names)
+
+
+def log_failure(name: str, error: Exception, *, traceback: bool = True) -> None:
+    level = logging.INFO if isinstance(error, ToolError | McpError | UsageLimitError) else logging.WARNING
+    text = "".join(format_exception(error)) if traceback and log.isEnabledFor(level) else ""
+    if inert(text) == text:
+        log.log(level, "tool %s failed", name, exc_info=traceback and error)
+    else:  # it quotes something that a terminal would obey, or that a log file cannot hold
+        log.log(level, "tool %s failed\n%s", name, inert(text))
+
+
 def failure(call: ToolCall, reason: object) -> Message:
     return Message("tool", replace_surrogates(f"Error: {reason}"), call_id=call.id, failed=True)
 
@@ -97,12 +161,23 @@ async def run(tool: Tool, call: ToolCall, arguments: Record, key: Callable[[], s
     """What the tool's handler returns or raises. `key` gives its `idempotency_key`, if it asks for that."""
     if call.name != tool.spec.name:
         call = replace(call, name=tool.spec.name)
-    return await call_tool(call, partial(_handle, tool, arguments, key))
+    undecided: list[Callable[[], list[str]]] = []
+    tokens = _key.set(key), _undecided.set(undecided)
+    try:
+        result = await call_tool(call, partial(_handle, tool, arguments))
+    finally:
+        _key.reset(tokens[0])
+        _undecided.reset(tokens[1])
+    if undecided and (waiting := {name for names in undecided for name in names()}):
+        raise UsageError(
+            f"an agent inside this tool stopped for approval of `{'`, `'.join(sorted(waiting))}`, which has not run;"
+            " to ask for that here, offer the agent with `as_tool`"
+        )
+    return result
 
 
-async def _handle(tool: Tool, arguments: Record, key: Callable[[], str]) -> Any:
+async def _handle(tool: Tool, arguments: Record) -> Any:
     assert tool.handler
-    token = _key.set(key)
     try:
         async with asyncio.timeout(tool.timeout) as deadline:
             handle = partial(_call_handler, tool.handler, arguments)
@@ -114,8 +189,6 @@ async def _handle(tool: Tool, arguments: Record, key: Callable[[], str]) -> Any:
         if deadline.expired():
             raise TimeoutError(UNKNOWN_OUTCOME.format(f"the tool timed out after {tool.timeout:g} s")) from None
         raise
-    finally:
-        _key.reset(token)
 
 
 def _call_handler(handler: Callable[[Record], Any], arguments: Record) -> Any:
@@ -130,5 +203,5 @@ async def answer(tool: Tool, call: ToolCall, arguments: Record, key: str) -> Mes
         content = list(result) if isinstance(result, Parts) else replace_surrogates(to_text(result))
         return Message("tool", content, call_id=call.id)
     except Exception as error:
-        log.info("tool %s failed", call.name, exc_info=True)
+        log_failure(call.name, error)
         return failure(call, str(error) or type(error).__name__)

@@ -100,7 +100,7 @@ class AgentRun:
         kind = self._toolset.kinds[prepared.tool.spec.name]
         if kind == "dialog" and self.entry.purpose == "complete":
             asking = next(message for message in reversed(loop.history.messages) if message.calls)
-            self._machine.finish(_completion(loop, Answer(asking, "tool_calls")))
+            self._machine.finish(_completion(loop, Answer(asking, "done"), "tool_calls"))
         else:
             handoff.call_tool(self._machine, kind, prepared)
 
@@ -135,12 +135,12 @@ def _described(calls: tuple[ToolCall, ...]) -> list[Value]:
     return [{"id": call.id, "name": call.name, "arguments": call.parsed()} for call in calls]
 
 
-def _completion(loop: Loop, answer: Answer) -> dict[str, Value]:
+def _completion(loop: Loop, answer: Answer, finish: str = "stop") -> dict[str, Value]:
     return {
         "text": answer.message.text,
         "json": answer.output,
         "tool_calls": _described(loop.history.unanswered()),
-        "finish_reason": "stop" if answer.stop_reason == "done" else answer.stop_reason,
+        "finish_reason": finish if answer.stop_reason == "done" else answer.stop_reason,
         "model": answer.model or loop.request.model,
         "usage": dict(loop.progress.usage.to_record()),
     }

@@ -24,7 +24,7 @@ class LiveBackends:
 
     def mcp_tools(self, servers: Sequence[str]) -> tuple[list[Tool], str]:
         """A server is connected on first use."""
-        from cuecard.agent.mcp_tools import server_tools
+        from cuecard.agent.toolsets.mcp import server_tools
         from cuecard.mcp import Client
 
         known = self._versions.current.settings.mcp

@@ -2,11 +2,12 @@
 
 import logging
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from cuecard.agent.registry import ToolRegistry
+from cuecard.agent.limits import UsageLimits, checked_limits
+from cuecard.agent.registry import ToolRegistry, Tools, as_registry
 from cuecard.bots.backends import LiveBackends
 from cuecard.bots.build import build
 from cuecard.bots.context import Backends, Resources
@@ -21,6 +22,7 @@ from cuecard.interpreter.program import Version
 from cuecard.interpreter.state import State
 from cuecard.language.project.folder import read_folder
 from cuecard.language.project.settings import read_settings
+from cuecard.middleware import Middleware, checked_middleware
 from cuecard.models.choice import Models
 from cuecard.storage import bots, open_database
 from cuecard.storage.conversations import Owner, UnitOfWork
@@ -68,19 +70,24 @@ class Bot(Host):
         client: Any = None,
         model: str | None = None,
         base_url: str | None = None,
-        tools: ToolRegistry | None = None,
+        tools: Tools | None = None,
         store: PathLike | Database | None = None,
+        context: Any = None,
+        limits: UsageLimits | None = None,
+        middleware: Iterable[Middleware] = (),
     ) -> Self:
         """Load a folder or one `.bubble` file, or raise `ScriptError`. What is not given comes from `app.yaml`.
 
         Without a store, conversations are kept in memory.
         """
-        version, problems = read_bot(path, tools)
+        version, problems = read_bot(path, None if tools is None else as_registry(tools))
         if version is None:
             raise ScriptError(*(problem for problem in problems if problem.severity == "error"))
         settings = version.settings
         models = Models(client, model, settings.model, base_url or settings.base_url, settings.api_key)
-        return cls(version, open_database(store or settings.db or ":memory:"), models)
+        bot = cls(version, open_database(store or settings.db or ":memory:"), models)
+        bot.context, bot.usage_limits, bot.middleware = context, checked_limits(limits), checked_middleware(middleware)
+        return bot
 
     def first_state(self, identity: Identity) -> State:
         seed, user_id = self.seed or os.urandom(16).hex(), identity.user_id or identity.id

@@ -61,6 +61,6 @@ async def _call_python(context: ScriptContext, request: PythonCall) -> Value:
         tool, arguments = tools.prepare(context.machine.version.tools, call)
         return to_data(await tools.run(tool, call, arguments, key))
     except Exception as error:
-        tools.log.info("task %s failed", call.name, exc_info=not context.machine.state.private)  # it may quote one
+        tools.log_failure(call.name, error, traceback=not context.machine.state.private)  # it may quote one
         cause = replace_surrogates(str(error)) or type(error).__name__  # it may quote a file's name
         raise ScriptRuntimeError(f"task `{call.name}` failed: {cause}") from error

@@ -27,7 +27,7 @@ class Toolset(Struct):
         """What the tools add to the system message."""
         blocks = [self.skills] if self.skills else []
         if self.memory:
-            from cuecard.agent.memory_tools import memory_prompt
+            from cuecard.agent.toolsets.memory import memory_prompt
 
             blocks.append(await blocking.call(partial(memory_prompt, self.memory)))
         return blocks
@@ -43,7 +43,7 @@ async def open_toolset(context: ScriptContext, prompt: PromptSpec, model: object
             raise ScriptRuntimeError(str(error)) from error
         tools += served
     if prompt.memory:
-        from cuecard.agent.memory_tools import memory_tools
+        from cuecard.agent.toolsets.memory import memory_tools
         from cuecard.memory.store import Memory
 
         judge = model if context.resources.merge_memories else None

@@ -11,20 +11,22 @@ from cuecard import blocking
 from cuecard.actions import new_action
 from cuecard.agent import refusals
 from cuecard.agent.agent import Agent
+from cuecard.agent.editing import starts_with_agent_prompt
+from cuecard.agent.engine import AgentEngine
 from cuecard.agent.loop import MAX_ROUNDS, Answer
 from cuecard.agent.session import AgentSession
-from cuecard.agent.state import KIND, AgentState
+from cuecard.agent.state import KIND, AgentState, Attachment
 from cuecard.agent.tool_calls import Prepared
 from cuecard.conversations import notices
 from cuecard.conversations.engine import InboxEngine
 from cuecard.conversations.host import Host
 from cuecard.conversations.service import Identity
-from cuecard.errors import UsageError, UsageLimitError
+from cuecard.errors import OutputError, UsageError, UsageLimitError
 from cuecard.events import Acted, Emit
-from cuecard.inputs import EventInput, Input, MessageInput
-from cuecard.messages import Message
+from cuecard.inputs import AttachmentInput, EventInput, Input, LocationInput, MessageInput
+from cuecard.messages import IMAGE_TYPES, Message
 from cuecard.runner import Recovery
-from cuecard.storage import open_database
+from cuecard.storage import open_database, uploads
 from cuecard.storage.conversations import ConversationRow, Owner, UnitOfWork
 from cuecard.storage.database import Database
 
@@ -60,7 +62,8 @@ class AgentHost(Host):
         if not isinstance(agent := await made if inspect.isawaitable(made) else made, Agent):
             raise UsageError(f"the factory must return an Agent, not {agent!r:.60}")
         if agent.store and open_database(agent.store).name != self.database.name:
-            raise UsageError(f"the factory's agent has another store than the server's, {self.database.name}; see --db")
+            problem = f"the factory's agent has another store than the server's, {self.database.name}"
+            raise UsageError(f"{problem}; name it with --db, or with `store=` in `create_app`")
         return agent
 
 
@@ -84,8 +87,10 @@ class ServedAgentEngine(InboxEngine):
         agent, session = await self._host.agent(self.work.row), self._session
         await session.load(self.work)
         if not session.history.messages:
-            session.history.replace(map(Message.from_record, agent.messages))
-        self._agent = agent.engine(session, self.runner)
+            opening = await agent.get_messages_async()
+            session.history.replace(map(Message.from_record, opening))
+            session.state.prompted = starts_with_agent_prompt(opening)
+        self._agent = AgentEngine(agent, session, self.runner)
 
     async def step(self) -> bool:
         """Finish the turn and those that are queued, as far as approvals allow, before taking the next input."""
@@ -93,8 +98,9 @@ class ServedAgentEngine(InboxEngine):
         if state.progress.turn and not state.progress.awaiting:
             await self._step_agent()
         elif state.queued and not state.progress.turn:
-            self.requests.made = 0
-            self._agent.begin(Message("user", state.queued.pop(0)), MAX_ROUNDS)
+            self.count_afresh()
+            self._agent.begin(await self._as_message(state.queued[0]), MAX_ROUNDS)
+            del state.queued[0]
         elif self.inbox:
             self._receive(self.take_input())
         else:
@@ -103,10 +109,10 @@ class ServedAgentEngine(InboxEngine):
 
     async def recover(self, error: BaseException) -> Recovery:
         """Nobody is there to send the message again, so a failed turn is kept, unless it could never succeed."""
-        if not (notice := notices.for_error(error)):
+        if not (notice := "no_answer" if isinstance(error, OutputError) else notices.for_error(error)):
             return Recovery.RETRY_LATER
         log.error("a message was set aside: %s", error)
-        if isinstance(error, UsageLimitError):
+        if isinstance(error, UsageLimitError | OutputError):
             refusals.give_up(self._agent.loop)
         else:
             refusals.set_aside(self._agent.loop)
@@ -140,6 +146,13 @@ class ServedAgentEngine(InboxEngine):
         self._act(input.type, input.payload.to_dict(), sender="user", input=input.id)
         if isinstance(input, MessageInput) and input.payload.text.strip():
             self._session.state.queued.append(input.payload.text)
+        elif isinstance(input, AttachmentInput):
+            self._session.state.queued.append(
+                Attachment(input.payload.type, input.payload.url, input.payload.caption or "")
+            )
+        elif isinstance(input, LocationInput):
+            place = f"latitude {input.payload.lat}, longitude {input.payload.lon}"
+            self._session.state.queued.append(f"(sends a location: {place})")
         elif isinstance(input, EventInput) and input.payload.name in ("approve", "deny"):
             details = input.payload.payload if isinstance(input.payload.payload, dict) else {}
             id, reason = str(details.get("id")), str(details.get("reason") or "")
@@ -147,6 +160,20 @@ class ServedAgentEngine(InboxEngine):
                 self._agent.loop.decide(id, approved=input.payload.name == "approve", reason=reason)
             else:
                 self._list_pending(error=f"call {id} is not pending")
+
+    async def _as_message(self, queued: str | Attachment) -> Message:
+        """The model sees an uploaded image. Of any other attachment it gets the address, for a tool to fetch."""
+        if isinstance(queued, str):
+            return Message("user", queued)
+        url, work = queued.url, self.work
+        upload = await work.database.run(
+            partial(uploads.get, row=work.row, id=url.removeprefix("uploads/")), write=False
+        )
+        text = f"(sends an attachment of type {queued.type}, at {url:.2000}) {queued.caption}".strip()
+        if not upload or upload.content_type not in IMAGE_TYPES:
+            return Message("user", text)
+        image = {"type": "image_url", "image_url": {"url": upload.to_data_url()}}
+        return Message("user", [{"type": "text", "text": text}, image])
 
     def _list_pending(self, **more: str) -> None:
         self._act("approval", {"calls": self._session.pending(), **more}, visibility="internal")

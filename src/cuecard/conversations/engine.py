@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.actions import Action, decode_action
-from cuecard.conversations.limits import RequestLimit
+from cuecard.agent.limits import Limiter
+from cuecard.agent.state import Spent
 from cuecard.events import Emit
 from cuecard.inputs import Input
 from cuecard.runner import Engine, TurnRunner
@@ -46,7 +47,7 @@ class InboxEngine(Engine):
         self.work, self.runner = work, TurnRunner(work, emit)
         self.inbox = deque[Input]()
         """The inputs that this run has yet to take."""
-        self.requests = RequestLimit()
+        self.limiters: list[Limiter] = []
 
     @abstractmethod
     async def load(self) -> None:
@@ -64,9 +65,14 @@ class InboxEngine(Engine):
 
     def take_input(self) -> Input:
         self.work.row.inputs_handled += 1
-        self.requests.made = 0
+        self.count_afresh()
         self.work.last_input = self.inbox[0].id
         return self.inbox.popleft()
+
+    def count_afresh(self) -> None:
+        """What is spent from here on is for another message."""
+        for limiter in self.limiters:
+            limiter.spent = Spent()
 
     def status(self) -> Status:
         return self._status("idle")

@@ -1,13 +1,15 @@
 """What bots and served Python agents have in common."""
 
 import time
-from typing import Self
+from typing import Any, Self
 
 from msgspec.structs import replace
 
+from cuecard.agent.limits import UsageLimits
 from cuecard.conversations.conversation import Conversation
 from cuecard.conversations.limits import TurnLimits
 from cuecard.conversations.service import ConversationService, EngineFactory, Identity
+from cuecard.middleware import Middleware
 from cuecard.storage.conversations import Owner, checked_id
 from cuecard.storage.database import Database
 
@@ -18,6 +20,9 @@ class Host(EngineFactory):
     def __init__(self, database: Database, owner: Owner, title: str = "") -> None:
         self.database, self.owner, self.title, self.clock = database, owner, title, time.time
         self.limits = TurnLimits()
+        self.usage_limits: UsageLimits | None = None
+        self.context: Any = None
+        self.middleware: list[Middleware] = []
 
     def conversation(
         self,

@@ -33,20 +33,6 @@ class SilenceLimit(Middleware):
         return await proceed(replace(request, first_byte=first_byte, stall=request.stall or self._limits.stall_seconds))
 
 
-class RequestLimit(Middleware):
-    """Counts the requests since `made` was last set to 0. One that fails counts too."""
-
-    limit = 0
-    made = 0
-
-    async def model_request(self, request: Request, proceed: AskModel) -> Reply:
-        if self.made >= self.limit:
-            reason = f"one message took too many model requests (`requests_per_message` is {self.limit:,})"
-            raise UsageLimitError(reason, "requests")
-        self.made += 1
-        return await proceed(request)
-
-
 class TokenMeter:
     """The tokens that each visitor's conversations have spent in this process."""
 
@@ -77,7 +63,7 @@ class TokenLimit(Middleware):
             self._meter.check(self._visitor)
         except LimitError as error:
             raise UsageLimitError(str(error), "tokens") from None
-        estimate = sum([message.tokens for message in request.messages]) + sum([tool.tokens for tool in request.tools])
+        estimate = request.tokens
         self._meter.add(self._visitor, estimate)
         spent = 0
         try:

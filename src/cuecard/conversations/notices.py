@@ -17,7 +17,7 @@ FILTERED = ("content_filter", "refusal")
 def for_error(error: BaseException) -> Notice | None:
     """There is none for an error that waiting or a change of settings may cure."""
     if isinstance(error, UsageLimitError):
-        return "too_many_requests" if error.limit == "requests" else "too_many_tokens"
+        return "too_many_tokens" if error.limit == "tokens" else "too_many_requests"
     if isinstance(error, ContextOverflowError):
         return "too_long"
     return "refused" if isinstance(error, ProviderError) and error.refused else None

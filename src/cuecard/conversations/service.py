@@ -11,6 +11,9 @@ import msgspec
 from msgspec import Struct, field
 
 from cuecard.actions import Action
+from cuecard.agent.limits import Limiter, UsageLimits
+from cuecard.agent.state import Spent
+from cuecard.agent.tools import Context, within
 from cuecard.conversations.engine import InboxEngine, Status, decode_actions
 from cuecard.conversations.limits import SilenceLimit, TokenLimit, TokenMeter, TurnLimits
 from cuecard.conversations.rights import Caller, was_offered
@@ -83,6 +86,9 @@ class EngineFactory(Protocol):
     database: Database
     clock: Callable[[], float]
     limits: TurnLimits
+    usage_limits: UsageLimits | None
+    context: Any
+    middleware: list[Middleware]
 
     @abstractmethod
     def first_state(self, identity: Identity) -> object: ...
@@ -207,13 +213,17 @@ class ConversationService:
         row = engine.work.row
         await self._database.run(partial(engine.read, until=until or row.input_count), write=False)
         await engine.prepare(start=start)
-        await engine.runner.run_until_idle(engine, self.host.title, self._middleware(engine))
+        with within(Context(self.host.context, row.id, row.user_id)):
+            await engine.runner.run_until_idle(engine, self.host.title, self._middleware(engine))
 
     def _middleware(self, engine: InboxEngine) -> list[Middleware]:
         row, limits = engine.work.row, self.host.limits
-        engine.requests.limit = limits.requests_per_message
+        engine.limiters = [Limiter(UsageLimits(requests=limits.requests_per_message), Spent(), "{}_per_message")]
+        if self.host.usage_limits:
+            engine.limiters.append(Limiter(self.host.usage_limits, Spent()))
         tokens = [TokenLimit(self.tokens, row.visitor)] if row.visitor else []
-        return [engine.requests, *tokens, SilenceLimit(limits), *(make(row.id) for make in self.middleware)]
+        made = [make(row.id) for make in self.middleware]
+        return [*engine.limiters, *tokens, SilenceLimit(limits), *self.host.middleware, *made]
 
     async def _record_failure(self, row: ConversationRow, error: Exception) -> None:
         """Only our own errors are known to hold no secret."""

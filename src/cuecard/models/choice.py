@@ -1,9 +1,10 @@
 """Which model answers, from what the caller, the settings and a prompt each have to say."""
 
+import os
 import threading
 import weakref
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from cuecard import blocking
@@ -68,3 +69,21 @@ class Models:
 
             return self._resources.enter_context(serve(file))
         return connect(name, self.base_url, self._api_key)
+
+
+def named_model(name: str, model: str = "") -> tuple[Any, str]:
+    """The client and the model for a name as the command line takes it, with the address and key that it would use."""
+    if "://" in name or not name:
+        raise UsageError('name a model, as in "openai:gpt-5-mini"; for an address, give `Client(base_url)`')
+    if model:
+        raise UsageError(f"`{name}` already names the model, so leave out `model=`")
+    base_url = os.environ.get("CUECARD_BASE_URL", "")
+    if name.partition(":")[0] == LOCAL and not base_url:
+        return _embedded().open(name)
+    return connect(name, base_url)
+
+
+@cache
+def _embedded() -> Models:
+    """Agents are made for each request, and must share one embedded model."""
+    return Models()

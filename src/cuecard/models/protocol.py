@@ -30,6 +30,11 @@ class Request(Struct):
     first_byte: float | None = None
     """The same before the answer has begun. With this set, a silent attempt is made again, with both limits doubled."""
 
+    @property
+    def tokens(self) -> int:
+        """An estimate of the prompt's size."""
+        return sum([message.tokens for message in self.messages]) + sum([tool.tokens for tool in self.tools])
+
 
 class Reply(Struct):
     """A model's complete answer. `message` is free of thinking and holds no call that was cut short."""

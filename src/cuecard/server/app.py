@@ -6,12 +6,12 @@ import asyncio
 import logging
 import math
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, nullcontext
 from contextvars import Context
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
@@ -20,6 +20,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from cuecard.conversations.agent_engine import AgentHost
 from cuecard.conversations.host import Host
 from cuecard.conversations.rights import VISITOR
 from cuecard.conversations.service import ConversationService
@@ -157,8 +158,9 @@ def _hide_ids(record: logging.LogRecord) -> bool:
 
 
 def create_app(
-    host: Host,
+    host: Host | Callable[..., Any],
     *,
+    store: str | Path | None = None,
     key: str | None = None,
     public: bool = False,
     allow_hosts: Collection[str] = (),
@@ -166,10 +168,15 @@ def create_app(
     watch: str | Path | None = None,
     limits: Limits | None = None,
 ) -> App:
-    """An ASGI app that serves a `Bot` or an `AgentHost`, alone or mounted under a prefix.
+    """An ASGI app that serves a `Bot`, or a function that makes agents, alone or mounted under a prefix.
 
+    The agents' conversations are kept in `store`, or else in memory.
     Whoever has `key` is trusted, and `public` admits all others as visitors. With neither, it serves this machine.
     """
+    if not isinstance(host, Host):
+        host = AgentHost(host, store or ":memory:")
+    elif store:
+        raise UsageError("a bot has a store of its own; give `store=` to `Bot.load`")
     logging.getLogger("uvicorn.access").addFilter(_hide_ids)
     limits, inspector = limits or Limits(**asdict(host.limits)), None
     host.limits = limits

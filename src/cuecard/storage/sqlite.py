@@ -31,6 +31,7 @@ OLDEST_SQLITE = (3, 35)
 """The first with `RETURNING`."""
 
 _open: WeakSet["SQLite"] = WeakSet()
+_opening = threading.Lock()
 
 
 class _Job(Struct):
@@ -254,7 +255,8 @@ def open_file(path: Path) -> Database:
             path.touch(mode=0o600)
         if path.is_dir():
             raise StorageError(f"the store {path} is a folder; name a file, such as {path / 'cuecard.db'}")
-        return _shared(path, path.stat().st_ino)
+        with _opening:  # two objects for one file would not wait for each other's locks
+            return _shared(path, path.stat().st_ino)
     except OSError as error:
         raise StorageError(f"cannot use the store {path}: {error.strerror}") from error
 
@@ -283,5 +285,7 @@ def _close_for_fork(held: ExitStack) -> None:
 
 @forks.in_child
 def _restart_threads() -> None:
+    global _opening
+    _opening = threading.Lock()
     for database in _open:
         database._reset_threads()

@@ -85,6 +85,7 @@ class AgentChat:
         except asyncio.CancelledError:
             if (session := asyncio.current_task()) and session.cancelling():
                 raise
+            await self._agent.abandon_async()  # a stored turn would otherwise go on in the next session
             self._console.add_message("Cancelled.", role="system")
         except Exception as error:
             self._on_failure(error)

@@ -3,10 +3,10 @@
 A memory is anything with `remember`, `recall` and `forget`.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from cuecard.agent.tools import Tool, simple_spec
-from cuecard.records import Record
 
 _GUIDANCE = """## Memory
 
@@ -30,15 +30,15 @@ _FORGET = simple_spec("memory_forget", "Remove a memory, by the id that memory_r
 
 
 def memory_tools(memory: Any) -> list[Tool]:
-    def remember(args: Record) -> Any:
-        importance = 0.5 if args.importance is None else args.importance
-        return memory.remember(args.content, type=args.type or "note", importance=importance)
+    def remember(args: Mapping[str, Any]) -> Any:
+        importance = 0.5 if args.get("importance") is None else args["importance"]
+        return memory.remember(args["content"], type=args.get("type") or "note", importance=importance)
 
-    def recall(args: Record) -> Any:
-        return memory.recall(args.query or "", limit=int(args.limit or 10), type=args.type or "")
+    def recall(args: Mapping[str, Any]) -> Any:
+        return memory.recall(args.get("query") or "", limit=int(args.get("limit") or 10), type=args.get("type") or "")
 
-    def forget(args: Record) -> Any:
-        return memory.forget(args.id)
+    def forget(args: Mapping[str, Any]) -> Any:
+        return memory.forget(args["id"])
 
     handlers = (_REMEMBER, remember), (_RECALL, recall), (_FORGET, forget)
     return [Tool(spec, handler, idempotent=True) for spec, handler in handlers]
