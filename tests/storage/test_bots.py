@@ -10,7 +10,8 @@ from cuecard.conversations.rights import TRUSTED
 from cuecard.conversations.service import ConversationService
 from cuecard.errors import NotFoundError, UsageError
 from cuecard.server import create_app
-from cuecard.storage import bots
+from cuecard.storage import admin, bots, open_database
+from cuecard.storage.conversations import Owner, due, find_or_create
 from cuecard.testing import ScriptedModel
 from tests.support.bots import Chat
 
@@ -93,6 +94,16 @@ def test_a_server_advances_only_its_own(load):
     asyncio.run(serve(b))
     assert a.conversation.status.answered == 0
     asyncio.run(serve(a))
+
+
+def test_a_sweep_and_a_page_do_not_read_all_of_a_bots_conversations():
+    steps, owner = [], Owner("bot", "a")
+    with open_database(":memory:").transaction() as connection:
+        for number in range(1000):
+            find_or_create(connection, str(number), "bot", bot="a")
+        connection.set_progress_handler(lambda: steps.append(1), 1)
+        assert (due(connection, owner, 0, 10), len(admin.listed(connection, owner=owner, limit=2))) == ([], 2)
+    assert len(steps) < 1000
 
 
 def test_served_agents_are_apart_too(location):

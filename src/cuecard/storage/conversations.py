@@ -23,8 +23,11 @@ Spans: TypeAlias = list[list[int]]
 CACHED_CONVERSATIONS = 512
 MAX_ID_BYTES = 500
 
-OWNED = "kind = ? AND (bot = ? OR bot IS NULL)"
-"""The condition for the conversations of an `Owner`, which also gives its parameters."""
+OWNED = "kind = ? AND coalesce(bot = ?, true)"
+"""The condition for the conversations of an `Owner`, which also gives its parameters.
+
+Written with `OR`, it would make SQLite read all of a bot's conversations through their index, and sort them.
+"""
 
 
 class Owner(NamedTuple):
