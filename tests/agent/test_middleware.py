@@ -3,12 +3,13 @@
 import pytest
 from msgspec.structs import replace
 
-from cuecard import Agent, Middleware, ToolRegistry, UsageLimits
+from cuecard import Agent, Client, Middleware, ToolRegistry, UsageLimits
 from cuecard.errors import ProviderError, UsageError
 from cuecard.events import Reset, Text
 from cuecard.messages import Message, Usage
 from cuecard.models.protocol import Reply
 from cuecard.testing import ScriptedModel, call
+from tests.support.provider import DROP, Raw
 
 
 def look() -> str:
@@ -103,6 +104,11 @@ class TestLimits:
         for turns in (1, 2):
             assert (agent.trigger("Go", 50).content, agent.stop_reason, agent.unfinished) == ("", "limit", False)
             assert (len(model.requests), len(ran)) == (requests * turns, calls * turns)
+
+    def test_a_connection_that_breaks_in_a_stream_counts(self, provider):
+        provider.script(Raw([{"choices": [{"index": 0, "delta": {"content": "Half"}}]}, DROP]), call("look"))
+        agent = Agent(Client(provider.url, retry_backoff=0.001), [look], limits=UsageLimits(requests=2))
+        assert (list(agent.stream("Go", 5))[-1].stop_reason, len(provider.requests)) == ("limit", 2)
 
     def test_a_turn_that_just_fits_is_done(self):
         agent = Agent(ScriptedModel(call("look"), "Ok"), [look], limits=UsageLimits(requests=2, tool_calls=1))

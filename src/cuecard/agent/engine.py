@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from cuecard import blocking
 from cuecard.agent.limits import Limiter, UsageLimits
@@ -138,7 +138,10 @@ class AgentEngine(Engine):
             turn = self.loop.turn
             turn.spent = turn.spent or Spent()
             middleware = [*middleware, Limiter(limits, turn.spent)]
-        with within(self._agent_context), using(middleware):
+        if middleware or self._has_context:
+            with within(self._agent_context), using(middleware):
+                self.outcome = await self.loop.step()
+        else:  # the same, at less cost for each round
             self.outcome = await self.loop.step()
         if isinstance(self.outcome, Answer):
             self._conclude(self.outcome)
@@ -186,6 +189,7 @@ class AgentEngine(Engine):
             self._route.append(name)
         agent = self._agent = self._agents[-1]
         self._agent_context = self._context if agent.context is None else replace(self._context, value=agent.context)
+        self._has_context = any(field is not None for field in astuple(self._agent_context))
         self._middleware = first.middleware if agent is first else [*first.middleware, *agent.middleware]
         loop = self.loop = agent.loop(self.session, self._runner)
         loop.output, loop.check = self._output, self._check or loop.check
