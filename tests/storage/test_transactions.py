@@ -57,8 +57,14 @@ def crowd(tmp_path, location):
 
 
 def test_a_voucher_is_redeemed_once_and_nothing_else_happens_twice(crowd, caplog):
-    tools, calls = ToolRegistry(), []
-    tools.add("note", "Note it", {"what": "string"}, lambda arguments: calls.append(arguments["what"]))
+    tools, calls, all_here = ToolRegistry(), [], asyncio.Barrier(10)
+
+    @tools.tool
+    async def note(what: str):
+        calls.append(what)
+        if what == "before":
+            await all_here.wait()
+
     lines = """say "Checking."
     perform note(what: "before")
     if KV.get(@db, "voucher") do

@@ -134,7 +134,15 @@ def _index(node: nodes.Index, scope: Environment) -> Value:
 
 
 def _interpolation(node: nodes.Interpolation, scope: Environment) -> str:
-    return joined([part if isinstance(part, str) else as_text(borrow(part, scope)) for part in node.parts])
+    parts, size, is_plain = [], 0, True
+    for part in node.parts:
+        string = part if isinstance(part, str) else as_text(borrow(part, scope))
+        parts.append(string)
+        size += len(string)
+        if type(string) is not str:
+            is_plain = False
+    bounded(size)
+    return "".join(parts) if is_plain else joined(parts)
 
 
 def _map(node: nodes.MapOf, scope: Environment) -> Value:

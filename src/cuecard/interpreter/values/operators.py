@@ -171,7 +171,12 @@ def _add_messages(left: Value, right: Value) -> Value:
 
 
 def _join(left: Value, right: Value) -> str:
-    return joined((as_text(left), as_text(right)))
+    first = left if type(left) is str else as_text(left)
+    second = right if type(right) is str else as_text(right)
+    if type(first) is not str or type(second) is not str:
+        return joined((first, second))
+    bounded(len(first) + len(second))
+    return first + second
 
 
 def _append(left: Value, right: Value) -> list[Value]:

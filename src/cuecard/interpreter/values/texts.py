@@ -12,6 +12,7 @@ from cuecard.language.signatures import HTTP_OPTIONS
 MAX_TRACED = 8192
 """A joined text with more characters or parts is plain again, so that a loop can add to it in linear time."""
 TRACED = frozenset([Traced, Template])
+_TEXTS = TRACED | {str}
 EMPTY = marked(AUTHOR, "")
 
 ENCODINGS: dict[str, Callable[[Value], str]] = {
@@ -23,7 +24,10 @@ ENCODINGS: dict[str, Callable[[Value], str]] = {
 
 def as_text(value: Value) -> str:
     """As `text`, but with its origins."""
-    return value if type(value) in TRACED else text(value)
+    if type(value) in _TEXTS:
+        string: str = value
+        return string
+    return str(value) if type(value) is int else text(value)
 
 
 def as_key(value: Value) -> str:

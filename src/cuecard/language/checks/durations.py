@@ -7,6 +7,7 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.language import nodes as n
 from cuecard.language.checks.symbols import UNKNOWN, SymbolTable
 
+_PAUSES = ("pause", "type")
 _PACING = ("delay", "typing_indicator")
 _OPTIONS = {
     "emit": ("in",),
@@ -35,11 +36,12 @@ def check_durations(symbols: SymbolTable, read_duration: Callable[[Any], object]
 
 
 def _durations(symbols: SymbolTable) -> Iterator[n.Expression]:
-    for call in n.walk(tuple(symbols.source.forms)):
-        if not isinstance(call, n.Call):
-            continue
-        if call.name in ("pause", "type"):
+    calls = [call for name in (*_PAUSES, *_OPTIONS) for call, _ in symbols.calls[name]]
+    tests = tuple(form for form in symbols.definitions if form.kind == "test")
+    calls += [node for node in n.walk(tests) if isinstance(node, n.Call) and node.name in _PAUSES]
+    for call in calls:
+        if call.name in _PAUSES:
             yield from call.arguments[:1]
-        elif call.name in _OPTIONS and call.name not in symbols.names["function"]:
+        else:
             options = n.options_of(call)
             yield from (options[name] for name in _OPTIONS[call.name] if name in options)
