@@ -27,10 +27,13 @@ class MessageInput(BaseInput, tag="user_message"):
 
 class EventInput(BaseInput, tag="user_event"):
     payload: payloads.UserEventPayload
+    from_button: bool = False
+    """Whether it repeats the event of a button, into which the script may have put its user's text."""
 
 
 class AttachmentInput(BaseInput, tag="user_attachment"):
     payload: payloads.AttachmentPayload
+    from_visitor: bool = False
 
 
 class LocationInput(BaseInput, tag="user_location"):

@@ -9,9 +9,11 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from starlette.testclient import TestClient
 
 from cuecard import ToolRegistry
 from cuecard.bots.bot import read_bot
+from cuecard.server import create_app
 from cuecard.testing import call
 from tests.support.bots import Forgetful
 
@@ -157,6 +159,22 @@ def test_the_address_of_an_upload_or_in_an_event_works(shop):
     chat.user("x").deliver("user_attachment", type="image", url="https://files.test/a/b.png")
     chat.event("e", "https://shop.test/hook?a=1").bot()
     assert [one.url for one in chat.requests] == ["https://files.test/a/b.png", "https://shop.test/hook?a=1"]
+
+
+def test_a_visitors_attachment_chooses_no_address(shop):
+    chat = shop('ask "Photo?", expecting: :image\nhttp_get attachment.url, headers: [key: bot.tokens.key]').user("x")
+    attachment = {"type": "image", "url": "https://other.test/a.png"}
+    with TestClient(create_app(chat.loaded, public=True), base_url="http://localhost") as visitor:
+        id = visitor.post("/conversations", json={}).json()["id"]
+        visitor.post(f"/conversations/{id}/messages", json={"text": "x"})
+        visitor.post(f"/conversations/{id}/inputs", json={"type": "user_attachment", "payload": attachment})
+        assert "trust_url" in chat.loaded.conversation(id).status.failure and not chat.requests
+
+
+def test_a_users_text_is_not_trusted_for_having_been_in_a_button(shop):
+    lines = 'buttons "Sure?" do\n"Yes" -> event "go", [page: [answer.text]]\nend\nhttp_get await(event("go")).payload.page[0]'
+    chat = shop(lines).user("https://other.test/x").event("go", {"page": ["https://other.test/x"]})
+    assert not chat.fails(6, "trust_url").requests
 
 
 @pytest.mark.parametrize("fields", [{"params": {"admin": 1}}, {"json": 1, "name": "Ann"}, {"body": "x", "timeout": 1}])

@@ -29,7 +29,8 @@ from cuecard.errors import (
     inert,
 )
 from cuecard.events import Emit
-from cuecard.inputs import EventInput, Input, MessageInput
+from cuecard.inputs import AttachmentInput, EventInput, Input, MessageInput
+from cuecard.interpreter.values.texts import holds_link
 from cuecard.middleware import Middleware
 from cuecard.storage import admin, inbox, uploads
 from cuecard.storage.conversations import (
@@ -170,12 +171,15 @@ class ConversationService:
         input = checked_input(type, payload, self.host.clock(), id)
         check_seen(seen)
         upload = detach_upload(input)
+        if isinstance(input, AttachmentInput):
+            input.from_visitor = not caller.trusted
 
         def admit(connection: Connection) -> Posted:
             row = self._row(caller, target, connection)
-            if not caller.trusted and isinstance(input, EventInput):
+            if isinstance(input, EventInput) and (not caller.trusted or holds_link(input.payload.payload)):
                 recent = self._actions(row, row.action_count - OFFERING_ACTIONS, row.action_count, connection)
-                if not was_offered(input.payload, recent):
+                input.from_button = was_offered(input.payload, recent)
+                if not (caller.trusted or input.from_button):
                     raise ForbiddenError("a visitor can send only the event of a button that the bot has shown")
             full = self._inbox_depth is not None and row.input_count - row.inputs_handled >= self._inbox_depth
             if full and not inbox.is_posted(connection, row.key, input.id):

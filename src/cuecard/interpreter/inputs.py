@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from cuecard.inputs import Input, MessageInput
+from cuecard.inputs import AttachmentInput, EventInput, Input, MessageInput
 from cuecard.interpreter import matching, repair
 from cuecard.interpreter.effects import Redact
 from cuecard.interpreter.machine import Machine
@@ -52,10 +52,10 @@ def receive(machine: Machine, input: Input) -> None:
         state.heard = [*state.heard, input.payload.text][-HEARD_MESSAGES:]
     if is_stray:
         return machine.push(Repeat())
-    if kind == "attachment":
-        payload["url"] = upload_address(payload["url"])
-    elif kind == "event" and not payload.get("sender"):  # one that a script sent may hold its user's text
-        payload = with_links(payload)
+    if isinstance(input, AttachmentInput):
+        payload["url"] = upload_address(payload["url"], from_visitor=input.from_visitor)
+    elif isinstance(input, EventInput) and not (input.from_button or input.payload.sender):
+        payload = with_links(payload)  # a back end's own; one that a script made may hold its user's text
     if state.idle and kind != "event":
         return _open(machine, kind, payload, state.actions - 1)
     state.renew_limits()

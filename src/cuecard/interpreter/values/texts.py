@@ -132,9 +132,17 @@ def is_link(string: str) -> bool:
     return "://" in string or string.startswith(("/", "?"))
 
 
-def upload_address(url: str) -> str:
-    """We made the address of an upload that is stored here, so that can be a part of a path."""
-    return marked(AUTHOR if re.fullmatch("uploads/[0-9a-f]{32}", url) else LINK, url) if len(url) <= MAX_TRACED else url
+def holds_link(data: Value) -> bool:
+    if isinstance(data, dict | list):
+        return any(map(holds_link, data.values() if isinstance(data, dict) else data))
+    return isinstance(data, str) and is_link(data)
+
+
+def upload_address(url: str, *, from_visitor: bool) -> str:
+    """We made the address of an upload that is stored here. Any other is as trusted as whoever sent it."""
+    if re.fullmatch("uploads/[0-9a-f]{32}", url):
+        return marked(AUTHOR, url)
+    return url if from_visitor or len(url) > MAX_TRACED else marked(LINK, url)
 
 
 def with_links(data: Value) -> Value:
