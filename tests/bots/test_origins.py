@@ -161,6 +161,25 @@ def test_the_address_of_an_upload_or_in_an_event_works(shop):
     assert [one.url for one in chat.requests] == ["https://files.test/a/b.png", "https://shop.test/hook?a=1"]
 
 
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ('"#{@env.url}/track/#{answer}?q=#{answer}"', "https://shop.test/api/track/a%2Fb%26c%23?q=a%2Fb%26c%23"),
+        ('"mailto:shop@shop.test?subject=#{answer}"', "mailto:shop@shop.test?subject=a%2Fb%26c%23"),
+        ('"/track/" + url_encode(answer)', "/track/a%2Fb%26c%23"),
+        ('"https://shop.test/#{answer.nope}"', "https://shop.test/"),
+        ('"data:image/png;base64,#{base64_encode("???")}"', "data:image/png;base64,Pz8/"),
+        ('"https://shop.test/#{trust_url(answer)}"', "https://shop.test/a/b&c#"),
+        ("answer", "a/b&c#"),
+    ],
+)
+def test_an_answer_stays_text_in_an_address_that_is_shown(shop, address, shown):
+    lines = f'url = {address}\nshow video(url, preview_image: url)\nbuttons "See" do\n"Open" -> open url\nend'
+    chat = shop(lines).user("a/b&c#").bot()
+    video, buttons = (action["payload"] for action in chat.actions if action.type in ("media", "template"))
+    assert [video["url"], video["preview_image"], buttons["buttons"][0]["url"]] == [shown] * 3
+
+
 def test_a_visitors_attachment_chooses_no_address(shop):
     chat = shop('ask "Photo?", expecting: :image\nhttp_get attachment.url, headers: [key: bot.tokens.key]').user("x")
     attachment = {"type": "image", "url": "https://other.test/a.png"}
@@ -172,7 +191,10 @@ def test_a_visitors_attachment_chooses_no_address(shop):
 
 
 def test_a_users_text_is_not_trusted_for_having_been_in_a_button(shop):
-    lines = 'buttons "Sure?" do\n"Yes" -> event "go", [page: [answer.text]]\nend\nhttp_get await(event("go")).payload.page[0]'
+    lines = """buttons "Sure?" do
+      "Yes" -> event "go", [page: [answer.text]]
+    end
+    http_get await(event("go")).payload.page[0]"""
     chat = shop(lines).user("https://other.test/x").event("go", {"page": ["https://other.test/x"]})
     assert not chat.fails(6, "trust_url").requests
 

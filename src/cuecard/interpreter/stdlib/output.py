@@ -8,6 +8,7 @@ from cuecard.interpreter import rewind
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import as_list, as_map, as_number, duration, shown
+from cuecard.interpreter.values.escaping import shown_address
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.texts import as_text, joined
 from cuecard.interpreter.values.types import Content, Value, text
@@ -111,9 +112,11 @@ def _media(
     preview_image: Value = None,
     quick_replies: Value = None,
 ) -> Content:
-    extra = _given(caption=caption, alt=alt, class_=class_, preview_image=preview_image)
+    extra = _given(
+        caption=caption, alt=alt, class_=class_, preview_image=preview_image and shown_address(preview_image)
+    )
     replies = _given(quick_replies=_quick_replies(quick_replies))
-    return Content(type="media", payload={"kind": kind, "url": text(url)} | extra | replies)
+    return Content(type="media", payload={"kind": kind, "url": shown_address(url)} | extra | replies)
 
 
 for _kind in ("image", "audio", "video", "file", "web"):
@@ -156,7 +159,7 @@ def _buttons(machine: Machine, message: Value, clauses: list[Value], *, class_: 
 
 @builtin()
 def open_(url: Value) -> dict[str, Value]:
-    return {"type": "web_url", "url": text(url)}
+    return {"type": "web_url", "url": shown_address(url)}
 
 
 @builtin()

@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.values.texts import MAX_TRACED, as_text, parts_of
-from cuecard.interpreter.values.types import Special, Value
+from cuecard.interpreter.values.types import Special, Value, text
 from cuecard.language.origins import AUTHOR, LINK, SETTINGS, Part, Traced, is_trusted
 from cuecard.language.signatures import HTTP_OPTIONS
 
@@ -14,12 +14,29 @@ _UP_TO_HOST = re.compile(r"[^/?#]*://[^/?#]*")
 _UP_TO_QUERY = re.compile(r"[^?#]*")
 _DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.?(?:$|[/\\;])")
 """Some servers decode a slash, or drop what follows a semicolon, before they resolve the dots."""
+_SAFE = "!$'()*,:@"
 _ADVICE = "if it is meant to, pass it through `trust_url`"
 
 
 def address(value: Value) -> str:
     """An address in which each untrusted part is escaped for the place where it stands."""
-    parts = parts_of(as_text(value))
+    return _address(parts_of(as_text(value)), may_be_empty=False)
+
+
+def shown_address(value: Value) -> str:
+    """As `address`, for one that the client opens. No token goes along, so any text can start it, or be all of it."""
+    parts = [part for part in parts_of(as_text(value)) if part.text]
+    if len(parts) < 2 or parts[0].text.startswith("data:"):
+        return text(value)
+    if parts[0].origin != LINK and not is_trusted(parts[0].origin):
+        parts[0] = Part(AUTHOR, parts[0].text)
+    if _UP_TO_HOST.match(text(value)):
+        return text(_address(parts, may_be_empty=True))
+    escaped = [part if is_trusted(part.origin) else _quoted(part, _SAFE) for part in parts[1:]]
+    return "".join(part.text for part in (parts[0], *escaped))
+
+
+def _address(parts: Sequence[Part], *, may_be_empty: bool) -> str:
     written, escaped, untrusted_at = "", [], []
     for index, part in enumerate(parts):
         if not is_trusted(part.origin):
@@ -33,7 +50,7 @@ def address(value: Value) -> str:
     path = _UP_TO_QUERY.findall(written)[0]
     host = _UP_TO_HOST.match(path)
     for start in {path.rfind("/", 0, at) + 1 for at in untrusted_at if host and host.end() < at <= len(path)}:
-        _check_segment(path[start:].partition("/")[0], may_be_empty=False)
+        _check_segment(path[start:].partition("/")[0], may_be_empty=may_be_empty)
     return Traced.of(escaped, written)
 
 
@@ -63,7 +80,7 @@ def _escaped(parts: Sequence[Part], index: int, written: str) -> Part:
             "a request needs a valid URL that starts with http:// or https://, and text from a user, a model or an "
             f"unknown source cannot start one; {_ADVICE}"
         )
-    safe = "!$'()*,:@"
+    safe = _SAFE
     if _UP_TO_HOST.fullmatch(written):
         following = "".join(later.text for later in parts[index + 1 :] if is_trusted(later.origin))
         rest_of_host = re.split(r"[/?#]", following)[0]
@@ -71,6 +88,10 @@ def _escaped(parts: Sequence[Part], index: int, written: str) -> Part:
             _check_host(part.text, written, rest_of_host)
             return part
         safe = ""  # a user name or a password
+    return _quoted(part, safe)
+
+
+def _quoted(part: Part, safe: str) -> Part:
     if part.origin == "url":
         return part
     quoted = quote(part.text, safe=safe)
