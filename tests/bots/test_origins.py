@@ -136,6 +136,8 @@ def test_what_a_model_passes_is_a_value_too(shop):
         ("http.body.next", "https://shop.test/p?n=2&key=first-token"),
         ('http.body.next + "&q=" + answer', "https://shop.test/p?n=2&key=first-token&q=a-b"),
         ("@env.url + http.body.more", "https://shop.test/api/p?n=3"),
+        ('"https://shop.test/v1" + http.body.more', "https://shop.test/v1/p?n=3"),
+        ('"https://shop.test/names/" + http.body.more', "https://shop.test/names/%2Fp%3Fn=3"),
         ('"#{@env.url}/names/#{http.body.more}"', "https://shop.test/api/names/%2Fp%3Fn=3"),
         ('replace(http.body.each, "{id}", answer)', "https://shop.test/a-b/items?n=1"),
         ('slice(first(split(http.headers.link, ">")), 1)', "https://shop.test/p?n=2"),

@@ -63,7 +63,8 @@ def _is_usable_link(parts: Sequence[Part], index: int, written: str) -> bool:
     before = parts[index - 1]
     if parts[0].origin == LINK and before.origin != LINK and not is_trusted(before.origin):
         return True
-    is_base = before.origin.startswith(SETTINGS) and "://" in before.text and "?" not in before.text
+    leaves_no_room = before.origin == AUTHOR and before.text[-1:].isalnum()  # as "/orders/" would, for a value
+    is_base = (before.origin.startswith(SETTINGS) or leaves_no_room) and "://" in before.text and "?" not in before.text
     return parts[index].text.startswith(("/", "?")) and (is_base or bool(_UP_TO_HOST.fullmatch(written)))
 
 
