@@ -1,16 +1,16 @@
 """What a user or a back end sends to a conversation, as it waits in the inbox."""
 
-import os
 from typing import TypeAlias
 
 from msgspec import Struct, field
 
 from cuecard import payloads
+from cuecard.ids import new_id
 
 
 class BaseInput(Struct, tag_field="type", kw_only=True):
     time: float
-    id: str = field(default_factory=lambda: os.urandom(8).hex())
+    id: str = field(default_factory=new_id)
     after: int = 0
     """How many actions the conversation had when this arrived."""
     seen: int = 0

@@ -1,7 +1,6 @@
 """Stored conversations: a small state row each, beside append-only messages, actions and inbox."""
 
 import asyncio
-import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -13,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.errors import ConflictError, StorageError, UsageError
+from cuecard.ids import new_stamp
 from cuecard.locks import exclusive
 from cuecard.messages import Message
 from cuecard.storage.database import Connection, Database, marks
@@ -84,7 +84,7 @@ def find_or_create(
         connection.execute(
             "INSERT INTO conversations (id, kind, bot, user_id, stamp, updated_at, state) VALUES (?, ?, ?, ?, ?, ?, ?)"
             " ON CONFLICT DO NOTHING",
-            (id, kind, bot, user_id, _new_stamp(), time.time(), state),
+            (id, kind, bot, user_id, new_stamp(), time.time(), state),
         )
     if row.kind != kind:
         raise UsageError(f"conversation `{id}` is not one that this {kind} can go on with; choose another id")
@@ -93,10 +93,6 @@ def find_or_create(
     if user_id is not None and row.user_id != user_id:
         raise UsageError(f"conversation `{id}` belongs to another user; choose another id")
     return row
-
-
-def _new_stamp() -> int:
-    return int.from_bytes(os.urandom(7))
 
 
 def due(connection: Connection, owner: Owner, now: float, limit: int) -> list[str]:
@@ -246,7 +242,7 @@ class UnitOfWork:
         if progress == self._stored and not (self._messages or self._actions or self._writes or recovered):
             return
         row = msgspec.structs.replace(self.row, state=state, failure=self.failure)
-        messages, actions, writes, stamp = self._messages, self._actions, self._writes, _new_stamp()
+        messages, actions, writes, stamp = self._messages, self._actions, self._writes, new_stamp()
         self._messages, self._actions, self._writes = {}, {}, []
         last_input, self.last_input = self.last_input, ""
         logs = {"messages": {seq: msgspec.json.encode(m) for seq, m in messages.items()}, "actions": actions}
