@@ -10,7 +10,6 @@ from cuecard.messages import Message
 from cuecard.models.client import Client
 from cuecard.models.standin import as_model
 from cuecard.testing import ScriptedModel
-from tests.support.provider import Raw
 from tests.support.provider_talk import ADD, HI, ask, chunk, said, shown, whole
 
 HELLO = whole(content="<think>Hm</think>Hello").body
@@ -84,10 +83,11 @@ class Streaming(Client):
 
 
 @pytest.mark.parametrize("kind", [Signing, Awaiting, Streaming])
-def test_an_override_keeps_the_stream_the_schema_and_the_reasoning(provider, kind):
+def test_an_override_keeps_the_schema_and_the_reasoning(provider, kind):
     model = as_model(kind(provider.script(said("Good morning.", thinking="Hm"), "ok").url))
     reply = ask(model, events=(events := []), output_schema={"type": "object"}, temperature=0)
-    assert [event.text for event in events] == ["Hm", "Good ", "morni", "ng."]
+    pieces = ["Good ", "morni", "ng."] if kind is Streaming else ["Good morning."]
+    assert [event.text for event in events] == ["Hm", *pieces]
     ask(model, HI, reply.message, HI)
     first, second = provider.requests
     assert (first["response_format"]["type"], first["temperature"]) == ("json_schema", 0)
@@ -95,14 +95,25 @@ def test_an_override_keeps_the_stream_the_schema_and_the_reasoning(provider, kin
     assert second["messages"][1]["reasoning_content"] == "Hm"
 
 
-def test_an_override_streams_before_the_reply_is_whole_and_has_the_last_word(provider):
-    seen = threading.Event()
-    provider.script(Raw([chunk(content="It is "), seen, chunk(content="ME"), chunk("stop")]))
-    events = []
-    for event in Agent(Signing(provider.url), request_timeout=20).stream("Who?"):
-        seen.set()
-        events.append(event)
-    assert (events[0].text, shown(events), events[-1].message.content) == ("It is ", "It is Ann", "It is Ann")
+@pytest.mark.parametrize("method", ["completion", "completion_async"])
+def test_text_that_an_override_removes_is_never_streamed(provider, caplog, method):
+    def redacted(response):
+        response.choices[0].message.update(content="It is ****", reasoning_content="")
+        return response
+
+    def completion(self, *arguments, **options):
+        return redacted(Client.completion(self, *arguments, **options))
+
+    async def completion_async(self, *arguments, **options):
+        return redacted(await Client.completion_async(self, *arguments, **options))
+
+    kind = type(f"Redacting_{method}", (Client,), {method: locals()[method]})
+    agent = Agent(kind(provider.script(*[said("It is 4111", thinking="4111")] * 2).url))
+    for _ in range(2):
+        *pieces, done = agent.stream("Card?")
+        assert [event.to_dict() for event in pieces] == [{"type": "text", "text": "It is ****"}]
+        assert done.message.content == "It is ****"
+    assert caplog.text.count("override `completion_stream` too") == 1
 
 
 def test_an_overrides_own_question_is_left_alone(provider):

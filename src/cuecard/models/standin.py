@@ -1,7 +1,7 @@
 """Any object with a `completion` method, as a model."""
 
-import asyncio
-from functools import partial
+import logging
+from functools import cache, partial
 from inspect import iscoroutinefunction
 from typing import Any, cast
 
@@ -17,6 +17,8 @@ from cuecard.models.formats.base import Listener
 from cuecard.models.overrides import Relay
 from cuecard.models.protocol import Model, Reply, Request
 from cuecard.models.thinking import ThinkingFilter
+
+log = logging.getLogger(__name__)
 
 
 def as_model(client: Any) -> Model:
@@ -57,19 +59,29 @@ class _Overridden:
         client, listener = self._client, ThinkingFilter(emit)
         own_stream = bool(emit) and is_overridden(client, "completion_stream")
         accumulator = ChunkAccumulator(listener if own_stream else Listener())
-        relay = Relay(client, request, Listener() if own_stream else listener)
+        relay = Relay(client, request, streaming=bool(emit))
+        if emit and not own_stream:
+            _report_unstreamed(type(client).__qualname__)
         with relay.active():
             if own_stream:
                 await _read_stream(_bound(client.completion_stream, request), accumulator)
             elif is_overridden(client, "completion_async") and not is_overridden(client, "completion"):
                 accumulator.add(await _bound(client.completion_async, request)())
-                await asyncio.sleep(0)  # the last pieces are still on their way to the listener
-            else:  # the thread of a blocking stream has to stay free to hand out events
-                accumulator.add(await blocking.call(_bound(client.completion, request), abandonable=bool(emit)))
+            else:
+                accumulator.add(await blocking.call(_bound(client.completion, request)))
         reply = accumulator.reply()
         if relay.reply and relay.reply.message.text == reply.message.text:
             reply.message = replace(reply.message, reasoning=relay.reply.message.reasoning)
         return listener.finish(reply)
+
+
+@cache
+def _report_unstreamed(name: str) -> None:
+    log.warning(
+        "replies of `%s` arrive in one piece, since its own `completion` may change them;"
+        " to stream them, override `completion_stream` too",
+        name,
+    )
 
 
 def _bound(method: Any, request: Request) -> partial[Any]:
