@@ -159,6 +159,18 @@ class TestHandoffs:
         assert agent().resume().content == "A"
         assert [message.text[:5] for message in second.requests[0].messages] == ["Go", "", "The a", "Error", "paid"]
 
+    def test_the_checks_of_both_agents_hold(self):
+        other = Agent(ScriptedModel("Rude", "Long", "Good"), check=lambda text: text != "Long")
+        desk = Agent(ScriptedModel(call("transfer_to_b")), handoffs={"b": other}, check=lambda text: text != "Rude")
+        assert desk.trigger("Go").content == "Good"
+
+    @pytest.mark.parametrize(("first", "second"), [(2, 9), (9, 2), (None, 2), (2, None)])
+    def test_the_limits_of_both_agents_hold(self, bank, first, second):
+        other = Agent(ScriptedModel(*[call("pay", amount=1)] * 9), bank, limits=UsageLimits(requests=second))
+        desk = Agent(ScriptedModel(call("transfer_to_b")), handoffs={"b": other}, limits=UsageLimits(requests=first))
+        desk.trigger("Go", max_iterations=20)
+        assert (desk.stop_reason, len(bank.paid)) == ("limit", 1)
+
     def test_agents_cannot_pass_it_around_for_ever(self):
         model = ScriptedModel(*[lambda request: call("transfer_to_other") if request.tools else "Stop"] * 20)
         one = Agent(model, handoffs={"other": (two := Agent(model))})

@@ -113,6 +113,16 @@ def test_a_served_agents_check_that_never_passes_does_not_jam_it():
     assert (texts(conversation.send("1"))[0][:5], texts(conversation.send("2"))) == ("Sorry", ["Good"])
 
 
+def test_text_beside_a_call_does_not_get_past_a_check():
+    def make():
+        model = ScriptedModel(["It is 4111.", call("look_up")], "Good")
+        return Agent(model, [look_up], check=lambda text: "4111" not in text)
+
+    assert texts(AgentHost(make, ":memory:").conversation().send("Card?")) == ["Good"]
+    (agent := make()).trigger("Card?")
+    assert [said.content for said in agent.transcript()] == ["Card?", "Good"]
+
+
 def test_a_served_agent_is_given_attachments_and_locations():
     model = ScriptedModel(echo, echo, echo)
     conversation = AgentHost(lambda: Agent(model), ":memory:").conversation()

@@ -329,7 +329,7 @@ class Agent:
         model = as_model(self.client) if self.client is not None else _NoModel()
         loop = Loop(model, request, self._tools(), session.history, session.state.progress, runner.commit, runner.emit)
         loop.budget = int(max(self.max_tokens, 0) * self.compaction_threshold / 100)
-        loop.check, loop.on_summary = self.check, session.archive
+        loop.on_summary = session.archive
         loop.can_approve, loop.finishes_calls = True, session.is_stored
         return loop
 

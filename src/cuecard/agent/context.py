@@ -32,8 +32,8 @@ class LoopContext:
     budget: int = 0
     """The number of tokens at which the history is compacted; 0 for never."""
     output: Output | None = None
-    check: Callable[[Any], object] | None = None
-    """Gets the answer's value, or else its text, and raises `ValueError` to have the model try again."""
+    checks: Sequence[Callable[[Any], object]] = ()
+    """Each gets the answer's value, or else its text, and raises `ValueError` to have the model try again."""
     finishes_calls: bool = False
     """Whether a cancellation waits for the calls that have started."""
     can_approve: bool = False

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from msgspec.structs import astuple, replace
 
 from cuecard import blocking
-from cuecard.agent.limits import Limiter, UsageLimits
+from cuecard.agent.limits import Limiter, UsageLimits, strictest
 from cuecard.agent.loop import Answer, Loop
 from cuecard.agent.schemas import Output
 from cuecard.agent.session import AgentSession
@@ -35,6 +35,7 @@ class AgentSettings(Protocol):
     """What the engine needs of an `Agent`."""
 
     context: Any
+    check: Callable[[Any], object] | None
     limits: UsageLimits | None
     middleware: list[Middleware]
 
@@ -134,7 +135,7 @@ class AgentEngine(Engine):
         if self.session.state.handoff and not self.loop.history.unanswered():
             self._hand_over()
         middleware: Sequence[Middleware] = self._middleware
-        if limits := self._first.limits or self._agent.limits:
+        if limits := strictest(self._first.limits, self._agent.limits):
             turn = self.loop.turn
             turn.spent = turn.spent or Spent()
             middleware = [*middleware, Limiter(limits, turn.spent)]
@@ -192,7 +193,8 @@ class AgentEngine(Engine):
         self._has_context = any(field is not None for field in astuple(self._agent_context))
         self._middleware = first.middleware if agent is first else [*first.middleware, *agent.middleware]
         loop = self.loop = agent.loop(self.session, self._runner)
-        loop.output, loop.check = self._output, self._check or loop.check
+        checks = [first.check] if agent is first else [first.check, agent.check]
+        loop.output, loop.checks = self._output, [self._check] if self._check else list(filter(None, checks))
         if agent.handoffs:
             transfers = [
                 Tool(handoff_spec(name), partial(_transfer, state, name), idempotent=True) for name in agent.handoffs

@@ -35,6 +35,16 @@ def checked_limits(limits: UsageLimits | None) -> UsageLimits | None:
     return limits
 
 
+def strictest(one: UsageLimits | None, other: UsageLimits | None) -> UsageLimits | None:
+    if not (one and other) or one is other:
+        return one or other
+    lowest = {}
+    for name in UsageLimits.__struct_fields__:
+        given = {getattr(one, name), getattr(other, name)} - {None}
+        lowest[name] = min(given, default=None)
+    return UsageLimits(**lowest)
+
+
 class Limiter(Middleware):
     """Counts in `spent`. A request is charged by estimate before it is sent, so one that fails or breaks off counts."""
 

@@ -74,6 +74,8 @@ class Loop(LoopContext):
             reply = await self._request(offered)
         message = reply.message
         if message.calls and turn.rounds < turn.max_rounds:
+            if self.checks and message.content:  # only an answer is checked, so nothing else may be shown
+                message = replace(message, content="")
             self.history.append(message := with_unique_ids(message, self.history.call_ids))
             self.progress.turn = turn.next_round(message.calls[0].id)
             return None
@@ -96,7 +98,7 @@ class Loop(LoopContext):
         estimate = self.history.tokens + sum([spec.tokens for spec in offered]) + 4
         estimate += sum([message.tokens for message in preamble])
         try:
-            reply = await request_model(self.model, request, self.emit if self.streaming and not self.check else None)
+            reply = await request_model(self.model, request, self.emit if self.streaming and not self.checks else None)
         except EmptyReplyError:
             reply = Reply(Message("assistant"))
         usage = self.progress.spend(reply, estimate)
@@ -108,15 +110,16 @@ class Loop(LoopContext):
         turn, output = self.turn, None
         try:
             output = self.output.parse(message.text) if self.output else None
-            if self.check and await blocking.invoke(self.check, output if self.output else message.text) is False:
-                raise ValueError("it did not pass the check")
+            for check in self.checks:
+                if await blocking.invoke(check, output if self.output else message.text) is False:
+                    raise ValueError("it did not pass the check")
         except ValueError as error:
             self._reject(message, error)
             return None
         reason: StopReason = "max_iterations" if turn.rounds and turn.rounds >= turn.max_rounds else "done"
         if message.content:
             self.history.append(message)
-            if self.check and self.emit and self.streaming:  # it was held back until now
+            if self.checks and self.emit and self.streaming:  # it was held back until now
                 self.emit(Text(message.text))
         elif reason == "done":
             reason = "no_response"
@@ -131,7 +134,7 @@ class Loop(LoopContext):
             raise OutputError(f"the model's answer was not valid after {turn.retries + 1} tries: {error}") from None
         turn.retries += 1
         turn.rejections.append(Rejection(message.text, replace_surrogates(str(error))))
-        if self.emit and self.streaming and not self.check:
+        if self.emit and self.streaming and not self.checks:
             self.emit(Reset())
 
 
