@@ -7,7 +7,7 @@ import pytest
 
 from cuecard import Agent, Context, ToolRegistry, UsageLimits
 from cuecard.errors import PendingApprovalError, ProviderError, UsageError
-from cuecard.messages import Message, Usage
+from cuecard.messages import Message, ToolCall, Usage
 from cuecard.models.protocol import Reply
 from cuecard.testing import ScriptedModel, call
 
@@ -89,6 +89,28 @@ class TestAsTool:
         agent().approve(agent().pending[0].id)
         agent().trigger("Thanks")
         assert [message.text for message in model.requests[1].messages[2:]] == ["(paid)", "Thanks"]
+
+    def test_a_denial_is_passed_on_ahead_of_a_new_message(self, outer, bank):
+        inner, model = ScriptedModel(call("pay", amount=200), echo), ScriptedModel(call("ask", input="Pay"), "Ok")
+        tool = Agent(inner, bank).as_tool("ask", "Ask")
+        outer(model, tool).trigger("Go")
+        outer(model, tool).deny(outer(model, tool).pending[0].id, "Too much")
+        outer(model, tool).trigger("Well?")
+        assert "did not run. Too much" in model.requests[1].messages[2].text
+
+    def test_an_approval_does_not_cover_a_later_call_with_the_same_id(self, outer, bank):
+        bank.add("read", "Read", {}, lambda _: "word " * 600)
+        payment = ToolCall("call_0", "pay", '{"amount": 200}')
+        steps = iter([payment, *[call("read")] * 6, payment, "Done"])
+        inner = ScriptedModel(*[lambda request: next(steps) if request.tools else "Summary"] * 30)
+        model = ScriptedModel(call("ask", input="Pay"), echo)
+        tool = Agent(inner, bank, max_tokens=2000).as_tool("ask", "Ask")
+        outer(model, tool).trigger("Go")
+        [first] = outer(model, tool).pending
+        outer(model, tool).approve(first.id)
+        outer(model, tool).resume()
+        outer(model, tool).resume()
+        assert (outer(model, tool).pending, len(bank.paid)) == ([first], 1)
 
     def test_a_crash_repeats_none_of_the_inner_agents_calls(self, tmp_path, bank):
         def crash(_):

@@ -69,12 +69,12 @@ class AgentEngine(Engine):
         self._follow_route()
 
     def begin(self, message: Message, max_rounds: int) -> None:
-        """Start a turn. If the last one has calls that were approved, their round is finished first."""
+        """Start a turn. If the last one has calls that were decided, their round is finished first."""
         turn = self.loop.progress.turn
         if turn and turn.awaiting:
             raise PendingApprovalError(PENDING)
         self.outcome = None
-        if turn and turn.approved and self.loop.history.unanswered():
+        if turn and (turn.approved or turn.denied) and self.loop.history.unanswered():
             self._next = message, max_rounds
         else:
             self._open_turn(message, max_rounds)

@@ -60,6 +60,9 @@ async def _consult(agent: AgentSettings, name: str, max_rounds: int, arguments: 
         outer.progress.add_usage(progress.usage)
         progress.usage = Usage()
     run.pending = [replace(one, id=_outer_id(call.id, one.id)) for one in session.pending_calls()]
+    for waiting in run.pending:  # after a summary, a new call can have the id of one that was decided
+        outer.turn.approved = [id for id in outer.turn.approved if id != waiting.id]
+        outer.turn.denied.pop(waiting.id, None)
     return "The agent waits for approval." if run.pending else _answer(session)
 
 
