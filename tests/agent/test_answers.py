@@ -118,3 +118,10 @@ def test_events_serialise_with_their_type():
     assert list(dict.fromkeys(event["type"] for event in events)) == ["tool_call", "tool_result", "text", "done"]
     assert events[-1]["message"]["output"] == {"about": "stock"}
     assert (events[-1]["stop_reason"], events[-1]["usage"]) == ("done", agent.turn_usage)
+
+
+def test_a_message_that_got_no_valid_answer_fails_again_when_it_is_sent_again():
+    agent = Agent(ScriptedModel(call("stock"), "No", "No", "No"), [stock])
+    for _ in range(2):
+        with pytest.raises(OutputError):
+            agent.trigger("Two", output=Order, id="m1")

@@ -176,6 +176,26 @@ class TestUsersAreKeptApart:
         agent.set_messages(agent.messages)
         assert agent.trigger("2").content == "Edited"
 
+    def test_whoever_resumes_a_conversation_its_tools_get_its_user(self, stored):
+        tools = ToolRegistry()
+        tools.add("pay", "Pay", {}, lambda _: Context.current().user_id, approval=True)
+        Agent(ScriptedModel(call("pay")), tools, user_id="ada", **stored).trigger("Pay")
+        staff = Agent(ScriptedModel(lambda request: request.messages[-1].text), tools, **stored)
+        staff.approve(staff.pending[0].id)
+        assert staff.resume().content == "ada"
+
+    def test_an_agent_of_another_user_is_not_lent_the_context(self):
+        seen = []
+
+        def look(context: Context[str]):
+            seen.append(context)
+
+        def notify():
+            Agent(ScriptedModel(call("look"), "Ok"), [look], user_id="ben").trigger("News")
+
+        Agent(ScriptedModel(call("notify"), "Ok"), [notify], user_id="ada", context="Ada's login").trigger("Go")
+        assert seen == [Context(None, None, "ben")]
+
     def test_a_shared_registry_gives_nobody_anothers_memory(self):
         tools, database = ToolRegistry(), open_database(":memory:")
         ada = Agent(None, tools, memory=Memory(database, scope="ada"))

@@ -65,6 +65,8 @@ async def run_turn(
                 is_latest = all(one.role != "user" for one in later)
                 if not (is_latest and session.state.progress.turn):
                     return _repeat(session, later, is_latest, output, emit)
+        if work:
+            context = replace(context, user_id=work.row.user_id)
         runner = TurnRunner(work, emit)
         engine = AgentEngine(agent, session, runner, context, output, check)
         if message:
@@ -88,14 +90,17 @@ def _repeat(
     answer = Answer(Message("assistant"), "no_response")
     if replies and not replies[-1].calls:
         answer = Answer(replies[-1], "done")
-        try:
-            answer.output = output.parse(answer.message.text) if output else None
-        except ValueError as error:
-            raise OutputError(f"the message with this id was answered before, and not in this type: {error}") from None
-        if emit:
-            emit(Text(answer.message.text))
     if is_latest and session.state.stop_reason != "done":
         answer.stop_reason = session.state.stop_reason
+    if output and answer.stop_reason != "limit":
+        try:
+            answer.output = output.parse(answer.message.text)
+        except ValueError as error:
+            raise OutputError(
+                f"the message with this id was taken before, and has no answer of this type: {error}"
+            ) from None
+    if emit and answer.message.text:
+        emit(Text(answer.message.text))
     return _done(answer, output, session.state.progress.turn_usage if is_latest else Usage())
 
 
