@@ -89,3 +89,16 @@ def test_an_mcp_client():
     assert asyncio.run(main()) == ("shop__search", {"left": 3})
     with pytest.raises(UsageError, match="closed"):
         client.refresh_tools()
+
+
+def test_an_mcp_clients_command_starts_while_the_loop_goes_on(tmp_path):
+    gate = tmp_path / "gate"
+    wait = f"import os, runpy, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.01)\n"
+    script = f"{wait}runpy.run_path({mcp_shop.__file__!r}, run_name='__main__')"
+
+    async def main():
+        asyncio.get_running_loop().call_soon(gate.touch)
+        async with await mcp.Client.create_async(sys.executable, "shop", args=["-c", script]) as client:
+            return await client.call_tool_async("stock", {"product": "teapot"})
+
+    assert asyncio.run(main()) == {"left": 3}

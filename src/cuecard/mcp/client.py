@@ -7,11 +7,13 @@ import os
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from inspect import getattr_static
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
+from cuecard import blocking
 from cuecard.blocking import async_form
 from cuecard.errors import McpError, UsageError
 from cuecard.mcp.connection import Connection, run, run_async
@@ -70,6 +72,11 @@ class Client:
         weakref.finalize(self, self._connection.abandon)
         if not remote:
             run(self._connection.request(lambda _: asyncio.sleep(0)))
+
+    @classmethod
+    async def create_async(cls, target: str | os.PathLike[str], *arguments: Any, **options: Any) -> Self:
+        """Make a client without holding up the event loop while its command starts."""
+        return await blocking.call(partial(cls, target, *arguments, **options))
 
     def __repr__(self) -> str:
         return f"<Client of {self._connection.name}>"
