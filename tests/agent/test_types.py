@@ -286,3 +286,21 @@ print(Agent(ScriptedModel(call("take", count=1), '{"B": "b"}'), tools).trigger("
 print("pydantic" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["b", "False"]
+
+
+class Payment(pydantic.BaseModel):
+    amount: float
+
+
+@pytest.mark.parametrize(
+    ("annotation", "data"),
+    [(float, "NaN"), (Decimal, "-nan"), (list[float | None], [1, "nan"]), (Payment, {"amount": "NaN"})],
+)
+def test_nan_is_no_number(annotation, data):
+    tool = Taking(annotation)
+    assert ("got NaN" in tool.send(data), tool.got) == (True, [])
+
+
+def test_nan_is_a_name():
+    tool = Taking(tuple[str, Payment, Path])
+    assert (tool.send(["Nan", {"amount": 1}, "a"]), tool.got) == ("", [("Nan", Payment(amount=1), Path("a"))])

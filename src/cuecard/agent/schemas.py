@@ -1,6 +1,7 @@
 """Python types as a model sees them: as JSON Schema going out, and as checked values coming back."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Union, get_args, get_origin
 
@@ -27,11 +28,31 @@ def described(make_reader: Callable[[], "Reader"], subject: str) -> tuple[dict[s
 
     def read(data: Any) -> Any:
         try:
-            return reader.read(data)
+            value = reader.read(data)
+            _refuse_nan(data, value)
+            return value
         except RecursionError:
             raise ValueError("the data is nested too deep") from None
 
     return schema | {"$defs": definitions} if definitions else schema, read
+
+
+def _refuse_nan(data: Any, value: Any) -> None:
+    """JSON has no NaN, but its name as text converts to one, which a guard such as `amount > 100` lets through."""
+    if any(isinstance(leaf, str) and leaf.strip().lstrip("+-").lower() == "nan" for leaf in _leaves(data)):
+        from decimal import Decimal
+
+        plain = msgspec.to_builtins(value, builtin_types=[Decimal], enc_hook=lambda one: getattr(one, "__dict__", None))
+        if any(isinstance(leaf, float | Decimal) and math.isnan(leaf) for leaf in _leaves(plain)):
+            raise ValueError("Expected a number, got NaN")
+
+
+def _leaves(data: Any) -> Iterator[Any]:
+    if isinstance(data, dict | list | tuple):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _leaves(item)
+    else:
+        yield data
 
 
 class Output:
