@@ -73,6 +73,16 @@ def test_a_data_frame_goes_whole_and_with_an_index_that_means_something():
     assert (first["on"][:10], second) == ("2031-05-17", {"on": None, "n": None})
 
 
+def test_columns_of_one_name_all_arrive():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.row_factory = sqlite3.Row
+        rows = connection.execute("select 1 as id, 2 as id, 3 as id").fetchall()
+    assert read(lambda _: rows) == '[{"id":1,"id_2":2,"id_3":3}]'
+    pandas = pytest.importorskip("pandas")
+    assert read(lambda _: pandas.DataFrame([[1, 2]], columns=["id", "id"])) == '[{"id":1,"id_2":2}]'
+    assert read(lambda _: pandas.Series([1, 2], index=["id", "id"])) == '{"id":1,"id_2":2}'
+
+
 def test_a_cursor_is_read_on_the_thread_that_made_it():
     def rows(_):
         with closing(sqlite3.connect(":memory:")) as connection:

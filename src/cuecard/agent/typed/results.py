@@ -1,6 +1,7 @@
 """What a tool returns, as a model or a script reads it."""
 
 import re
+from collections import Counter
 from collections.abc import AsyncIterable, Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -95,11 +96,16 @@ def _simpler(value: Any) -> Any:
     if hasattr(cls, "iterrows"):  # pandas
         numbered = value.index.names == [None] and value.index.dtype.kind == "i"
         frame = value if numbered else value.reset_index()
+        frame = frame.set_axis(_distinct(frame.columns), axis="columns")
         return frame.astype(object).where(frame.notna(), None).to_dict("records")
     if hasattr(cls, "_asdict"):  # a row of SQLAlchemy
         return value._asdict()
     if hasattr(cls, "keys") and hasattr(cls, "__getitem__"):
-        return dict(value)
+        names = list(value.keys())
+        if len(set(names)) == len(names):
+            return dict(value)
+        items = [item for _, item in value.items()] if hasattr(cls, "items") else value
+        return dict(zip(_distinct(names), items, strict=True))
     if hasattr(cls, "tolist"):  # numpy, which would give a time as a count of nanoseconds
         is_time = getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m")
         return (value.astype(str) if is_time else value).tolist()
@@ -112,6 +118,19 @@ def _simpler(value: Any) -> Any:
     if not has_text and re.fullmatch(r"<.* at 0x[0-9a-fA-F]+>", text):
         raise ResultError(f"holds a `{cls.__qualname__}`, which has no text; return a string, a dict or a dataclass")
     return text
+
+
+def _distinct(names: Iterable[Any]) -> list[Any]:
+    """Column names with each repeat numbered, as in `id`, `id_2`. A join often gives two columns one name."""
+    found: dict[Any, None] = {}
+    counts = Counter[Any]()
+    for name in names:
+        unique = name
+        while unique in found:
+            counts[name] += 1
+            unique = f"{name}_{counts[name] + 1}"
+        found[unique] = None
+    return list(found)
 
 
 def _check_length(items: list[Any]) -> None:
