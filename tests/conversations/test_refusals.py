@@ -69,6 +69,17 @@ def test_a_refused_result_is_withheld_and_its_call_is_remembered(talk):
     assert [one.name for message in model.requests[-1].messages for one in message.calls] == ["look_up"]
 
 
+def test_a_message_that_always_gets_an_empty_reply_does_not_block_the_conversation(talk):
+    def silent(request):
+        return "" if any("poison" in message.text for message in request.messages) else "Fine."
+
+    model = ScriptedModel(*[silent] * 10)
+    conversation = talk(model)
+    replies = [said(conversation.send(text)) for text in ("I am Ann", "poison", "Hello?", "Hello?")]
+    assert replies == [["Fine."], [NO_ANSWER], [NO_ANSWER], ["Fine."]]
+    assert [message.text for message in model.requests[-1].messages[-3:]] == ["I am Ann", "Fine.", "Hello?"]
+
+
 def test_a_message_that_waited_behind_a_refused_one_is_answered(talk):
     conversation = talk(ScriptedModel(ProviderError("down"), filtering, filtering))
     with pytest.raises(ProviderError):

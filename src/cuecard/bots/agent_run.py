@@ -92,7 +92,7 @@ class AgentRun:
         if not (notice := notices.for_answer(answer, loop.history.messages[-1])):
             return ""
         self._machine.log(logging.WARNING, f"the model gave no whole answer ({answer.stop_reason})")
-        if answer.stop_reason in notices.FILTERED and entry.purpose in ("loop", "legacy"):
+        if entry.purpose in ("loop", "legacy") and notices.sets_aside(answer, loop.history.messages[entry.lead :]):
             await transcript.leave_out(self._context, refusals.set_aside_with_reply(loop, answer.message, entry.lead))
         return notices.wording(notice, self._machine.locale)
 

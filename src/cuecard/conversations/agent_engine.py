@@ -138,7 +138,7 @@ class ServedAgentEngine(InboxEngine):
             self._list_pending()
         elif isinstance(outcome, Answer) and (notice := notices.for_answer(outcome, said)):
             log.warning("the model gave no whole answer (%s)", outcome.stop_reason)
-            if outcome.stop_reason in notices.FILTERED:
+            if notices.sets_aside(outcome, history.messages):
                 refusals.set_aside_with_reply(self._agent.loop, outcome.message)
             self._act("text", {"message": notices.wording(notice, self._locale)})
 

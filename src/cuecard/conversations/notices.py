@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cuecard.agent.loop import Answer
@@ -31,6 +32,13 @@ def for_answer(answer: Answer, last: Message) -> Notice | None:
         return "cut_off" if answer.stop_reason == "length" else None
     lines = f"\n{last.text}"
     return None if last.transcript and lines.rfind("\nBot: ") > lines.rfind("\nUser: ") else "no_answer"
+
+
+def sets_aside(answer: Answer, messages: Sequence[Message]) -> bool:
+    """Some providers refuse with an empty reply, and do so for as long as the message is in the history."""
+    if answer.stop_reason in FILTERED:
+        return True
+    return not answer.message.content and [message.role for message in messages[-2:]] == ["user", "user"]
 
 
 def wording(notice: Notice, locale: str) -> str:
