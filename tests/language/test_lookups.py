@@ -31,6 +31,13 @@ def test_a_translation_is_found_whatever_its_spaces_and_keeps_its_own(play, writ
     play(source, files=files, locale="fr").start().bot("Prix\u00a0:Autre")
 
 
+@pytest.mark.parametrize("typed", ["New York", "New\u00a0York"])
+def test_a_key_is_found_whatever_its_spaces(play, typed):
+    files = {"a.yaml": "fees: {New\u00a0York: 1}", "b.json": '{"New York": 2, "\u00a0": 3}'}
+    source = 'dialog main, do: say "#{@a.fees[ask "?"]} #{@b[answer]} #{join(keys(@b), "|")}"'
+    play(source, files=files).start().user(typed).bot("1 2 New York|\u00a0")
+
+
 def test_a_lookup_finds_what_looks_the_same(play):
     files = {"t.csv": "full\u00a0name,n\ncafe\u0301\u00a0lamp\u200b,1\n", "u.yaml": "- {name: café\u00a0lamp}"}
     source = """dialog main do

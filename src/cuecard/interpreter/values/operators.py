@@ -24,6 +24,7 @@ from cuecard.interpreter.values.numbers import (
 from cuecard.interpreter.values.texts import as_text, joined
 from cuecard.interpreter.values.types import Capture, Intent, Special, Utterance, Value, bounded, listed, plain, text
 from cuecard.language.written_dates import is_written_date, readings
+from cuecard.text import as_typed
 
 _SPOKEN = (Utterance, Capture)
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]{5,18}(?:Z|[-+][\d:]{2,8})")
@@ -236,9 +237,11 @@ def read(container: Value, key: Value) -> Value:
     """`container[key]`, or `None` if there is nothing there."""
     if isinstance(container, dict):
         name = key if type(key) is str else key_in(container, key)
-        if name not in container and isinstance(container, Utterance):
+        if name in container:
+            return container[name]
+        if isinstance(container, Utterance):
             return read(container.get("captures"), name)
-        return container.get(name)
+        return None if name.isascii() else container.get(as_typed(name))
     if (
         isinstance(container, list)
         and type(key := key_in(container, key)) is int

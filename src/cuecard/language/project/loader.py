@@ -100,7 +100,21 @@ def _read(source: Source, file: str) -> None:
                 with _located(source, document, keys):
                     _LISTS[kind](source, fields, document.place(*keys))
         else:
-            _constant(source, name, Location(file, 1, 1), lambda: read(text, file).value)
+            _constant(source, name, Location(file, 1, 1), lambda: _with_keys_as_typed(read(text, file).value))
+
+
+def _with_keys_as_typed(data: Any) -> Any:
+    """A key stays as it is if it would become empty, or the same as another."""
+    if isinstance(data, list):
+        return list(map(_with_keys_as_typed, data))
+    if not isinstance(data, dict):
+        return data
+    fields = {}
+    for key, item in data.items():
+        typed = as_typed(key)
+        is_free = typed.strip() and typed not in data and typed not in fields
+        fields[typed if is_free else key] = _with_keys_as_typed(item)
+    return fields
 
 
 @contextmanager
