@@ -50,7 +50,19 @@ def test_a_tool_gets_its_context(chat):
     assert texts(chat(ScriptedModel(call("look_up"), echo), context="db").send("Hi")) == ["(db c1 u1)"]
 
 
-def test_so_does_a_task_that_a_script_performs(tmp_path):
+def test_a_conversation_that_a_tool_writes_to_does_not_get_that_tools_user(tmp_path):
+    (tmp_path / "main.bubble").write_text(LOOP)
+    visitor = Bot.load(tmp_path, client=ScriptedModel(call("look_up"), echo), tools=[look_up]).conversation("c2")
+    visitor.start()
+
+    def notify():
+        return texts(visitor.send("News"))[0]
+
+    agent = Agent(ScriptedModel(call("notify"), echo), [notify], user_id="ada", context="Ada's login")
+    assert agent.trigger("Go").content == "((None c2 None))"
+
+
+def test_a_task_that_a_script_performs_gets_its_context(tmp_path):
     (tmp_path / "main.bubble").write_text("dialog main do\n  found = perform look_up\n  say found\nend\n")
     bot = Bot.load(tmp_path, tools=[look_up], context="db")
     assert texts(bot.conversation("c1").start()) == ["db c1 None"]

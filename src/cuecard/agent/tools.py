@@ -54,8 +54,8 @@ _context: ContextVar[Context[Any]] = ContextVar("context", default=Context(None)
 def within(context: Context[Any]) -> Iterator[None]:
     """Make this the current context. What it lacks comes from the turn whose tool has started this one."""
     outer = _context.get()
-    if context.user_id and outer.user_id and context.user_id != outer.user_id:
-        outer = Context(None)  # one user's context is not lent to another
+    if context.conversation_id or context.user_id not in (None, outer.user_id):
+        outer = Context(None)  # this may be someone else's conversation
     value = outer.value if context.value is None else context.value
     token = _context.set(
         Context(value, context.conversation_id or outer.conversation_id, context.user_id or outer.user_id)
