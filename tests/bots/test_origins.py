@@ -177,9 +177,10 @@ def test_the_address_of_an_upload_or_in_an_event_works(shop):
 )
 def test_an_answer_stays_text_in_an_address_that_is_shown(shop, address, shown):
     lines = f'url = {address}\nshow video(url, preview_image: url)\nbuttons "See" do\n"Open" -> open url\nend'
-    chat = shop(lines).user("a/b&c#").bot()
-    video, buttons = (action["payload"] for action in chat.actions if action.type in ("media", "template"))
+    chat = shop(lines + '\nshow template("gallery", [%{image_url: url}])').user("a/b&c#").bot()
+    video, buttons, gallery = (action["payload"] for action in chat.actions if action.type in ("media", "template"))
     assert [video["url"], video["preview_image"], buttons["buttons"][0]["url"]] == [shown] * 3
+    assert gallery["elements"][0]["image_url"] == shown
 
 
 def test_a_visitors_attachment_chooses_no_address(shop):

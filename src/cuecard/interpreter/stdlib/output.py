@@ -11,7 +11,7 @@ from cuecard.interpreter.values.coerce import as_list, as_map, as_number, durati
 from cuecard.interpreter.values.escaping import shown_address
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.texts import as_text, joined
-from cuecard.interpreter.values.types import Content, Value, text
+from cuecard.interpreter.values.types import Content, Value, measure, text
 from cuecard.language.origins import authored
 from cuecard.text import as_typed
 from cuecard.understanding.locales import canonical, nearest
@@ -147,7 +147,18 @@ def template(kind: Value, fields: Value) -> Content:
         fields = {"elements": fields}
     elif kind == "card" and "card" not in as_map("template", fields):
         fields = {"card": fields}
-    return Content(type="template", payload={"template_type": text(kind)} | as_map("template", fields))
+    measure(fields)
+    fields = _with_shown_addresses(as_map("template", fields))
+    return Content(type="template", payload={"template_type": text(kind)} | fields)
+
+
+def _with_shown_addresses(value: Value, name: str = "") -> Value:
+    """A button's `payload` is the script's own data, whatever its fields are called."""
+    if type(value) is dict and name != "payload":
+        return {key: _with_shown_addresses(item, key) for key, item in value.items()}
+    if type(value) is list and name != "payload":
+        return [_with_shown_addresses(item) for item in value]
+    return shown_address(value) if name in ("url", "image_url") and isinstance(value, str) else value
 
 
 @builtin("%buttons", converses=True)
