@@ -123,6 +123,7 @@ function fee(), do: return @fee
 function flat(), do: return 50
 task charge, do: return @fee
 dialog pay, do: say "Charged #{@fee}"
+dialog event: "agreed", do: say "Charged #{@fee}"
 dialog main do
   ask "A fee of 50?"
   %s
@@ -134,7 +135,7 @@ dialog __unknown__, do: say "Now #{@fee} #{@fees[0].amount} #{flat()}"
 @pytest.mark.parametrize(
     "charge",
     [f'say "Charged " + {fee}' for fee in ("@fee", "@total", "fee()", "flat()", "perform(charge)", "@fees[0].amount")]
-    + ["invoke pay", "goto pay"],
+    + ["invoke pay", "goto pay", 'emit "agreed", to: :self'],
 )
 def test_a_waiting_dialog_keeps_the_values_that_it_began_with(play, charge):
     chat = play(FEE % charge, files={"fees.csv": "name,amount\nlate,50"}).start()

@@ -42,6 +42,9 @@ def dependencies(source: Source, program: Program, routine: Routine, *, deep: bo
             pending += current.inner
             for moment in ("before", "after"):
                 pending += program.headed.get(("task", f"{moment} {current.name}"), ())
+        if deep and any(map(_emits_to_self, current.steps)):
+            for kind in ("task", "dialog"):
+                pending += program.headed.get((kind, "event"), ())
         for used in _used_by(source, program, current):
             if used.kind not in ("task", "dialog"):
                 found[used] = None
@@ -50,6 +53,14 @@ def dependencies(source: Source, program: Program, routine: Routine, *, deep: bo
             elif used.kind == "function" or deep:
                 pending += program.named.get(used, ())
     return list(found)
+
+
+def _emits_to_self(step: object) -> bool:
+    """Whether it sends an event that this conversation handles at once."""
+    if not (isinstance(step, Apply) and step.name == "emit" and step.options):
+        return False
+    options = step.options.pairs()
+    return options.keys() == {"to"} and isinstance(to := options["to"], n.Symbol) and to.name == "self"
 
 
 def _used_by(source: Source, program: Program, routine: Routine) -> Iterator[Dependency]:

@@ -40,6 +40,8 @@ class Versions:
             return current
         if await self._superseded_by(state.program):
             return (await self._upgrade(state.program, current)).old
+        if any(not scheduled.span for scheduled in state.scheduled):  # its last step goes on in an event's handler
+            return (await self._upgrade(state.program, current)).old
         if state.stack:
             upgrade = await self._upgrade(state.program, current)
             if upgrade.obstacles(state):
