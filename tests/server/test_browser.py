@@ -367,7 +367,7 @@ def test_the_inspector_follows_a_handoff_and_a_save(page, provider, tmp_path):
         script.write_text(good.replace("invoke confirm_refund", "invoke confirm_refun"))
         inspector.shows("#problems", "did you mean `confirm_refund`?")
         chat.user("1042").bot("What is wrong with the kettle?")
-        script.write_text(good.replace("How can I help?", "What can I do?"))
+        script.write_text(good.replace("How can I help?", "What can I do?").replace("is wrong with", "happened to"))
         inspector.shows("#program", "finishing on an earlier version")
         expect(page.locator("#problems")).to_be_hidden()
         chat.click("New chat").bot("What can I do?")
