@@ -276,6 +276,21 @@ def test_a_replaced_token_is_not_shown_or_stored_by_a_conversation_on_an_earlier
     assert b"-token" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
 
 
+def test_a_token_that_is_a_maps_key_is_not_stored(play, tmp_path):
+    source = """dialog main do
+      quota = %{}
+      quota[bot.tokens.key] = 5
+      ask "One?"
+      say quota[bot.tokens.key]
+      ask "Two?"
+      say json_encode(quota)
+    end"""
+    chat = play(source, files=FILES, store=tmp_path / "chats.db").start().user("a").bot("5", "Two?")
+    chat.loaded.versions.current = read_bot(change(chat, "first-token", "second-token").folder)[0]
+    chat.user("b").bot('{"[secret]":5}')
+    assert b"-token" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
+
+
 def test_the_api_key_is_masked(play):
     chat = play('dialog main, do: say "#{ask "?"}"', files={"app.yaml": "api_key: sk-0123456789"}).start()
     chat.user("It is sk-0123456789").bot("It is [secret]")

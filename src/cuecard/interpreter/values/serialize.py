@@ -29,6 +29,9 @@ def pack(value: Value, tokens: Mapping[str, str]) -> Value:
         fields = {key: pack(item, tokens) for key, item in value.items()}
         if isinstance(value, Special):
             return {"$": [value.kind, fields]}
+        if tokens and any(token in key for token in tokens.values() for key in fields):
+            pairs = [[_without_tokens(key, tokens), item] for key, item in fields.items()]
+            return {"$": ["pairs", [foreign_options(fields), pairs]]}
         if not HTTP_OPTIONS.isdisjoint(fields) and (foreign := foreign_options(fields)):
             return {"$": ["data", [foreign, fields]]}
         return {"$": ["map", fields]} if "$" in fields else fields
@@ -103,6 +106,8 @@ def unpack(stored: Value, settings: Mapping[str, str]) -> Value:
             return _unpack_secret(data[0], unpack(data[1:], settings), settings)
         case "data":
             return _unpack_map(data[1], data[0], settings)
+        case "pairs":
+            return _unpack_map({_with_tokens(key, settings): item for key, item in data[1]}, data[0], settings)
         case _:
             return _unpack_map(data, [], settings)
 
