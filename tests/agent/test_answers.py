@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 import pydantic
 import pytest
 
@@ -104,6 +105,11 @@ def test_an_agents_own_check_gets_the_text_and_may_say_false():
     with pytest.raises(OutputError, match="check"):
         agent.trigger("And teapots?")
     assert [message.content for message in agent.messages] == ["How many?", "Four"]
+
+
+def test_a_check_may_compare_numpys_numbers():
+    agent = Agent(ScriptedModel("No", "Certainly"), check=lambda text: np.float64(len(text)) > 5)
+    assert agent.trigger("Well?").content == "Certainly"
 
 
 def test_events_serialise_with_their_type():

@@ -199,6 +199,13 @@ class TestHandoffs:
         two.handoffs["other"] = one
         assert (one.trigger("Go").content, len(model.requests)) == ("Stop", 7)
 
+    def test_an_emptied_history_starts_with_the_first_agent(self):
+        others = {"billing": Agent(ScriptedModel("Billing"))}
+        desk = Agent(ScriptedModel(call("transfer_to_billing"), "Desk"), handoffs=others)
+        desk.trigger("Go")
+        desk.set_messages([])
+        assert (desk.handed_to, desk.trigger("Hi").content) == (None, "Desk")
+
     def test_after_a_handoff_is_removed_the_first_agent_answers(self, tmp_path, caplog):
         stored = {"store": tmp_path / "a.db", "conversation_id": "c"}
         others = {"billing": Agent(ScriptedModel("Billing"), system_prompt="Billing")}

@@ -53,6 +53,7 @@ class Holder:
         ({"a": 1}.items(), '[["a",1]]'),
         ([Path("a"), ip_network("10.0.0.0/8"), ValueError("no")], '["a","10.0.0.0/8","no"]'),
         (Decimal("1.50"), "1.50"),
+        ("café".encode(), "café"),
         (datetime.datetime(2031, 5, 17), "2031-05-17 00:00:00"),
         ({(1, 2): 3}, "{(1, 2): 3}"),
     ],
@@ -108,6 +109,10 @@ def test_what_has_no_text_or_no_end_fails_and_says_that_the_tool_ran():
     for result, fault in faults:
         text = read(lambda _, result=result: result)
         assert text.startswith("Error: the tool ran, but") and fault in text
+
+
+def test_bytes_that_are_no_text_fail():
+    assert "not UTF-8" in read(lambda _: b"\x89PNG")
 
 
 def test_images_in_a_result():

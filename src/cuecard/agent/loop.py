@@ -111,7 +111,7 @@ class Loop(LoopContext):
         try:
             output = self.output.parse(message.text) if self.output else None
             for check in self.checks:
-                if await blocking.invoke(check, output if self.output else message.text) is False:
+                if _is_false(await blocking.invoke(check, output if self.output else message.text)):
                     raise ValueError("it did not pass the check")
         except ValueError as error:
             self._reject(message, error)
@@ -154,3 +154,8 @@ def _with_rejections(messages: Sequence[Message], rejections: Sequence[Rejection
             shown += exchanges(message.calls[0].id)
         shown.append(message)
     return [*shown, *exchanges("")]
+
+
+def _is_false(verdict: object) -> bool:
+    """A comparison of numpy's numbers gives a `False` of its own."""
+    return verdict is False or (hasattr(verdict, "dtype") and not verdict)

@@ -170,6 +170,8 @@ class AgentSession:
             self.state.prompted = prompted or (self.state.prompted and self.history.messages[:1] == first)
             if self._summary() != summary:
                 self.state.archive, self._archive = [], []
+            if all(message.role == "system" for message in self.history.messages):  # a fresh start
+                self.state.route, self.state.handoff = [], ""
         editable.show(self.history, prompted=self.state.prompted)
 
     # What the model no longer sees

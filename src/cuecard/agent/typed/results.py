@@ -30,6 +30,11 @@ def evaluated(result: Any) -> Any:
     """
     if isinstance(result, str | int | Parts | None):
         return result
+    if isinstance(result, bytes | bytearray):
+        try:
+            return result.decode()
+        except UnicodeDecodeError:
+            raise ResultError("is bytes that are not UTF-8; return text, or an `Image` for a picture") from None
     items: Any = [result] if isinstance(result, Image) else result
     if _is_text_and_images(items):
         return Parts(map(content_part, items))
