@@ -372,3 +372,17 @@ def test_the_inspector_follows_a_handoff_and_a_save(page, provider, tmp_path):
         expect(page.locator("#problems")).to_be_hidden()
         chat.click("New chat").bot("What can I do?")
         expect(page.locator("#requests")).to_be_empty()
+
+
+def test_the_inspector_shows_a_repair(page, provider, tmp_path):
+    provider.script(call("refund"), "It goes back to your card.")
+    with Served(SHOP, "--dev", "--db", tmp_path / "db", "--base-url", provider.url, "--model", "m") as server:
+        page.goto(f"{server.url}/inspector")
+        chat, inspector = Chat(page.frame_locator("iframe")), Chat(page)
+        inspector.shows("#floor [aria-current]", "Script")
+        chat.user("I'd like my money back").bot("Which order would you like refunded?")
+        chat.user("1042").bot("What is wrong with the kettle?")
+        chat.user("The lid leaks").bot("Refund $35 for order 1042?")
+        chat.user("What happens if I say yes?")
+        inspector.shows("#repairs", "side answer").shows("#stack [open] mark", 'ask "Refund')
+        chat.bot("Refund $35 for order 1042?")
