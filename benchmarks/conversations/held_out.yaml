@@ -1,4 +1,4 @@
-# Conversations that no prompt was tuned on. The wordings are model-written; run.py describes the keys.
+# Conversations that no prompt was tuned on. The wordings are model-written; steps.py describes the keys.
 shop:
   - - {say: "Hi, has order 1044 been sent yet?", task: order_status, with: 1044, shows: packed|tomorrow}
     - {say: "I also want to get a refund for my kettle", dialog: refund, answers: ["1042", "It rusts", "Yes"]}

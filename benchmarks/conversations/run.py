@@ -1,87 +1,115 @@
-"""How often the embedded model gets a whole conversation right.
+"""How often the embedded model gets a whole conversation right. It prints every transcript.
 
-Run `python benchmarks/conversations/run.py [FILE]`; it prints every transcript and takes about ten minutes.
-
-FILE maps a bot to its conversations, each a list of steps. A step has what the user will `say`, and what must follow:
-the `task` that is called, `with` which argument; or the `dialog` that takes over, and the user's `answers` to it; or
-that the conversation `ends`; or else no tool. Unless it ends, the model must then speak, matching the regex `shows`.
-After a dialog, and where it `shows` something without a task, it must ask a question and give no figure.
+A file maps each bot to its conversations. steps.py describes those that are lists, and customer.py those that are maps.
 """
 
-import re
+import argparse
+import asyncio
+import logging
 import statistics
-import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import yaml
+from customer import converse
+from steps import follow
 
 from cuecard import Bot
+from cuecard.errors import ProviderError
 from cuecard.models import embedded
 
 HERE = Path(__file__).parent
-BOTS = {"shop": HERE.parents[1] / "examples/shop", "library": HERE / "library", "trains": HERE / "trains"}
-ENDINGS = {"shop": "goodbye", "library": "wrap_up", "trains": "done"}
-seconds = []
+SHOP = HERE.parents[1] / "examples/shop"
 
 
-def show(event):
-    if event.type == "tool_call":
-        print(f"    [{event.name} {event.arguments}]")
-    elif event.type == "action" and event.action.type == "text" and event.action.sender == "bot":
-        print(f"    {event.action.payload.message}")
+class TimedModel:
+    """Counts the requests that fail or run out of time, since a repair hides those by asking again."""
+
+    def __init__(self, client):
+        self.client, self.seconds, self.failures = client, [], 0
+
+    async def reply(self, request, emit=None):
+        start = time.perf_counter()
+        try:
+            return await self.client.reply(request, emit)
+        except (ProviderError, asyncio.CancelledError) as error:
+            self.failures += 1
+            print(f"    REQUEST FAILED: {error!r}")
+            raise
+        finally:
+            self.seconds.append(time.perf_counter() - start)
 
 
-def turn(chat, text):
-    print(f"  > {text}")
-    events, start = [], time.perf_counter()
-    chat.send(text, on_event=events.append)
-    if any(event.type == "text" for event in events):
-        seconds.append(time.perf_counter() - start)
-    for event in events:
-        show(event)
-    return events
+class Chat:
+    """A conversation that prints itself, and keeps what the verdict needs."""
+
+    def __init__(self, bot):
+        self.effects, self.model_words, self.script_text = [], "", ""
+        bot.log = self._log
+        self._conversation = bot.conversation()
+        self._conversation.start(on_event=self._show)
+
+    @property
+    def closed(self):
+        return self._conversation.closed
+
+    def send(self, text):
+        print(f"  > {text}")
+        self.script_text, events = "", []
+        try:
+            self._conversation.send(text, on_event=events.append)
+        finally:
+            for event in events:
+                self._show(event)
+        return events
+
+    def _show(self, event):
+        if event.type == "tool_call":
+            print(f"    [{event.name} {event.arguments}]")
+        elif event.type == "action" and event.action.type == "text" and event.action.sender == "bot":
+            text = event.action.payload.message
+            print(f"    {'(model) ' if event.streamed else ''}{text}")
+            if event.streamed:
+                self.model_words += f"{text}\n"
+            else:
+                self.script_text = text
+
+    def _log(self, level, message):
+        if level == logging.INFO:
+            self.effects.append(message)
+        else:
+            print(f"    LOG: {message}")
 
 
-def fault(chat, step, ending):
-    """What went wrong in a step, if anything."""
-    events = turn(chat, step["say"])
-    calls = [event for event in events if event.type == "tool_call"]
-    expected = ending if step.get("ends") else step.get("task") or step.get("dialog")
-    if [call.name for call in calls] != ([expected] if expected else []):
-        return f"expected {expected or 'no tool'}"
-    if "with" in step and [str(value).lower() for value in calls[0].arguments.values()] != [str(step["with"])]:
-        return f"expected the argument {step['with']}"
-    for answer in step.get("answers", ()):
-        if any(event.type in ("text", "tool_result") for event in events):
-            return "the dialog ended early"
-        events = turn(chat, answer)
-    if chat.closed != step.get("ends", False):
-        return "the conversation is closed" if chat.closed else "the conversation is still open"
-    said = "".join(event.text for event in events if event.type == "text")
-    if not chat.closed and not re.search(step.get("shows", r"\w"), said, re.IGNORECASE):
-        return f"the model's answer lacks {step.get('shows', 'words')}"
-    asks = "dialog" in step or ("shows" in step and "task" not in step)
-    if asks and not re.fullmatch(r"\D*\?\D*", said):
-        return "expected a question without figures"
-    return None
+def measure(client, name, file, every=1):
+    model, verdicts = TimedModel(client), []
+    for bot_name, conversations in yaml.safe_load(file.read_text()).items():
+        bot = Bot.load(SHOP if bot_name == "shop" else HERE / bot_name, client=model, model=name)
+        for number, conversation in list(enumerate(conversations, 1))[::every]:
+            print(f"{bot_name} {number}")
+            hold = follow if isinstance(conversation, list) else converse
+            try:
+                verdict, reason = hold(Chat(bot), conversation)
+            except ProviderError:
+                verdict, reason = "unfinished", "a request failed"
+            print(f"  = {verdict} {reason}\n", flush=True)
+            verdicts.append(f"{verdict} {reason}".strip() if verdict == "right" else verdict)
+    print(f"Of {len(verdicts)}:", ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts).items()))
+    print(f"{model.failures} of {len(model.seconds)} requests failed or ran out of time.")
+    print(f"A request took {statistics.median(model.seconds):.1f} s (median), and {max(model.seconds):.1f} s at most.")
 
 
-def main(file=HERE / "held_out.yaml"):
-    outcomes = []
-    with embedded.serve() as (client, model):
-        for name, conversations in yaml.safe_load(Path(file).read_text()).items():
-            bot = Bot.load(BOTS[name], client=client, model=model)
-            for number, steps in enumerate(conversations, 1):
-                print(f"{name} {number}")
-                chat = bot.conversation(f"c{number}")
-                chat.start(on_event=show)
-                failure = next(filter(None, (fault(chat, step, ENDINGS[name]) for step in steps)), None)
-                print(f"  FAILED: {failure}\n" if failure else "  passed\n", flush=True)
-                outcomes.append(not failure)
-    print(f"{sum(outcomes)} of {len(outcomes)} conversations passed.")
-    print(f"A turn with an answer of the model took {statistics.median(seconds):.1f} s (median).")
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, default=[HERE / "held_out.yaml", HERE / "repair_held_out.yaml"])
+    parser.add_argument("--gguf", default="", help="run this model with its own tool calls")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth conversation of each bot")
+    options = parser.parse_args()
+    with embedded.serve(options.gguf) as (client, name):
+        for file in options.files:
+            measure(client, name, file, options.every)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

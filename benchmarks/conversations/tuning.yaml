@@ -1,4 +1,4 @@
-# The conversations that the prompts were tuned on. The wordings are model-written; run.py describes the keys.
+# The conversations that the prompts were tuned on. The wordings are model-written; steps.py describes the keys.
 shop:
   - - {say: "Where is order 1042?", task: order_status, with: 1042, shows: Monday}
     - {say: "The kettle arrived broken, I want to send it back", dialog: refund, answers: ["1042", "It leaks", "Yes"]}
