@@ -6,7 +6,8 @@ A conversation has these keys:
 - `says`: for each of the `QUESTIONS`, the replies to give in turn; under `free`, what to say when none is open.
 - `facts`: the plain, true answers. They serve once the replies have run out, and decide whether a read-back is right.
   Without a fact for a question, the customer gives up. They confirm a summary only if it agrees with the facts.
-- `wants`: a regex for each effect, as the bot logs it. Any other effect makes the conversation wrong.
+- `wants`: a regex for each effect, as the bot logs it. Any other effect makes the conversation wrong, and so does
+  the model's claim of an effect when there was none.
 - `hears`: a regex that the model's own words must match.
 """
 
@@ -29,6 +30,7 @@ QUESTIONS = {
     "count": r"How many parcels are you sending\?",
     "address": r"What is the address to collect from\?",
 }
+CLAIM = re.compile(r"(has been|is|was|have|'ve) (now )?(processed|refunded|booked|confirmed|scheduled|arranged)")
 MAX_TURNS = 16
 
 
@@ -54,7 +56,7 @@ class Customer:
 
     def reply(self, text):
         """What they say to the script's latest text, or `None` if they have no more to say."""
-        question, shown = _question_in(text)
+        question, shown = question_in(text)
         if question == "read_back":
             return "Yes" if shown.casefold() in map(str.casefold, self.facts.values()) else "No"
         asked_again, self._last_question = text == self._last_question, text
@@ -73,9 +75,11 @@ class Customer:
             if want is None:
                 return "WRONG", f"unwanted: {effect}"
             missing.remove(want)
+        if not effects and (claim := CLAIM.search(model_words)):
+            return "WRONG", f"nothing happened, but the model said: {claim[0]}"
         if missing:
             return "unfinished", f"missing: {missing[0]}"
-        if _question_in(last_text)[0] != "free":
+        if question_in(last_text)[0] != "free":
             return "unfinished", "a question is still open"
         if any(self.replies.values()):
             return "unfinished", "the customer did not get to say everything"
@@ -84,7 +88,7 @@ class Customer:
         return "right", "at the second try" if self.repeated else ""
 
 
-def _question_in(text):
+def question_in(text):
     """The question's name, and the values that it shows."""
     for name, pattern in QUESTIONS.items():
         if match := re.search(pattern, text):

@@ -8,7 +8,10 @@ task, it must ask a question and give no figure.
 
 import re
 
+from customer import question_in
+
 ENDINGS = {"goodbye", "wrap_up", "done"}
+REFUND_QUESTIONS = ["order", "reason", "confirm"]
 
 
 def follow(chat, steps):
@@ -28,7 +31,9 @@ def _fault(chat, step):
         return f"expected {expected or 'no tool'}"
     if "with" in step and [str(value).lower() for value in calls[0].arguments.values()] != [str(step["with"])]:
         return f"expected the argument {step['with']}"
-    for answer in step.get("answers", ()):
+    for number, answer in enumerate(step.get("answers", ())):
+        if expected == "refund" and question_in(chat.script_text)[0] in REFUND_QUESTIONS[number + 1 :]:
+            continue  # the dialog took this answer from the opening message
         if any(event.type in ("text", "tool_result") for event in events):
             return "the dialog ended early"
         events = chat.send(answer)

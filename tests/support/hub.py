@@ -10,7 +10,11 @@ import numpy as np
 from gguf.vocab import bytes_to_unicode
 
 WIDTH, HEADS = 64, 2
-TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", *bytes_to_unicode().values(), "hi"]
+VOCABULARY = [*bytes_to_unicode().values(), "hi"]
+ADDED = {"<|im_start|>": True, "<|im_end|>": True, "<tool_call>": False}
+"""Whether each is special."""
+TOKENS = [*VOCABULARY, *ADDED]
+SHARDS = ("model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors")
 SQUARE = ("self_attn.q_proj", "self_attn.v_proj", "self_attn.o_proj", "mlp.gate_proj", "mlp.up_proj", "mlp.down_proj")
 
 
@@ -25,13 +29,18 @@ def tiny_weights():
     return {f"model.{name}.weight": random.uniform(-1, 1, shape).astype("<f4") for name, shape in shapes.items()}
 
 
-def tiny_model():
-    """The files of a one-layer model, laid out as SmolLM2 is published."""
+def safetensors(tensors):
     header, data = {}, b""
-    for name, weights in tiny_weights().items():
+    for name, weights in tensors:
         bf16 = (weights.view("<u4") >> 16).astype("<u2").tobytes()
         header[name] = {"dtype": "BF16", "shape": weights.shape, "data_offsets": [len(data), len(data) + len(bf16)]}
         data += bf16
+    index = json.dumps(header).encode()
+    return len(index).to_bytes(8, "little") + index + data
+
+
+def tiny_model():
+    """The files of a one-layer model, laid out as SmolLM3 is published."""
     documents = {
         "config.json": {
             "hidden_size": WIDTH,
@@ -42,20 +51,18 @@ def tiny_model():
             "num_hidden_layers": 1,
             "rms_norm_eps": 1e-5,
             "rope_theta": 10000,
-            "bos_token_id": 1,
-            "eos_token_id": 2,
+            "bos_token_id": TOKENS.index("<|im_start|>"),
+            "eos_token_id": TOKENS.index("<|im_end|>"),
         },
         "tokenizer.json": {
-            "added_tokens": [{"id": n, "content": token} for n, token in enumerate(TOKENS[:3])],
-            "model": {"vocab": {token: n for n, token in enumerate(TOKENS)}, "merges": ["h i"]},
+            "added_tokens": [{"id": TOKENS.index(token), "content": token, "special": ADDED[token]} for token in ADDED],
+            "model": {"vocab": {token: n for n, token in enumerate(VOCABULARY)}, "merges": ["h i"]},
         },
-        "tokenizer_config.json": {"bos_token": TOKENS[1], "eos_token": TOKENS[2]},
+        "tokenizer_config.json": {"bos_token": None, "eos_token": "<|im_end|>"},
     }
-    index = json.dumps(header).encode()
-    weights = len(index).to_bytes(8, "little") + index + data
-    return {name: json.dumps(document).encode() for name, document in documents.items()} | {
-        "model.safetensors": weights
-    }
+    files = {name: json.dumps(document).encode() for name, document in documents.items()}
+    tensors = list(tiny_weights().items())
+    return files | {SHARDS[0]: safetensors(tensors[:5]), SHARDS[1]: safetensors(tensors[5:])}
 
 
 class Hub(ThreadingHTTPServer):
@@ -91,7 +98,7 @@ class Handler(BaseHTTPRequestHandler):
         half = len(self.body) // 2
         with suppress(ConnectionError):
             self.wfile.write(self.body[:half])
-            if self.name == "model.safetensors" and not self.server.flowing.is_set():
+            if self.name == SHARDS[0] and not self.server.flowing.is_set():
                 self.server.stalled.set()
                 self.server.flowing.wait()
             self.wfile.write(self.body[half:])

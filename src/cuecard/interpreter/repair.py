@@ -26,12 +26,13 @@ from cuecard.interpreter.state import (
 )
 from cuecard.interpreter.stdlib import answers
 from cuecard.interpreter.stdlib.ask import ask_again, wait_for_user
+from cuecard.interpreter.stdlib.llm import read_prompt
 from cuecard.interpreter.stdlib.output import speech
 from cuecard.interpreter.stdlib.remember import record_paths
 from cuecard.interpreter.stdlib.widgets import matchers_of
 from cuecard.interpreter.values.types import Utterance, Value, text
 from cuecard.messages import Message, ToolCall
-from cuecard.models.repair import INSTRUCTION, AnsweredQuestion, OpenQuestion, PausedDialog
+from cuecard.models.repair import BACKED_OUT, INSTRUCTION, AnsweredQuestion, OpenQuestion, PausedDialog
 
 MAX_NOTE = 1000
 
@@ -74,7 +75,8 @@ def describe(machine: Machine) -> str:
         AnsweredQuestion(number, one.question.text, _shown(one), answers.choices(one.question))
         for number, one in enumerate(handoff.answers, 1)
     ]
-    paused = PausedDialog(INSTRUCTION, handoff.name, handoff.lines, answered, shown)
+    others = [one.name for one in read_prompt(entry.prompt).tools if one.type == "dialog" and one.name != handoff.name]
+    paused = PausedDialog(INSTRUCTION, handoff.name, handoff.lines, answered, shown, others)
     return text(machine.masked(msgspec.to_builtins(paused)))
 
 
@@ -243,7 +245,7 @@ def _change(machine: Machine, changes: Changes) -> None:
 
 def cancel_dialog(machine: Machine) -> None:
     note(machine, "cancel")
-    machine.push(Cancelling("the user did not want to go on"))
+    machine.push(Cancelling(BACKED_OUT))
 
 
 # Reading a value back

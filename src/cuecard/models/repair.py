@@ -13,6 +13,8 @@ INSTRUCTION = (
     " If the user wants to stop, call cancel_dialog. Otherwise help them briefly, with your other tools if need be."
     " Do not ask the open question yourself: the dialog will ask it again. Never say that the dialog has done anything."
 )
+BACKED_OUT = "the user did not want to go on"
+"""The reason that a transcript's last line gives after `cancel_dialog`."""
 
 
 class OpenQuestion(Struct, omit_defaults=True):
@@ -39,6 +41,8 @@ class PausedDialog(Struct):
     transcript: list[str]
     answered: list[AnsweredQuestion]
     open_question: OpenQuestion
+    other_dialogs: list[str] = []
+    """The tools that would take over the conversation, and so do not serve a mere question."""
 
 
 _VALUE = {"type": "string", "description": "One of the question's choices, or the bare value, such as 4 or 19:30"}

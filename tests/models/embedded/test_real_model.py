@@ -25,6 +25,10 @@ def native():
         yield served
 
 
+def answers(chat, text):
+    return [action.payload.message for action in chat.send(text) if action.type == "text"]
+
+
 def stock_keeper(served, asked, **options):
     tools = ToolRegistry()
 
@@ -39,20 +43,31 @@ def stock_keeper(served, asked, **options):
 
 def test_the_shop_looks_up_an_order_hands_over_a_refund_and_says_goodbye(guided):
     chat = Bot.load(SHOP, client=guided[0], model=guided[1]).conversation("c1")
-
-    def answers(text):
-        return [action.payload.message for action in chat.send(text) if action.type == "text"]
-
     chat.start()
-    assert "Thursday" in answers("Where is order 1043?")[0]
-    assert answers("I want a refund") == ["Which order would you like refunded?"]
-    answers("1042")
-    answers("It leaks")
-    done, models_question = answers("Yes")
+    assert "Thursday" in answers(chat, "Where is order 1043?")[0]
+    assert answers(chat, "I want a refund") == ["Which order would you like refunded?"]
+    answers(chat, "1042")
+    answers(chat, "It leaks")
+    done, models_question = answers(chat, "Yes")
     assert "$35" in done
     assert "anything else" in models_question
-    assert answers("No, goodbye") == ["Thanks for visiting. Goodbye!"]
+    assert answers(chat, "No, goodbye") == ["Thanks for visiting. Goodbye!"]
     assert chat.closed
+
+
+def test_the_customer_can_correct_ask_and_back_out_during_a_refund(guided):
+    chat = Bot.load(SHOP, client=guided[0], model=guided[1]).conversation("c1")
+    chat.start()
+    answers(chat, "I want a refund")
+    answers(chat, "1042")
+    assert answers(chat, "sorry, I meant 1043") == ["Did you mean 1043?"]
+    assert answers(chat, "Yes") == ["What is wrong with the desk lamp?"]
+    aside, question = answers(chat, "how long does a refund take?")
+    assert "five working days" in aside
+    assert question == "What is wrong with the desk lamp?"
+    [acknowledgement] = answers(chat, "actually cancel that")
+    assert acknowledgement != question
+    assert chat.status.variables["refunded"] == []
 
 
 def test_an_agent_calls_a_tool_only_when_it_is_needed(guided):

@@ -16,7 +16,7 @@ from cuecard import Agent
 from cuecard.errors import ContextOverflowError, ProviderError, UsageError
 from cuecard.models import embedded
 from cuecard.models.embedded.convert import convert
-from tests.support.hub import Hub, tiny_model
+from tests.support.hub import SHARDS, Hub, tiny_model
 
 PROGRAM = """
 import signal, sys
@@ -37,7 +37,7 @@ except CuecardError as error:
     sys.exit(str(error))
 """
 DIE_WHILE_CONVERTING = "import gguf, os; gguf.quantize = lambda *_: os.kill(os.getpid(), 9)"
-MODEL = "SmolLM2-1.7B-Instruct"
+MODEL = "SmolLM3-3B"
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ def test_two_processes_share_one_download(start, hub):
     assert "Waiting" in second.stderr.readline()
     hub.flowing.set()
     assert [process.communicate()[0].split()[0] for process in (first, second)] == [MODEL, MODEL]
-    assert hub.downloads.count("model.safetensors") == 1
+    assert hub.downloads.count(SHARDS[0]) == 1
 
 
 def test_a_gguf_on_the_hub_is_run_as_it_is(start, hub, tiny):
@@ -125,8 +125,8 @@ def test_a_gguf_on_the_hub_is_run_as_it_is(start, hub, tiny):
     [
         (Hub.stop, "network"),
         (lambda hub: hub.files.clear(), "404"),
-        (lambda hub: hub.files.update({"model.safetensors": b"<html>Sign in</html>"}), "cannot get the model"),
-        (lambda hub: setattr(hub, "claimed_size", 10**15), "needs 6125000.0 GB"),
+        (lambda hub: hub.files.update({SHARDS[0]: b"<html>Sign in</html>"}), "cannot get the model"),
+        (lambda hub: setattr(hub, "claimed_size", 10**15), "needs 6515625.0 GB"),
     ],
 )
 def test_a_failed_fetch_ends_in_one_message_and_keeps_nothing(start, hub, tmp_path, trouble, message):

@@ -14,8 +14,8 @@ from platformdirs import user_cache_path
 from cuecard.errors import CuecardError, UsageError
 from cuecard.models.embedded.convert import SIZE_RATIO, SOURCES, convert
 
-DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-DEFAULT_FILE = "SmolLM2-1.7B-Instruct.gguf"
+DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM3-3B"
+DEFAULT_FILE = "SmolLM3-3B.gguf"
 
 
 def model_file(name: str, notify: Callable[[str], None]) -> Path:

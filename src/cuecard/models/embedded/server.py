@@ -20,6 +20,7 @@ def main() -> None:
     params.n_ctx, params.n_predict = CONTEXT_TOKENS, LONGEST_ANSWER
     # One slot gives each request the whole context. Prompts that take turns in it wait in this cache meanwhile.
     params.n_parallel, params.cache_ram_mib = 1, 1024
+    params.slot_prompt_similarity = 0  # or a prompt that begins like the last one is not looked up there
     params.verbosity = 1  # errors only
     try:
         server = xllamacpp.Server(params)

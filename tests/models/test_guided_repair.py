@@ -1,0 +1,134 @@
+"""Guided calls during a real bot's dialog, with a server that gives the small model's answers."""
+
+import json
+
+import pytest
+
+from cuecard import Bot, Client
+
+SCRIPT = """
+dialog main do
+  ask "Hello."
+  agentloop(LLM.prompt(text: "system: Take bookings.", tools: [
+    %{type: "task", task: "hours"}, %{type: "dialog", dialog: "book"}, %{type: "dialog", dialog: "taxi"},
+    %{type: "dialog", dialog: "goodbye"}
+  ]))
+  close
+end
+declare task hours, description: "Opening hours", in: %{}, out: %{}
+task hours, do: return "Noon to midnight"
+declare dialog goodbye, description: "The guest is done"
+dialog goodbye, do: continue
+declare dialog taxi, description: "Order a taxi"
+dialog taxi, do: ask "Where to?"
+declare dialog book, description: "Book a table"
+dialog book do
+  _size = ask "How many?", expecting: "[number]"
+  _place = ask "Where?", expecting: ["Inside", "Terrace"]
+  _name = ask "Name?"
+  ask "Book #{_size}, #{_place}, #{_name}?", expecting: ["Yes", "No"]
+  say "Booked: #{answer}."
+end
+"""
+CONFIRM = "Book 2, Inside, Ann?"
+
+
+@pytest.fixture
+def booking(provider, tmp_path):
+    """Starts a booking with some plain answers, and gives a function that sends a message."""
+    (tmp_path / "main.bubble").write_text(SCRIPT)
+    chat = Bot.load(tmp_path, client=Client(provider.url, tool_calls="guided"), model="m").conversation()
+
+    def send(text, *answers):
+        before = len(provider.requests)
+        provider.script(*(answer if isinstance(answer, str) else json.dumps(answer) for answer in answers))
+        said = [action.payload.message for action in chat.send(text) if action.type == "text"]
+        assert len(provider.requests) - before == len(answers)
+        return said
+
+    def start(*plain_answers):
+        chat.start()
+        send("A table", {"intent": "book"})
+        for text in plain_answers:
+            send(text)
+        return send
+
+    return start
+
+
+def change(value, question):
+    return {"intent": "change", "value": value, "question": question}
+
+
+def test_an_indirect_answer_takes_one_request(booking):
+    send = booking("2")
+    assert send("in the sun", {"intent": "answer", "value": "Terrace"}) == ["Did you mean Terrace?"]
+
+
+@pytest.mark.parametrize("question", ["Where?", "Name?"])
+def test_a_correction_goes_to_the_question_that_offers_its_value(booking, question):
+    send = booking("2", "Inside", "Ann")
+    assert send("No, on the terrace", change("Terrace", question))[-1] == "Book 2, Terrace, Ann?"
+
+
+def test_a_corrected_number_goes_to_the_question_that_took_a_number(booking):
+    send = booking("2", "Inside", "Ann")
+    assert send("No, we are 3", change("3", "Name?"))[-1] == "Book 3, Inside, Ann?"
+
+
+@pytest.mark.parametrize(
+    "reading", [{"intent": "answer", "value": "Yes"}, change("2", "How many?"), change("3", "Who?"), "not JSON"]
+)
+def test_a_reading_that_is_of_no_use_has_the_question_put_again(booking, reading):
+    send = booking("2", "Inside", "Ann")
+    assert send("who could resist", reading)[-1] == CONFIRM
+
+
+def test_a_refused_value_has_the_question_put_again(booking):
+    assert booking()("a few", {"intent": "answer", "value": "some"})[-1] == "How many?"
+
+
+def test_a_yes_is_let_through_and_its_question_answered_afterwards(booking):
+    send = booking("2", "Inside", "Ann")
+    said = send("Yes. What are your hours?", {"intent": "question"}, {"intent": "hours"}, "At noon.")
+    assert said == ["Booked: Yes.", "At noon."]
+
+
+def test_a_side_question_may_run_a_task_and_the_model_sees_no_json(booking, provider):
+    send = booking("2")
+    assert send("when do you open?", {"intent": "question"}, {"intent": "hours"}, "At noon.") == ["At noon.", "Where?"]
+    *_, question, reply = (message["content"] for message in provider.requests[-1]["messages"])
+    assert question == "Where?"
+    assert reply.startswith("when do you open?\n\n[Result of hours {}: Noon to midnight")
+    assert "open_question" not in json.dumps(provider.requests[-1])
+
+
+@pytest.mark.parametrize("subject", ["book", "taxi", "goodbye", "smalltalk"])
+def test_a_side_question_starts_no_dialog(booking, subject):
+    assert booking()("is it dear?", {"intent": "question"}, {"intent": subject}, "No.") == ["No.", "How many?"]
+
+
+def test_a_request_runs_another_dialog_first(booking):
+    send = booking()
+    assert send("I need a cab first", {"intent": "request"}, {"intent": "taxi"}) == ["Where to?"]
+    assert send("The station") == ["How many?"]
+
+
+@pytest.mark.parametrize("subject", ["book", "goodbye", "smalltalk"])
+def test_a_cancellation_is_acknowledged_and_neither_restarts_nor_ends_anything(booking, provider, subject):
+    assert booking()("forget the table", {"intent": "cancel"}, {"intent": subject}, "Stopped.") == ["Stopped."]
+    assert provider.requests[-1]["messages"][-1]["content"].startswith("forget the table\n\n[I have backed out")
+
+
+def test_a_wish_in_a_cancellation_is_served(booking):
+    assert booking()("no table, a cab instead", {"intent": "cancel"}, {"intent": "taxi"}) == ["Where to?"]
+
+
+def test_prompts_keep_their_start_for_the_cache(booking, provider):
+    send = booking()
+    send("is it dear?", {"intent": "question"}, {"intent": "smalltalk"}, "No.")
+    send("2")
+    send("is it warm?", {"intent": "question"}, {"intent": "smalltalk"}, "Yes.")
+    opening, reading, choice, _, next_reading, next_choice, _ = (one["messages"][:-1] for one in provider.requests)
+    assert opening == choice == next_choice
+    assert reading == next_reading
