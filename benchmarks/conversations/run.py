@@ -28,6 +28,7 @@ class TimedModel:
 
     def __init__(self, client):
         self.client, self.seconds, self.failures = client, [], 0
+        self.slow = client.slow
 
     async def reply(self, request, emit=None):
         start = time.perf_counter()

@@ -90,8 +90,14 @@ def test_a_refused_value_has_the_question_put_again(booking):
 
 def test_a_yes_is_let_through_and_its_question_answered_afterwards(booking):
     send = booking("2", "Inside", "Ann")
-    said = send("Yes. What are your hours?", {"intent": "question"}, {"intent": "hours"}, "At noon.")
+    said = send("Yes. When do you open?", {"intent": "question"}, {"intent": "hours"}, "At noon.")
     assert said == ["Booked: Yes.", "At noon."]
+
+
+def test_a_question_behind_a_yes_that_does_not_count_is_still_answered(booking):
+    send = booking("2", "Inside", "Ann")
+    said = send("Yes, but is it dear?", {"intent": "answer", "value": "Yes"}, {"intent": "smalltalk"}, "No.")
+    assert said == ["No.", CONFIRM]
 
 
 def test_a_side_question_may_run_a_task_and_the_model_sees_no_json(booking, provider):
@@ -120,6 +126,13 @@ def test_a_cancellation_is_acknowledged_and_neither_restarts_nor_ends_anything(b
     assert provider.requests[-1]["messages"][-1]["content"].startswith("forget the table\n\n[I have backed out")
 
 
+def test_the_words_to_say_after_a_cancellation_are_not_shown_later(booking, provider):
+    send = booking()
+    send("forget it", {"intent": "cancel"}, {"intent": "smalltalk"}, "Stopped.")
+    send("Nice day", {"intent": "smalltalk"}, "It is.")
+    assert "Say:" not in json.dumps(provider.requests[-1])
+
+
 def test_a_wish_in_a_cancellation_is_served(booking):
     assert booking()("no table, a cab instead", {"intent": "cancel"}, {"intent": "taxi"}) == ["Where to?"]
 
@@ -132,3 +145,20 @@ def test_prompts_keep_their_start_for_the_cache(booking, provider):
     opening, reading, choice, _, next_reading, next_choice, _ = (one["messages"][:-1] for one in provider.requests)
     assert opening == choice == next_choice
     assert reading == next_reading
+
+
+@pytest.mark.parametrize(("slow", "seconds"), [(False, 30), (True, 120)])
+def test_a_slow_client_gets_longer_for_a_repair(provider, tmp_path, slow, seconds):
+    class Recording(Client):
+        async def reply(self, request, emit=None):
+            timeouts.append(request.timeout)
+            return await super().reply(request, emit)
+
+    timeouts = []
+    (tmp_path / "main.bubble").write_text(SCRIPT)
+    chat = Bot.load(tmp_path, client=Recording(provider.url, tool_calls="guided", slow=slow), model="m").conversation()
+    provider.script('{"intent": "book"}', '{"intent": "answer", "value": "2"}')
+    chat.start()
+    chat.send("A table")
+    chat.send("just us")
+    assert timeouts[-1] == seconds

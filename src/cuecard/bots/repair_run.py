@@ -15,6 +15,8 @@ from cuecard.models.repair import CHANGE_ANSWER, REPAIR_TOOLS
 
 REPAIR_SECONDS = 30
 """A request of a repair that takes longer is given up, and the question is put again."""
+SLOW_REPAIR_SECONDS = 120
+"""The same for a `slow` client, whose first repair may take over half a minute on a CPU."""
 NOT_YET_RUN = "(This call waits until the dialog has ended.)"
 
 
@@ -26,7 +28,8 @@ class RepairRun(AgentRun):
         loop = await super()._open()
         self._toolset.tools |= {spec.name: Tool(spec, None) for spec in REPAIR_TOOLS}
         self._toolset.kinds |= {spec.name: "repair" for spec in REPAIR_TOOLS}
-        loop.request.timeout = min(loop.request.timeout or REPAIR_SECONDS, REPAIR_SECONDS)
+        limit = SLOW_REPAIR_SECONDS if getattr(loop.model, "slow", False) else REPAIR_SECONDS
+        loop.request.timeout = min(loop.request.timeout or limit, limit)
         loop.budget = 0  # a summary would be thrown away with the repair
         return loop
 

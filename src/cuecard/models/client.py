@@ -84,7 +84,7 @@ class Client:
         defaults = {"max_tokens": max_tokens or None, "temperature": temperature, "top_p": top_p}
         self._defaults = {name: value for name, value in defaults.items() if value is not None}
         self._guided, self._opened = tool_calls == "guided", think_tag_in_prompt
-        self._slow = provider in SLOW_PROVIDERS if slow is None else slow
+        self.slow = provider in SLOW_PROVIDERS if slow is None else slow
         self._fallback = (fallback, None) if isinstance(fallback, Client) else fallback
 
     @property
@@ -205,7 +205,7 @@ class Client:
 
     def _with_defaults(self, request: Request) -> Request:
         unset = {name: value for name, value in self._defaults.items() if getattr(request, name) is None}
-        if self._slow and request.first_byte:
+        if self.slow and request.first_byte:
             request = replace(request, first_byte=None, stall=None)
         return replace(request, **unset) if unset else request
 

@@ -80,10 +80,10 @@ class _Guide:
             return self._call(ANSWER_QUESTION, {"value": question.user_said})
         if reading.intent == "answer" and not question.yes_no:
             return self._call(ANSWER_QUESTION, {"value": reading.value})
-        if reading.intent not in ("question", "request"):
+        if reading.intent not in ("question", "request") and "?" not in pause.said:
             return self._silence()
         # The classifier goes by subject, and would start the refund for a question about refunds.
-        excluded = [dialog.dialog, *(dialog.other_dialogs if reading.intent == "question" else ())]
+        excluded = [dialog.dialog, *(() if reading.intent == "request" else dialog.other_dialogs)]
         call = await self._side_call(pause.said, excluded)
         return call or await self._answer([*pause.before, Message("user", pause.said)], ASIDE)
 

@@ -27,8 +27,11 @@ def as_plain_text(history: Sequence[Message]) -> list[Message]:
         turns, remarks = _read_transcript(message)
         if turns:
             plain += turns
-            if not following or (following.role == "assistant" and not following.calls):
-                remarks = _closing_notes(parting_words(message), remarks)
+            if parting := parting_words(message):
+                if not following:  # left in the history, the note would also be obeyed after the next dialog
+                    remarks = [AFTER_BACKING_OUT, AND_ANSWER if "?" in parting else AND_OFFER]
+            elif not following or (following.role == "assistant" and not following.calls):
+                remarks.append(AFTER_HANDOFF)
             if remarks:
                 add_note(plain, " ".join(remarks))
         elif message.role == "tool":
@@ -37,12 +40,6 @@ def as_plain_text(history: Sequence[Message]) -> list[Message]:
         elif message.content:
             plain.append(Message(message.role, message.content))
     return plain
-
-
-def _closing_notes(parting: str, remarks: list[str]) -> list[str]:
-    if not parting:
-        return [*remarks, AFTER_HANDOFF]
-    return [AFTER_BACKING_OUT, AND_ANSWER if "?" in parting else AND_OFFER]
 
 
 def parting_words(message: Message) -> str:
