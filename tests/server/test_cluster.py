@@ -199,3 +199,30 @@ def test_hung_turns_do_not_hold_up_a_conversation_that_needs_no_model(load):
         return [(await conversation.status_async()).actions for conversation in hung]
 
     assert asyncio.run(main()) == [3] * 4
+
+
+def test_another_role_can_neither_hear_replies_nor_learn_their_channel(load):
+    (chat := load().conversation("c")).start()
+    url = chat.host.database.url
+    with psycopg.connect(url, autocommit=True) as owner:
+        owner.execute("CREATE ROLE monitor LOGIN PASSWORD 'monitor' IN ROLE pg_monitor")
+
+    async def talk(other):
+        async with watching(load("Private."), chat.host) as (_, until):
+            await chat.post_async("user_message", {"text": "Hi"})
+            await until("busy")
+            assert said(await until("idle")) == ["Private."]
+            return str(other.execute("SELECT query FROM pg_stat_activity").fetchall())
+
+    with psycopg.connect(url, user="monitor", password="monitor", autocommit=True) as other:
+        heard = []
+        other.add_notify_handler(heard.append)
+        other.execute("LISTEN cuecard")
+        queries = asyncio.run(talk(other))
+        assert heard == []
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            other.execute("SELECT name FROM cuecard.channel")
+    with chat.host.database.transaction() as connection:
+        [(channel,)] = connection.execute("SELECT name FROM channel")
+    assert "LISTEN" in queries
+    assert channel not in queries

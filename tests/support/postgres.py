@@ -150,6 +150,6 @@ _reused_database = cache(new_database)
 def empty_store(server_url):
     """The URL of a store with nothing in it. Emptying one is much quicker than creating one."""
     with open_database(url := _reused_database(server_url)).transaction() as connection:
-        tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'cuecard' AND tablename <> 'format'"
+        tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'cuecard' AND tablename <> ALL('{format,channel}')"
         connection.execute("".join(f"DELETE FROM {table};" for (table,) in connection.execute(tables)))
     return url

@@ -269,6 +269,8 @@ class Postgres(Database):
         check_format(self.name, version)
         migrate(connection, version, _with_own_types)
         connection.execute("UPDATE format SET version = $1 WHERE version < $1", (FORMAT,))
+        # The secret name of the channel on which replies travel between processes. A backup keeps it.
+        connection.execute("CREATE TABLE IF NOT EXISTS channel AS SELECT gen_random_uuid()::text AS name")
 
     def _new_pool(self) -> ConnectionPool[Any]:
         """It does not back off between attempts to connect, so the first call after an outage succeeds."""

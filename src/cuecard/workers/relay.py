@@ -21,6 +21,10 @@ BATCH_SECONDS = 0.05
 PART_CHARACTERS = 1990
 """A notification holds under 8,000 bytes."""
 
+# Any role may listen on a channel whose name it knows. The name is in no query's text, which monitoring roles can read.
+_LISTEN = "DO $$ BEGIN EXECUTE format('LISTEN %I', (SELECT name FROM channel)); END $$"
+_NOTIFY = "SELECT set_config('synchronous_commit', 'off', true), pg_notify(name, unnest(?::text[])) FROM channel"
+
 
 class PostgresPubSub(PubSub):
     """Sends all that this process's turns report in batches, so that the number of tokens adds no load."""
@@ -61,7 +65,7 @@ class PostgresPubSub(PubSub):
         """Pass on each update until the connection is lost. A fresh `Status` makes up for those that were missed."""
         try:
             async with await AsyncSession.connect(self._database.url) as connection:
-                await connection.execute("LISTEN cuecard")
+                await connection.execute(_LISTEN)
                 await schedule(list({*self._listeners, *self._failing}))
                 parts = []
                 async for notice in connection.notifies():
@@ -100,5 +104,4 @@ def _notify(connection: Connection, text: str) -> None:
     """One transaction's notifications arrive together and in order. Each says how many are left, itself included."""
     starts = range(0, len(text), PART_CHARACTERS)
     parts = [f"{len(starts) - n} {text[start : start + PART_CHARACTERS]}" for n, start in enumerate(starts)]
-    query = "SELECT set_config('synchronous_commit', 'off', true), pg_notify('cuecard', unnest(?::text[]))"
-    connection.execute(query, (parts,))
+    connection.execute(_NOTIFY, (parts,))
