@@ -199,3 +199,39 @@ def test_errors_that_are_dealt_with_or_follow_an_input_do_not_add_up(play):
 def test_starting_over_after_a_refusal_leaves_the_message_out(play):
     chat = play(STARTING_OVER[0].replace("FAULT", AGENT), "Hello.", filtering, filtering, warns=ENDLESS).start()
     chat.user("poison").bot("Sorry.", "Fine.")
+
+
+BLOCKS = [Raw(b"<html><h1>Request blocked</h1></html>", 403), error(451, "Unavailable for legal reasons")]
+
+
+@pytest.mark.parametrize("block", BLOCKS)
+def test_a_message_that_a_firewall_blocks_is_set_aside(talk, provider, block):
+    def firewall(request):
+        if any("poison" in message.text for message in request.messages):
+            raise block
+        return "Fine."
+
+    conversation = talk(client_of(provider.script(*[firewall] * 4)))
+    assert said(conversation.send("poison")) == [REFUSED]
+    assert said(conversation.send("Thanks")) == ["Fine."]
+
+
+@pytest.mark.parametrize(
+    "responses",
+    [
+        *([block, block] for block in BLOCKS),
+        [BLOCKS[0], error(401)],
+        [BLOCKS[0], error(500)],
+        [error(403, "This key may not use that model")],
+    ],
+)
+def test_a_block_on_every_request_loses_nothing(talk, provider, responses):
+    conversation = talk(client_of(provider.script(*responses, "Back."), max_retries=0))
+    with pytest.raises(ProviderError):
+        conversation.send("Hi")
+    assert said(conversation.wake()) == ["Back."]
+
+
+def test_a_block_that_has_just_been_lifted_loses_nothing(talk, provider):
+    conversation = talk(client_of(provider.script(BLOCKS[0], "Hello.", "Back.")))
+    assert said(conversation.send("Hi")) == ["Back."]

@@ -38,6 +38,8 @@ class Failure(Exception):
     ) -> None:
         self.text, self.kind, self.status, self.transient, self.wait = text, kind, status, transient, wait
         self.refused = refused or kind is ContextOverflowError
+        self.blocked = False
+        """Whether a firewall or the law stopped it, which may be for what it holds or for who sent it."""
 
     def repeated(self, wait: float) -> "Failure":
         """A copy without the traceback, which holds a whole request."""
@@ -46,11 +48,20 @@ class Failure(Exception):
 
 def parse_error(body: Any, status: int | None = None, headers: Mapping[str, str] | None = None) -> Failure:
     """Classify an error: the body of a response with this status, or without one, an error sent inside a 200."""
+    is_page = False
     if isinstance(body, bytes):
         try:
             body = msgspec.json.decode(body)
         except (ValueError, RecursionError):
             body = re.sub(r"<[^<>]*>", " ", body[:20_000].decode(errors="replace"))  # a proxy's page
+            is_page = True
+    failure = _classified(body, status, headers)
+    failure.blocked = failure.status == 451 or (status == 403 and is_page)
+    failure.refused &= not failure.blocked  # only another request can tell
+    return failure
+
+
+def _classified(body: Any, status: int | None, headers: Mapping[str, str] | None) -> Failure:
     if isinstance(body, list) and body:
         body = body[0]
     if isinstance(body, dict):

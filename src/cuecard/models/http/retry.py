@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
@@ -22,6 +23,7 @@ from cuecard.errors import (
     RateLimitError,
     inert,
 )
+from cuecard.messages import Message
 from cuecard.models.formats.anthropic_messages import AnthropicMessages
 from cuecard.models.formats.base import Codec, Listener
 from cuecard.models.formats.chat_completions import ChatCompletions
@@ -80,6 +82,7 @@ class RetryingTransport:
         seconds = request.timeout if request.timeout and request.timeout > 0 else DEFAULT_TIMEOUT
         tried, retries, fell_silent = [self._learned.get(request.model, self.provider)], 0, False
         breaker, waited_out = breaker_for(self._account, request.model), None
+        others_pass = False
         try:
             async with asyncio.timeout(seconds) as deadline:
                 while True:
@@ -101,6 +104,12 @@ class RetryingTransport:
                             return result
                         if not kind and self._adapt(failure, codec, request, tried):
                             continue
+                        if failure.blocked and others_pass:
+                            failure = Failure(failure.text, status=failure.status, refused=True)
+                        elif failure.blocked and not kind and await self._greeting_passes(request, tried[-1]):
+                            others_pass = True
+                            if listener.retract():
+                                continue  # the block may have been on all requests, and have just ended
                         breaker.failed(failure, self.backoff)
                     if failure.kind is ProviderTimeoutError and request.first_byte and not fell_silent:
                         failure.transient = fell_silent = True
@@ -118,6 +127,17 @@ class RetryingTransport:
         raise ProviderTimeoutError(
             f"{self.address} timed out after {seconds:g} s; raise the timeout if it needs longer"
         )
+
+    async def _greeting_passes(self, request: Request, provider: Provider) -> bool:
+        """Whether the same instructions and tools get an answer when the conversation is only a greeting."""
+        instructions = takewhile(lambda message: message.role in ("system", "developer"), request.messages)
+        trial = replace(request, messages=[*instructions, Message("user", "Hello")])
+        codec = FORMATS[provider.api](provider, Listener())
+        try:
+            await self._endpoint(codec.path).send(codec.encode(trial), codec, trial)
+        except Failure as failure:
+            return failure.refused  # the provider has read it, and wants another form of request
+        return True
 
     def _endpoint(self, path: str) -> Endpoint:
         if path not in self._endpoints:
