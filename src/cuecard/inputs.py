@@ -29,6 +29,8 @@ class EventInput(BaseInput, tag="user_event"):
     payload: payloads.UserEventPayload
     from_button: bool = False
     """Whether it repeats the event of a button, into which the script may have put its user's text."""
+    hops: int = 0
+    """How many events between conversations, this one included, have followed the input or timer that led to it."""
 
 
 class AttachmentInput(BaseInput, tag="user_attachment"):

@@ -1,6 +1,7 @@
 """What the parts of the script engine share during a turn."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -14,7 +15,7 @@ from cuecard.bots.http_client import HttpRequest
 from cuecard.bots.versions import Versions
 from cuecard.conversations.engine import InboxEngine, decode_actions
 from cuecard.events import Emit
-from cuecard.inputs import EventInput
+from cuecard.inputs import EventInput, Input
 from cuecard.interpreter.effects import Effect, Forward, Log, Put, Redact
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.values.types import Value
@@ -22,6 +23,10 @@ from cuecard.models.choice import Models
 from cuecard.payloads import UserEventPayload
 from cuecard.storage import inbox, kv, scopes
 from cuecard.storage.conversations import Owner, UnitOfWork
+
+FRESH_HOPS = 3
+"""An event with more hops than this shares the limits of what came before it, so that a loop of events runs out."""
+CHAINED_EVENTS = 100
 
 
 class Backends(Protocol):
@@ -63,6 +68,24 @@ class ScriptContext(InboxEngine):
             # and gets it only while this thread waits.
             await asyncio.to_thread(lambda: None)
 
+    def count_afresh(self) -> None:
+        super().count_afresh()
+        self.machine.state.hops = self.machine.state.chained_events = 0
+
+    def take_for_script(self) -> Input | None:
+        """Take the next input, and drop it if it is an event of a chain that has run out."""
+        state, following = self.machine.state, self.inbox[0]
+        hops = following.hops if isinstance(following, EventInput) else 0
+        input = self.take_input(afresh=hops <= FRESH_HOPS)
+        state.hops = hops
+        if isinstance(input, EventInput) and hops > FRESH_HOPS:
+            if state.chained_events >= CHAINED_EVENTS:
+                limit = f"a chain of events ends after {CHAINED_EVENTS} of them, or at `requests_per_message`"
+                self.machine.log(logging.ERROR, f"the event `{input.payload.name}` was dropped: {limit}")
+                return None
+            state.chained_events += 1
+        return input
+
     def scope(self, personal: bool) -> str:
         name, row = self.resources.name, self.work.row
         return scopes.personal(name, row.user_id, row.id) if personal else scopes.shared(name)
@@ -88,8 +111,8 @@ class ScriptContext(InboxEngine):
                     work.add_write(lambda connection: kv.delete(connection, scope, key))
                 else:
                     work.add_write(lambda connection: kv.put(connection, scope, key, value, expires_at, now))
-            case Forward(user_id, event):
-                input = EventInput(UserEventPayload(**event), time=now)
+            case Forward(user_id, event, hops):
+                input = EventInput(UserEventPayload(**event), time=now, hops=hops)
                 owner = Owner(work.row.kind, work.row.bot or "")
                 work.add_write(partial(inbox.post_to_user, user_id=user_id, owner=owner, input=input))
             case Redact(masked):

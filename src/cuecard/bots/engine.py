@@ -59,6 +59,9 @@ class ScriptEngine(ScriptContext):
         # A first message or upload starts `main` by itself, as it is received.
         opened_by_event = self.inbox and isinstance(self.inbox[0], EventInput) and not state.variables
         opened_by_caller = start and not self.inbox and state.idle
+        if opened_by_caller:
+            state.hops = state.chained_events = state.requests = 0
+        self.earlier_requests = state.requests
         if opened_by_event or opened_by_caller:
             async with self.advancing():
                 inputs.begin(self.machine)
@@ -74,9 +77,13 @@ class ScriptEngine(ScriptContext):
         if inputs.has_waiting(self.machine):
             move = inputs.release_waiting
         elif self._timer_is_due():
+            if not timers.is_brief(self.machine):
+                self.count_afresh()
             move = timers.fire_timer
         elif self.inbox:
-            move = partial(inputs.receive, input=self.take_input())
+            if not (input := self.take_for_script()):
+                return True
+            move = partial(inputs.receive, input=input)
         else:
             self._agent_run = None  # it refers to the engine, and the circle would keep both in memory
             return False
@@ -103,6 +110,8 @@ class ScriptEngine(ScriptContext):
     def checkpoint(self) -> State:
         machine = self.machine
         transactions.stage_writes(self)
+        if self.limiters:
+            machine.state.requests = self.limiters[0].spent.requests
         state = with_values(machine.state, machine.version.pack)
         self.stage_effects()
         self._trace_tools()

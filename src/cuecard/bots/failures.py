@@ -5,7 +5,7 @@ import logging
 from cuecard.agent import refusals
 from cuecard.agent.loop import Loop
 from cuecard.bots import transcript
-from cuecard.bots.context import ScriptContext
+from cuecard.bots.context import CHAINED_EVENTS, ScriptContext
 from cuecard.conversations import notices
 from cuecard.errors import OutputError, ProviderError, UsageLimitError
 from cuecard.interpreter import handoff
@@ -23,6 +23,8 @@ async def recover(context: ScriptContext, entry: Wait, loop: Loop | None, error:
     is_heeded = (in_tool or machine.state.model_failures < ERRORS_IN_A_ROW) and handoff.is_handled(machine, entry)
     if not (is_heeded or notice or isinstance(error, OutputError)):
         return Recovery.RETRY_LATER
+    if isinstance(error, UsageLimitError):
+        machine.state.chained_events = CHAINED_EVENTS  # each further event of a chain would meet the same limit
     if notice and loop and isinstance(entry, AgentWait):
         await _end_turn(context, entry, loop, error)
     async with context.advancing():

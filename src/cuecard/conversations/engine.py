@@ -48,6 +48,8 @@ class InboxEngine(Engine):
         self.inbox = deque[Input]()
         """The inputs that this run has yet to take."""
         self.limiters: list[Limiter] = []
+        self.earlier_requests = 0
+        """The model requests of earlier runs that count for the same message."""
 
     @abstractmethod
     async def load(self) -> None:
@@ -63,9 +65,10 @@ class InboxEngine(Engine):
         bodies = self.work.read(connection, "inbox", row.inputs_handled, min(until, row.input_count))
         self.inbox = deque(self.work.decode(body, Input) for body in bodies)
 
-    def take_input(self) -> Input:
+    def take_input(self, *, afresh: bool = True) -> Input:
         self.work.row.inputs_handled += 1
-        self.count_afresh()
+        if afresh:
+            self.count_afresh()
         self.work.last_input = self.inbox[0].id
         return self.inbox.popleft()
 

@@ -222,7 +222,8 @@ class ConversationService:
 
     def _middleware(self, engine: InboxEngine) -> list[Middleware]:
         row, limits = engine.work.row, self.host.limits
-        engine.limiters = [Limiter(UsageLimits(requests=limits.requests_per_message), Spent(), "{}_per_message")]
+        spent = Spent(requests=engine.earlier_requests)
+        engine.limiters = [Limiter(UsageLimits(requests=limits.requests_per_message), spent, "{}_per_message")]
         if self.host.usage_limits:
             engine.limiters.append(Limiter(self.host.usage_limits, Spent()))
         tokens = [TokenLimit(self.tokens, row.visitor)] if row.visitor else []

@@ -44,6 +44,7 @@ class Forward(Struct):
 
     user_id: str
     event: dict[str, Any]
+    hops: int
 
 
 class Redact(Struct):

@@ -324,6 +324,12 @@ class State(Struct, omit_defaults=True):
     """How many times since the last input an `__error__` has begun and not ended, as when it starts over."""
     model_failures: int = 0
     """How many model requests in a row have failed into the script since the last input."""
+    hops: int = 0
+    """Those of the event that it took last, or 0 after any other input and after a timer that was not brief."""
+    chained_events: int = 0
+    """How many events in a row have had too many hops to count afresh."""
+    requests: int = 0
+    """The model requests that count towards `requests_per_message` so far."""
 
     def renew_limits(self) -> None:
         self.steps = self.open_errors = self.model_failures = 0

@@ -52,7 +52,8 @@ def is_self(target: Value) -> bool:
 def send_event(machine: Machine, due: Scheduled) -> None:
     """Send an event to anyone but this conversation."""
     if not isinstance(due.to, Atom):
-        machine.effects.append(Forward(text(due.to), machine.version.masked(plain(due.event))))
+        event = machine.version.masked(plain(due.event))
+        machine.effects.append(Forward(text(due.to), event, machine.state.hops + 1))
     elif due.to == "client":
         machine.act("event", {"name": due.event["name"], "payload": due.event["payload"]})
     else:
