@@ -150,10 +150,10 @@ def _corrects(reply: Reply) -> bool:
     if values and words and words[-1].start == values[-1].end + 1:
         words.pop()  # what is counted
     names_field = any("field" in term.roles for term in terms)
+    says_wrong = any("wrong" in term.roles for term in terms)
     if any("slip" in term.roles for term in terms):
-        return names_field or not _has_subject(reply, words)
-    is_wrong = names_field and any("wrong" in term.roles for term in terms)
-    return (bool(values) or is_wrong) and not _has_subject(reply, words)
+        return names_field or says_wrong or not _has_subject(reply, words)
+    return (bool(values) or (names_field and says_wrong)) and not _has_subject(reply, words)
 
 
 def _is_value(terms: list[Term], index: int) -> bool:
