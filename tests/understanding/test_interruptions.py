@@ -62,7 +62,7 @@ def test_a_yes_or_no_with_more_after_it(locale, typed, lead):
         ("en", "question", "hmm how long is that|before I say, what is it for|I have a question"),
         ("en", "cancellation", "cancel my return|put me through to an agent|I changed my mind"),
         ("en", "correction", "hang on, it was 1043|wait, wrong address|sorry, Friday|typo in my email"),
-        ("en", "correction", "oops, wrong one, it's the lamp, 1043|my bad, that was the wrong parcel"),
+        ("en", "correction", "oops, wrong one, it's the lamp, 1043|my bad, wrong parcel"),
         ("de", None, "war ein Fehlkauf|die Höhe lässt sich nicht ändern"),
         ("nl", "question", "hoe lang duurt dat"),
         ("nl", "cancellation", "laat maar|ik wil een medewerker spreken"),
