@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -98,6 +99,7 @@ def pgbouncer(url):
     with subprocess.Popen([program, folder / "pgbouncer.ini"], user=user, stderr=subprocess.PIPE, text=True) as process:
         try:
             read_until(process.stderr, "process up")
+            threading.Thread(target=process.stderr.read, daemon=True).start()  # a full pipe would stop it
             yield url.replace(f":{server.port}/", f":{port}/")
         finally:
             process.kill()
