@@ -8,6 +8,7 @@ from cuecard.errors import ProviderError, RateLimitError
 from cuecard.models.http import breaker
 from cuecard.models.protocol import Request
 from tests.support.provider import Provider
+from tests.support.provider import Raw
 from tests.support.provider_talk import HI, ask, client_of, error
 
 
@@ -69,6 +70,17 @@ def test_a_provider_that_keeps_failing_is_left_alone_for_a_while(provider, later
         with pytest.raises(ProviderError, match=str(failure.status)):
             ask(client)
     assert len(provider.requests) == 10
+    later(61)
+    assert ask(client).message.text == "ok"
+
+
+def test_a_firewall_that_blocks_everything_is_left_alone_too(provider, later):
+    client = client_of(provider.script(*[Raw(b"<html>Blocked</html>", 403)] * 20, "ok"), retry_backoff=60)
+    for _ in range(30):
+        with pytest.raises(ProviderError, match="403") as caught:
+            ask(client)
+        assert not caught.value.refused
+    assert len(provider.requests) == 20  # ten, each with its trial
     later(61)
     assert ask(client).message.text == "ok"
 

@@ -50,7 +50,7 @@ class Breaker:
 
     def failed(self, failure: Failure, backoff: float) -> None:
         """Pause for as long as the provider asks, or for `backoff` seconds if it keeps failing."""
-        if not (failure.transient or failure.kind in (RateLimitError, ProviderTimeoutError)):
+        if not (failure.transient or failure.blocked or failure.kind in (RateLimitError, ProviderTimeoutError)):
             return
         self._failures += 1
         seconds = failure.wait or (backoff if self._failures >= FAILURES_IN_A_ROW else 0)
