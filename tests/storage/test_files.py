@@ -156,6 +156,14 @@ def test_a_store_with_room_for_only_small_writes_is_unhealthy(db):
     check(database)
 
 
+def test_a_database_that_does_not_answer_is_unhealthy(server_url, monkeypatch):
+    monkeypatch.setattr("cuecard.storage.health.WRITE_SECONDS", 0.05)
+    with closing(database := open_database(new_database(server_url))), database.transaction() as connection:
+        connection.execute("LOCK probes")
+        with pytest.raises(StorageError, match="has taken no write"):
+            check(database)
+
+
 def test_a_read_only_database_is_unhealthy(server_url):
     database = open_database(new_database(server_url))
     check(database)

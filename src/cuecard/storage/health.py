@@ -15,6 +15,8 @@ DAMAGE_SECONDS = 60
 REST = 100
 """A check's result stands for so many times as long as the check took, since anyone may ask for one."""
 WAIT_SECONDS = 1
+WRITE_SECONDS = 10
+"""A pooler keeps queries waiting while its database is down, and a frozen one does so for ever."""
 
 _UPSERT = "INSERT INTO probes VALUES (1, ?) ON CONFLICT (number) DO UPDATE SET filler = excluded.filler"
 
@@ -29,7 +31,10 @@ class Health:
         """Raise `StorageError` unless all is well. While a large store is being read, the last result stands."""
         if (found := self._database.damage) and time.monotonic() < found[0] + DAMAGE_SECONDS:
             raise self._database.damaged(found[1])
-        await self.check_writing()
+        try:
+            await asyncio.wait_for(self.check_writing(), WRITE_SECONDS)
+        except TimeoutError:
+            raise StorageError(f"the store {self._database.name} has taken no write for {WRITE_SECONDS} s") from None
         await self._reading.result(WAIT_SECONDS)
 
     async def check_writing(self) -> None:
