@@ -7,8 +7,7 @@ import pytest
 from cuecard.errors import ProviderError, RateLimitError
 from cuecard.models.http import breaker
 from cuecard.models.protocol import Request
-from tests.support.provider import Provider
-from tests.support.provider import Raw
+from tests.support.provider import Provider, Raw
 from tests.support.provider_talk import HI, ask, client_of, error
 
 
