@@ -1,5 +1,6 @@
 """Agents as tools, and handoffs. Each step is taken by newly made agents, as after a restart."""
 
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -203,6 +204,7 @@ class TestHandoffs:
         others = {"billing": Agent(ScriptedModel("Billing"))}
         desk = Agent(ScriptedModel(call("transfer_to_billing"), "Desk"), handoffs=others)
         desk.trigger("Go")
+        assert asyncio.run(desk.handed_to_async()) == "billing"
         desk.set_messages([])
         assert (desk.handed_to, desk.trigger("Hi").content) == (None, "Desk")
 

@@ -144,8 +144,7 @@ class Agent:
         check: Check | None = None,
         id: str | None = None,
     ) -> Response[T]:
-        turn = self._turn(TurnArguments.of(message, max_iterations, output, check, id))
-        return (await (blocking.cancel_once(turn) if self.store else turn)).message
+        return await self._response(TurnArguments.of(message, max_iterations, output, check, id))
 
     def stream(
         self,
@@ -176,8 +175,7 @@ class Agent:
         return blocking.run(self.resume_async(output=output, check=check))
 
     async def resume_async(self, *, output: TypeForm[T] = _NO_TYPE, check: Check | None = None) -> Response[T]:
-        turn = self._turn(TurnArguments.of(None, 0, output, check))
-        return (await (blocking.cancel_once(turn) if self.store else turn)).message
+        return await self._response(TurnArguments.of(None, 0, output, check))
 
     def abandon(self) -> None:
         """End an unfinished turn. Calls that have not started never run, even if they are approved."""
@@ -307,6 +305,10 @@ class Agent:
         """The tools that the model is offered, as of the latest turn."""
         specs = [*(tool.spec for tool in self._tools().values()), *map(handoff_spec, self.handoffs)]
         return [spec.to_record() for spec in specs]
+
+    async def _response(self, arguments: TurnArguments) -> Response[Any]:
+        turn = self._turn(arguments)
+        return (await (blocking.cancel_once(turn) if self.store else turn)).message
 
     async def _report(self, arguments: TurnArguments, emit: Emit) -> None:
         done = await self._turn(arguments, emit)

@@ -60,7 +60,8 @@ class ScriptEngine(ScriptContext):
         opened_by_event = self.inbox and isinstance(self.inbox[0], EventInput) and not state.variables
         opened_by_caller = start and not self.inbox and state.idle
         if opened_by_caller:
-            state.hops = state.chained_events = state.requests = 0
+            self.count_afresh()
+            state.requests = 0
         self.earlier_requests = state.requests
         if opened_by_event or opened_by_caller:
             async with self.advancing():

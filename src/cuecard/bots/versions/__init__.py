@@ -38,9 +38,8 @@ class Versions:
             self._announced.add(current.digest)
         if state.program in ("", current.digest):
             return current
-        if await self._superseded_by(state.program):
-            return (await self._upgrade(state.program, current)).old
-        if any(not scheduled.span for scheduled in state.scheduled):  # its last step goes on in an event's handler
+        goes_on_in_a_handler = any(not scheduled.span for scheduled in state.scheduled)  # after an `emit to: :self`
+        if await self._superseded_by(state.program) or goes_on_in_a_handler:
             return (await self._upgrade(state.program, current)).old
         if state.stack:
             upgrade = await self._upgrade(state.program, current)

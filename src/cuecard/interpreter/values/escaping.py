@@ -25,12 +25,13 @@ def address(value: Value) -> str:
 
 def shown_address(value: Value) -> str:
     """As `address`, for one that the client opens. No token goes along, so any text can start it, or be all of it."""
+    whole = text(value)
     parts = [part for part in parts_of(as_text(value)) if part.text]
     if len(parts) < 2 or parts[0].text.startswith("data:"):
-        return text(value)
+        return whole
     if parts[0].origin != LINK and not is_trusted(parts[0].origin):
         parts[0] = Part(AUTHOR, parts[0].text)
-    if _UP_TO_HOST.match(text(value)):
+    if _UP_TO_HOST.match(whole):
         return text(_address(parts, may_be_empty=True))
     escaped = [part if is_trusted(part.origin) else _quoted(part, _SAFE) for part in parts[1:]]
     return "".join(part.text for part in (parts[0], *escaped))
