@@ -16,7 +16,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from cuecard import forks
@@ -29,6 +29,7 @@ Producer: TypeAlias = Callable[[Callable[[E], None]], Coroutine[Any, Any, T]]
 """An async function that reports events through the function that it is given."""
 
 WORKER_THREADS = 256
+SIGNAL_SECONDS = 0.1
 
 _caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 """The blocking call whose thread runs this task's plain functions."""
@@ -77,6 +78,12 @@ class Caller:
         self.thread, self.done = threading.get_ident(), False
         self.queue = SimpleQueue[Any]()
         self._jobs, self._relieved = deque[_Job](), False
+
+    def next_item(self) -> Any:
+        """A Ctrl-C that comes just before a wait, or to another thread, does not end it. So each wait is short."""
+        while True:
+            with suppress(Empty):
+                return self.queue.get(timeout=SIGNAL_SECONDS)
 
     def submit(self, job: _Job) -> None:
         self._jobs.append(job)
@@ -143,7 +150,7 @@ def stream(producer: Producer[E, T]) -> Generator[E, None, T]:
     coroutine, item, job = producer(caller.queue.put), None, None
     loop.call_soon_threadsafe(start)
     try:
-        while not isinstance(item := caller.queue.get(), asyncio.Task):
+        while not isinstance(item := caller.next_item(), asyncio.Task):
             if item is not caller:
                 yield item
                 caller.thread = threading.get_ident()  # a web framework may read each event on another thread
@@ -159,7 +166,7 @@ def stream(producer: Producer[E, T]) -> Generator[E, None, T]:
                     job.run_in_worker()
                 else:
                     job.cancel()
-            item = caller.queue.get()
+            item = caller.next_item()
         raise
     finally:
         caller.done = True

@@ -3,6 +3,7 @@ import copy
 import json
 import os
 import pickle
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -331,6 +332,21 @@ class TestBlocking:
         tools.add("again", "Again", {}, lambda _: agent.trigger("Loop"))
         agent = Agent(ScriptedModel(call("again"), echo), tools=tools)
         assert "cannot start a turn" in agent.trigger("Go").content
+
+    def test_ctrl_c_that_reaches_another_thread_ends_the_wait(self):
+        async def wait(_):
+            await asyncio.sleep(0.05)
+            signal.raise_signal(signal.SIGINT)
+            await asyncio.Event().wait()
+
+        tools = ToolRegistry()
+        tools.add("wait", "Wait", {}, wait)
+        earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                Agent(ScriptedModel(call("wait")), tools=tools).trigger("Go")
+        finally:
+            signal.signal(signal.SIGINT, earlier)
 
     def test_ctrl_c_in_a_tool_leaves_a_valid_history(self):
         def interrupt(_):
