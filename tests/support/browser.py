@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.link import Link
 from tests.support.programs import require
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
@@ -16,6 +17,14 @@ def chromium():
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=[*QUIET.split(), "--disable-sync"])
+
+
+@contextmanager
+def over_slow_link(page, url):
+    """Open `url` over a `Link` with 60 ms of latency, and give the link, which can be frozen and cut."""
+    with Link(url) as link:
+        page.goto(link.url)
+        yield link
 
 
 class Chat:

@@ -58,7 +58,7 @@ class App:
             Route(one.path, partial(perform, one, server), methods=[one.method]) for one in OPERATIONS
         ]
         routes += [Mount("/inspector", partial(_inspect, Router(inspector.routes)))] if inspector else []
-        files = {f"/{file.name}".removesuffix("index.html"): file for file in WEB.glob("*.*")}
+        files = _page_files()
         routes += [Route(path, partial(_file, file)) for path, file in files.items()]
         routes.append(Route("/openapi.json", _description))
         self._keyless = {*files, "/openapi.json"}
@@ -121,6 +121,12 @@ class App:
         if path != "/healthz":  # a load balancer calls it by any address
             self._gate.check_site(headers)
             scope["caller"] = VISITOR if path in self._keyless else self._gate.identify(scope, headers)
+
+
+def _page_files() -> dict[str, Path]:
+    """The chat's files by their paths. The inspector serves its own."""
+    files = {f"/{file.relative_to(WEB).as_posix()}": file for file in WEB.rglob("*.*")}
+    return {path.removesuffix("index.html"): file for path, file in files.items() if not path.startswith("/inspector/")}
 
 
 async def _inspect(inspector: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:

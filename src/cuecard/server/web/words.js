@@ -1,0 +1,15 @@
+// The page's own words, in the first of the browser's languages that it has.
+// Each file in words/ maps keys to a text in every language. A text's `{name}` stands for a value.
+
+import chat from "./words/chat.js";
+
+const LANGUAGES = ["en", "nl", "de", "fr", "es", "pt"];
+const WORDS = { ...chat };
+
+const preferred = navigator.languages.map((tag) => tag.split("-")[0].toLowerCase());
+export const language = preferred.find((one) => LANGUAGES.includes(one)) ?? "en";
+
+/** The text for `key`, with its `{name}`s filled in from `values`. */
+export function t(key, values = {}) {
+  return WORDS[key][language].replace(/\{(\w+)\}/g, (_, name) => values[name]);
+}
