@@ -56,6 +56,10 @@ class RepairAction(Tagged, tag="repair"):
     payload: payloads.RepairPayload
 
 
+class SearchAction(Tagged, tag="search"):
+    payload: payloads.SearchPayload
+
+
 class ApprovalAction(Tagged, tag="approval"):
     payload: payloads.ApprovalPayload
 
@@ -84,7 +88,7 @@ class ContentAction(Envelope):
 
 
 BotAction: TypeAlias = TextAction | ContentAction | TypingAction | SleepAction | EventAction
-InternalAction: TypeAlias = TagAction | RepairAction | ApprovalAction
+InternalAction: TypeAlias = TagAction | RepairAction | SearchAction | ApprovalAction
 UserAction: TypeAlias = UserMessage | UserEvent | UserAttachment | UserLocation
 Action: TypeAlias = BotAction | InternalAction | UserAction
 

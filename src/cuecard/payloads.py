@@ -54,10 +54,19 @@ class JsonStruct(Struct, eq=False, omit_defaults=True, forbid_unknown_fields=Tru
         return self.to_dict() == (other.to_dict() if isinstance(other, JsonStruct) else other)
 
 
+class SourcePayload(JsonStruct):
+    source: str
+    """The article's path in its folder."""
+    title: str
+    url: str | None
+
+
 class TextPayload(JsonStruct):
     message: str
     quick_replies: list[Fields] | None = None
     class_: Any = field(name="class", default=None)
+    sources: list[SourcePayload] = []
+    """The articles on which a model's reply rests."""
 
 
 class EventPayload(JsonStruct):
@@ -77,6 +86,12 @@ class RepairPayload(JsonStruct):
     kind: Literal["side_answer", "side_dialog", "read_back", "answer", "change", "cancel", "failed"]
     dialog: str
     detail: str
+
+
+class SearchPayload(JsonStruct):
+    query: str
+    found: bool
+    """Whether any article fitted."""
 
 
 class ApprovalPayload(JsonStruct):
