@@ -22,6 +22,8 @@ class Envelope(JsonStruct, kw_only=True):
     sender: Literal["bot", "user"]
     input: str | None = None
     """For the user's own, the id of the input."""
+    seen: int | None = None
+    """For the user's own, the last action that they had been shown, unless that is the one before."""
     visibility: Literal["internal"] | None = None
     as_: Any = field(name="as", default=None)
 

@@ -30,6 +30,10 @@ class ForbiddenError(UsageError):
     """The caller may not do this."""
 
 
+class StaleTapError(UsageError):
+    """A tap was not taken, since it repeats an earlier one or its question is no longer open."""
+
+
 class LimitError(UsageError):
     """A limit is reached. The same request may succeed after `retry_after` seconds."""
 

@@ -15,6 +15,8 @@ class BaseInput(Struct, tag_field="type", kw_only=True):
     """How many actions the conversation had when this arrived."""
     seen: int = 0
     """The id of the last action that its sender had been shown. It is `after`, unless the sender gave a lower one."""
+    restart: bool = True
+    """Whether it starts the conversation afresh if that has ended."""
 
     @property
     def type(self) -> str:
@@ -43,3 +45,7 @@ class LocationInput(BaseInput, tag="user_location"):
 
 
 Input: TypeAlias = MessageInput | EventInput | AttachmentInput | LocationInput
+
+
+def is_postback(input: Input) -> bool:
+    return isinstance(input, MessageInput) and input.payload.input_type == payloads.POSTBACK

@@ -6,6 +6,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
+POSTBACK = "postback"
+"""The `input_type` of a message that a card's button sends."""
+
 _OPTIONAL_CONTENT = frozenset(
     ["alt", "buttons", "caption", "card", "elements", "input_method", "preview_image", "quick_replies", "text"]
 )
@@ -105,6 +108,8 @@ class MessagePayload(JsonStruct):
     """A widget's value."""
     type: str | None = None
     input_type: str | None = None
+    title: str | None = None
+    """What the user pressed, where `text` is a postback's and not for display."""
 
 
 class UserEventPayload(JsonStruct):

@@ -1,7 +1,7 @@
 """What a caller may see and do, as a value."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -33,13 +33,32 @@ TRUSTED, VISITOR = Caller(trusted=True), Caller(trusted=False)
 
 def was_offered(event: UserEventPayload, actions: Iterable[Action]) -> bool:
     """Whether the bot has shown a visitor a button that sends exactly this event."""
-    shown = [action["payload"] for action in actions if action.sender == "bot" and VISITOR.may_see(action)]
-    return event.sender is None and _has_button(shown, event)
+    shown = [action for action in actions if action.sender == "bot" and VISITOR.may_see(action)]
+    buttons = [button for action in shown for button in _typed_buttons(action["payload"])]
+    buttons += [button for action in shown if action.type == "template" for button in _buttons(action["payload"])]
+    offered = [(button.get("event"), button.get("payload")) for button in buttons]
+    return event.sender is None and (event.name, event.payload) in offered
 
 
-def _has_button(shown: Any, event: UserEventPayload) -> bool:
+def _typed_buttons(shown: Any) -> Iterator[dict[str, Any]]:
+    """What `event(...)` has made, wherever it stands, since a script can show content of its own making."""
     if isinstance(shown, dict):
-        if (shown.get("type"), shown.get("event"), shown.get("payload")) == ("event", event.name, event.payload):
-            return True
+        if shown.get("type") == "event":
+            yield shown
         shown = list(shown.values())
-    return isinstance(shown, list) and any(_has_button(part, event) for part in shown)
+    for part in shown if isinstance(shown, list) else ():
+        yield from _typed_buttons(part)
+
+
+def _buttons(template: dict[str, Any]) -> list[dict[str, Any]]:
+    """The maps that stand where a template has its buttons, and so need no `type`. Elsewhere a map may be user data."""
+    cards = [template, *_maps(template.get("card")), *_maps(template.get("elements"))]
+    buttons = [button for card in cards for key in ("buttons", "default_action") for button in _maps(card.get(key))]
+    for widget in _maps(template.get("input_method")):
+        if widget.get("type") == "closed":
+            buttons += [button for settings in _maps(widget.get("payload")) for button in _maps(settings.get("button"))]
+    return buttons
+
+
+def _maps(value: Any) -> list[dict[str, Any]]:
+    return [one for one in (value if isinstance(value, list) else [value]) if isinstance(one, dict)]

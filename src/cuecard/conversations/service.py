@@ -14,6 +14,7 @@ from cuecard.actions import Action
 from cuecard.agent.limits import Limiter, UsageLimits
 from cuecard.agent.state import Spent
 from cuecard.agent.tools import Context, within
+from cuecard.conversations import taps
 from cuecard.conversations.engine import InboxEngine, Status, decode_actions
 from cuecard.conversations.limits import SilenceLimit, TokenLimit, TokenMeter, TurnLimits
 from cuecard.conversations.rights import Caller, was_offered
@@ -24,6 +25,7 @@ from cuecard.errors import (
     ForbiddenError,
     LimitError,
     NotFoundError,
+    StaleTapError,
     StorageError,
     UsageError,
     inert,
@@ -166,10 +168,19 @@ class ConversationService:
         payload: Mapping[str, Any],
         id: str | None = None,
         seen: int | None = None,
+        *,
+        reply_to: int | None = None,
+        restart: bool = True,
     ) -> Posted:
-        """Store an input durably, unless its id is known. No turn runs here."""
+        """Store an input durably, unless its id is known. No turn runs here.
+
+        An input with `reply_to` is a tap on a control of that action.
+        """
         input = checked_input(type, payload, self.host.clock(), id)
         check_seen(seen)
+        input.restart = restart and reply_to is None
+        if reply_to is not None and not taps.is_button(input):
+            seen = reply_to  # so it answers no later question
         upload = detach_upload(input)
         if isinstance(input, AttachmentInput):
             input.from_visitor = not caller.trusted
@@ -181,6 +192,8 @@ class ConversationService:
                 input.from_button = was_offered(input.payload, recent)
                 if not (caller.trusted or input.from_button):
                     raise ForbiddenError("a visitor can send only the event of a button that the bot has shown")
+            if reply_to is not None:
+                self._check_tap(connection, row, input, reply_to, seen)
             full = self._inbox_depth is not None and row.input_count - row.inputs_handled >= self._inbox_depth
             if full and not inbox.is_posted(connection, row.key, input.id):
                 waiting = f"too many messages are waiting in this conversation ({self._inbox_depth})"
@@ -192,6 +205,25 @@ class ConversationService:
             return Posted(row, *inbox.post(connection, row, input, seen))
 
         return await self._database.run(admit)
+
+    def _check_tap(
+        self, connection: Connection, row: ConversationRow, tap: Input, reply_to: int, seen: int | None
+    ) -> None:
+        row = inbox.locked(connection, row)
+        if inbox.is_posted(connection, row.key, tap.id):
+            return
+        if reply_to > row.action_count:
+            raise UsageError(f"`reply_to` is {reply_to}, but the last action is number {row.action_count}")
+        oldest = row.action_count - OFFERING_ACTIONS
+        start = reply_to if seen is None else seen
+        later = self._actions(row, max(min(start, row.action_count), oldest), row.action_count, connection)
+        waiting = inbox.unhandled(connection, row)
+        if taps.is_button(tap):
+            taps.check_button(tap, later, waiting, busy=row.wake_at == 0)
+        elif reply_to < oldest:
+            raise StaleTapError(f"action {reply_to} is too far back to be answered")
+        else:
+            taps.check_answer(reply_to, later, waiting)
 
     async def delete(self, caller: Caller, id: str) -> None:
         await self._database.run(lambda connection: admin.delete(connection, self._row(caller, id, connection).id))

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from cuecard.inputs import AttachmentInput, EventInput, Input, MessageInput
+from cuecard.inputs import AttachmentInput, EventInput, Input, MessageInput, is_postback
 from cuecard.interpreter import matching, repair
 from cuecard.interpreter.effects import Redact
 from cuecard.interpreter.machine import Machine
@@ -47,7 +47,12 @@ def receive(machine: Machine, input: Input) -> None:
     if isinstance(input, MessageInput) and (protected := protect(machine, input)):
         shown, is_stray = protected
         machine.effects.append(Redact(replace(input, payload=shown)))
-    machine.act(input.type, shown.to_dict() if shown else payload, sender="user", input=input.id)
+    seen = input.seen if input.seen < state.actions else None
+    machine.act(input.type, shown.to_dict() if shown else payload, sender="user", input=input.id, seen=seen)
+    if kind != "event":
+        state.restarts = input.restart
+        if _stays_ended(machine):
+            return None
     if isinstance(input, MessageInput) and not shown and len(input.payload.text) <= MAX_HEARD_CHARACTERS:
         state.heard = [*state.heard, input.payload.text][-HEARD_MESSAGES:]
     if is_stray:
@@ -69,6 +74,11 @@ def receive(machine: Machine, input: Input) -> None:
         return offer_upload(machine, kind, early=is_early(machine, input))
     machine.overhear("User", shown.text if shown else payload["text"])
     return _hear(machine, payload | {"private": True} if shown else payload, early=is_early(machine, input))
+
+
+def _stays_ended(machine: Machine) -> bool:
+    state = machine.state
+    return bool(state.idle and state.variables and not state.restarts)
 
 
 def _described(kind: str, upload: dict[str, Value]) -> str:
@@ -96,10 +106,10 @@ def _hear(machine: Machine, payload: dict[str, Value], *, early: bool) -> None:
 
 
 def is_early(machine: Machine, input: Input) -> bool:
-    """Whether its sender had not been shown the open question."""
+    """Whether it is no answer to the open question: its sender had not been shown that, or pressed something else."""
     match machine.stack[-2:]:
         case [*_, Question() as question] | [Question() as question, Repairing()]:
-            return input.seen < question.asked
+            return input.seen < question.asked or (is_postback(input) and isinstance(question, Asking))
     return False
 
 
@@ -113,6 +123,8 @@ def release_waiting(machine: Machine) -> None:
     state = machine.state
     if state.opening:
         _offer_opening(machine)
+    elif _stays_ended(machine):
+        state.early.clear()
     elif state.idle:
         _open(machine, "message", state.early.pop(0), state.actions)
     else:

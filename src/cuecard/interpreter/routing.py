@@ -31,6 +31,7 @@ from cuecard.interpreter.values.types import Atom, Intent, Utterance, Value, lis
 from cuecard.language.ir import Routine
 from cuecard.language.nodes import Scalar, walk
 from cuecard.messages import Message
+from cuecard.payloads import POSTBACK
 
 EARTH_RADIUS = 6_371_000
 
@@ -39,6 +40,10 @@ def _message(machine: Machine) -> Utterance:
     """The latest message, which a hook may have replaced with anything."""
     message = machine.state.variables.get("message")
     return message if isinstance(message, Utterance) else matching.utterance(text(message))
+
+
+def _is_postback(message: Utterance) -> bool:
+    return bool(message.get("input_type") == POSTBACK)
 
 
 @stage(Accept)
@@ -64,7 +69,7 @@ def _accept(machine: Machine, entry: Accept) -> None:
             return
         case [*_, Asking() as question] if not early and _is_answered(machine, question, message):
             return
-    machine.push(Resolve(fallback=not early, early=early))
+    machine.push(Resolve(fallback=not early or _is_postback(message), early=early))
     machine.start_hooks("before __resolve__")
 
 
@@ -107,7 +112,8 @@ def _is_foreseen(machine: Machine, question: Asking, typed: str) -> bool:
 @stage(Resolve)
 def _resolve(machine: Machine, entry: Resolve) -> None:
     message = _message(machine)
-    may_trigger = not (entry.early and _would_be_an_answer(machine, message, opening=entry.opening))
+    is_typed_ahead = entry.early and not _is_postback(message)
+    may_trigger = not (is_typed_ahead and _would_be_an_answer(machine, message, opening=entry.opening))
     if may_trigger and _trigger(machine, message, _handlers(machine, "trigger", "label")):
         return
     if unknown := entry.fallback and machine.find("dialog", "__unknown__"):

@@ -313,6 +313,8 @@ class State(Struct, omit_defaults=True):
     """The paths of the passwords in all forms so far, which a client may still send."""
     opening: str = ""
     """The kind of input that started the conversation, until `main` has had its turn."""
+    restarts: bool = True
+    """Whether the latest message or upload may start the conversation afresh once it has ended."""
     scheduled: list[Scheduled] = []
     expires_at: float | None = None
     transcript_start: int = 0

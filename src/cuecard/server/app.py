@@ -24,7 +24,15 @@ from cuecard.conversations.agent_engine import AgentHost
 from cuecard.conversations.host import Host
 from cuecard.conversations.rights import VISITOR
 from cuecard.conversations.service import ConversationService
-from cuecard.errors import ForbiddenError, LimitError, NotFoundError, StorageError, TooLargeError, UsageError
+from cuecard.errors import (
+    ForbiddenError,
+    LimitError,
+    NotFoundError,
+    StaleTapError,
+    StorageError,
+    TooLargeError,
+    UsageError,
+)
 from cuecard.server.access import CrowdedError, Limits, OpenRequests
 from cuecard.server.auth import Gate, client_address, unauthorized
 from cuecard.server.context import ServerContext
@@ -44,7 +52,7 @@ POLICY = (
 )
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 _PAGE_HEADERS = [*_HEADERS, (b"content-security-policy", POLICY.encode()), (b"referrer-policy", b"no-referrer")]
-_STATUSES: dict[type, int] = {ForbiddenError: 403, NotFoundError: 404, TooLargeError: 413}
+_STATUSES: dict[type, int] = {ForbiddenError: 403, NotFoundError: 404, StaleTapError: 409, TooLargeError: 413}
 _CONVERSATION = re.compile(r"(?<=/conversations/)[^/?]+")
 
 

@@ -38,7 +38,16 @@ class ServerContext:
         )
 
     async def post(
-        self, request: Request, id: str, type: str, payload: dict[str, Any], input_id: str | None, seen: int | None
+        self,
+        request: Request,
+        id: str,
+        type: str,
+        payload: dict[str, Any],
+        input_id: str | None,
+        seen: int | None,
+        *,
+        reply_to: int | None = None,
+        restart: bool = True,
     ) -> Posted:
         caller = self._admit(request, self._messages)
         if not caller.trusted:
@@ -46,7 +55,7 @@ class ServerContext:
             self._check_length(payload | {"url": ""} if url else payload)
             if url:
                 self._uploads.spend(client_address(request.scope), len(url) * 3 // 4)  # as Base64 decodes
-        return await self.service.post(caller, id, type, payload, input_id, seen)
+        return await self.service.post(caller, id, type, payload, input_id, seen, reply_to=reply_to, restart=restart)
 
     def _admit(self, request: Request, rate: Rate) -> Caller:
         """Count a visitor's request, and refuse one whose turn could not ask a model."""

@@ -15,6 +15,7 @@ _REFUSALS = {
     401: "It needs the key.",
     403: "Its Host, Origin or event is not allowed.",
     404: "There is no such conversation.",
+    409: "It is a second tap, or one on a question that is no longer open.",
     413: "Its body, its message or its upload is too large.",
     429: "A limit on rate, tokens, open requests or waiting input is reached.",
     503: "The store or the model is down. Repeat the request.",

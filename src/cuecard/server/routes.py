@@ -57,6 +57,8 @@ class Input(Struct, forbid_unknown_fields=True):
     payload: dict[str, Any]
     id: Id | None = None
     seen: Seen | None = None
+    reply_to: Annotated[Count, Meta(description="For a tap, the id of the action that has the control.")] | None = None
+    restart: Annotated[bool, Meta(description="Whether it starts an ended conversation afresh.")] = True
 
 
 class Waiting(Struct):
@@ -65,6 +67,7 @@ class Waiting(Struct):
 
 class Resuming(Struct):
     after: Count = 0
+    keepalive: Annotated[int, Meta(ge=1, le=3600, description="The most seconds between signs of life.")] = 3600
 
 
 class Listing(Struct):
@@ -167,7 +170,9 @@ async def send_event(
 @route("POST", "/conversations/{id}/inputs", body=Input, query=Waiting, reply=Reply)
 async def deliver(server: ServerContext, request: Request, id: str, body: Input, query: Waiting) -> Response:
     """Deliver any input: a message with a widget's data, an event, an attachment or a location."""
-    posted = await server.post(request, id, body.type, body.payload, body.id, body.seen)
+    posted = await server.post(
+        request, id, body.type, body.payload, body.id, body.seen, reply_to=body.reply_to, restart=body.restart
+    )
     if not query.wait:
         await server.worker.schedule(id)
         return json(Reply(id, [], False), 202)
@@ -191,7 +196,8 @@ async def read_actions(server: ServerContext, request: Request, id: str, query: 
     if "text/event-stream" in request.headers.get("accept", ""):
         if last := request.headers.get("last-event-id"):
             after = parsed({"after": last}, Resuming).after
-        return event_stream(_events(caller, server.feed.follow(caller, row, min(after, row.action_count))))
+        followed = server.feed.follow(caller, row, min(after, row.action_count), quiet_seconds=query.keepalive)
+        return event_stream(_events(caller, followed))
     actions = await server.service.actions(row, min(after, row.action_count), row.action_count)
     closed = (await server.service.status(row)).closed
     return json({"id": id, "actions": list(filter(caller.may_see, actions)), "closed": closed})

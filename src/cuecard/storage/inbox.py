@@ -4,7 +4,7 @@ import msgspec
 
 from cuecard.errors import ConflictError
 from cuecard.inputs import Input
-from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find
+from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, read_log
 from cuecard.storage.database import Connection
 
 
@@ -33,6 +33,17 @@ def post_to_user(connection: Connection, user_id: str, owner: Owner, input: Inpu
         if row := found and find(connection, found[0]):
             post(connection, row, input)
             return
+
+
+def locked(connection: Connection, row: ConversationRow) -> ConversationRow:
+    """The row as it is now. No other input or turn is stored for it until this transaction ends."""
+    connection.execute("SELECT 1 FROM conversations WHERE key = ? /*pg FOR NO KEY UPDATE*/", (row.key,)).fetchall()
+    return find(connection, row.id) or row
+
+
+def unhandled(connection: Connection, row: ConversationRow) -> list[Input]:
+    bodies = read_log(connection, "inbox", row, row.inputs_handled, row.input_count)
+    return [msgspec.json.decode(body, type=Input) for body in bodies]
 
 
 def is_posted(connection: Connection, key: int, input_id: str) -> bool:

@@ -9,6 +9,7 @@ from cuecard.actions import Action
 from cuecard.conversations.conversation import Conversation
 from cuecard.conversations.engine import Status
 from cuecard.events import Acted, Emit, Event
+from cuecard.payloads import POSTBACK
 from cuecard.terminal import rendering
 from cuecard.terminal.console import Console
 
@@ -53,10 +54,11 @@ def _answer(chat: Conversation, line: str, latest: list[Action], seen: int | Non
     shown = [action for action in latest if seen is None or action.id <= seen]
     buttons = [button for action in shown for button in rendering.buttons(action)]
     match next((button for button in buttons if str(button.get("title")).casefold() == line.casefold()), None):
-        case {"type": "event", "event": str(name), **rest}:
+        case {"event": str(name), **rest}:
             return partial(chat.deliver_async, "user_event", {"name": name, "payload": rest.get("payload")}, seen=seen)
-        case {"type": "postback", "payload": str(text)}:
-            return partial(chat.send_async, text, seen=seen)
+        case {"type": "postback", "payload": str(text), "title": title}:
+            postback = {"text": text, "input_type": POSTBACK, "title": str(title)}
+            return partial(chat.deliver_async, "user_message", postback, seen=seen)
     return partial(chat.send_async, line, seen=seen)
 
 

@@ -1,6 +1,7 @@
 """Following a conversation as it happens, with the store filling in whatever a subscriber has missed."""
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import TypeAlias
@@ -20,7 +21,7 @@ MAX_UNSENT = 50_000
 
 
 class Quiet:
-    """Nothing has happened for a while."""
+    """Time for a sign of life. It comes at a steady pace, since most updates are not passed on to a client."""
 
 
 FeedItem: TypeAlias = Action | Text | Reset | Status | Quiet
@@ -39,11 +40,18 @@ class Feed:
             queue.put_nowait(None)
 
     async def follow(
-        self, caller: Caller, row: ConversationRow, after: int, *, live: bool = True, schedule: bool = False
+        self,
+        caller: Caller,
+        row: ConversationRow,
+        after: int,
+        *,
+        live: bool = True,
+        schedule: bool = False,
+        quiet_seconds: float = math.inf,
     ) -> AsyncGenerator[FeedItem]:
         """All actions past number `after`, each once and in order, amid provisional text and statuses."""
-        drafting = False
-        async with aclosing(self._updates(caller, row, live=live, schedule=schedule)) as updates:
+        drafting, pace = False, min(quiet_seconds, self._quiet_seconds)
+        async with aclosing(self._updates(caller, row, pace, live=live, schedule=schedule)) as updates:
             async for update in updates:
                 if isinstance(update, Status) and update.stamp is not None and update.actions < after:
                     after = min(after, await self._stored(caller, row, after))  # a restored backup has fewer actions
@@ -91,7 +99,7 @@ class Feed:
             return default
 
     async def _updates(
-        self, caller: Caller, row: ConversationRow, *, live: bool, schedule: bool
+        self, caller: Caller, row: ConversationRow, pace: float, *, live: bool, schedule: bool
     ) -> AsyncGenerator[Update | Quiet]:
         """What is published from now on. It begins with a `Status`, which a scheduled turn will send by itself."""
         queue = asyncio.Queue[Update | None]()
@@ -109,16 +117,20 @@ class Feed:
                     yield await self._service.status(row)
                 if schedule or not row.version:
                     await self._worker.schedule(row.id)
-                while update := await self._next(queue):
+                clock = asyncio.get_running_loop().time
+                quiet_at = clock() + pace
+                while update := await self._next(queue, quiet_at):
                     yield update
+                    if isinstance(update, Quiet):
+                        quiet_at = clock() + pace
         finally:
             self._queues.discard(queue)
 
-    async def _next(self, queue: asyncio.Queue[Update | None]) -> Update | Quiet | None:
+    async def _next(self, queue: asyncio.Queue[Update | None], quiet_at: float) -> Update | Quiet | None:
         if not queue.empty() or self.closed:
             return None if queue.empty() else queue.get_nowait()
         try:
-            async with asyncio.timeout(self._quiet_seconds):
+            async with asyncio.timeout_at(quiet_at):
                 return await queue.get()
         except TimeoutError:
             return Quiet()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cuecard.inputs import MessageInput
+from cuecard.inputs import MessageInput, is_postback
 from cuecard.interpreter import matching, privacy, repair
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import Asking, Question
@@ -25,6 +25,8 @@ class Protected(NamedTuple):
 
 def protect(machine: Machine, input: MessageInput) -> Protected | None:
     """If the message may hold a private answer, keep that private, and give what may be stored in its place."""
+    if is_postback(input) and input.payload.data is None:  # its words are the script's own
+        return None
     state, sent = machine.state, input.payload
     question = next((one for one in reversed(state.stack) if isinstance(one, Question)), None)
     asking = question if isinstance(question, Asking) and privacy.is_private(question) else None
