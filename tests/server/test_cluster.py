@@ -172,20 +172,21 @@ class Hanging(ScriptedModel):
         return self.answer(request)
 
 
-def test_hung_turns_do_not_hold_up_a_conversation_that_needs_no_model(load):
+@pytest.mark.parametrize(("count", "asking"), [(4, 4), (30, 18)], ids=["within the room", "beyond it"])
+def test_hung_turns_do_not_hold_up_a_conversation_that_needs_no_model(load, count, asking):
     bot = load()
-    bot.models.client = model = Hanging(*["Back."] * 20)
+    bot.models.client = model = Hanging(*["Back."] * 40)
 
     async def main():
         worker, stop, model.back = worker_for(bot, concurrency=2), asyncio.Event(), asyncio.Event()
         worker.slow_seconds = 0.02
-        hung = [bot.conversation(f"hung{number}") for number in range(4)]
+        hung = [bot.conversation(f"hung{number}") for number in range(count)]
         for conversation in hung:
             await conversation.start_async()
             await conversation.post_async("user_message", {"text": "Help"})
         async with asyncio.timeout(30), asyncio.TaskGroup() as group:
             group.create_task(worker.run(stop))
-            while len(model.requests) < 4:
+            while len(model.requests) < asking:
                 await worker.schedule("hung0")  # as an impatient customer does
                 await asyncio.sleep(0.02)
             quick = bot.conversation("quick")
@@ -193,12 +194,15 @@ def test_hung_turns_do_not_hold_up_a_conversation_that_needs_no_model(load):
             await worker.schedule("quick")
             while not (await quick.status_async()).actions:  # noqa: ASYNC110 - only the store knows
                 await asyncio.sleep(0.02)
-            assert len(model.requests) == 4
+            assert len(model.requests) <= min(count, 20)
             model.back.set()
+            for conversation in hung:
+                while (await conversation.status_async()).actions < 3:  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
             stop.set()
         return [(await conversation.status_async()).actions for conversation in hung]
 
-    assert asyncio.run(main()) == [3] * 4
+    assert asyncio.run(main()) == [3] * count
 
 
 def test_another_role_can_neither_hear_replies_nor_learn_their_channel(load):

@@ -22,6 +22,10 @@ STORE_POLL_SECONDS = 0.5
 COMMIT_ATTEMPTS = 3
 
 
+class NoRoomError(ConflictError):
+    """Too many turns are waiting for a model, so this one is put off."""
+
+
 class Worker(ABC):
     """Runs turns apart from the requests that cause them. All methods are called on one event loop."""
 
@@ -38,7 +42,7 @@ class Worker(ABC):
 
     async def _advance(self, id: str, failures: int) -> float | None:
         """Do a conversation's work, if it has any. Gives the seconds after which to try again, if that is needed."""
-        publish, subject = partial(self.pubsub.publish, id), "a turn"
+        publish, subject, failure = partial(self.pubsub.publish, id), "a turn", None
         try:
             async with self.service.writing(TRUSTED, id, publish if self.pubsub.streams(id) else None) as engine:
                 row, failure = engine.work.row, engine.work.row.failure
@@ -52,14 +56,21 @@ class Worker(ABC):
                 publish(engine.status())
         except NotFoundError:
             publish(Status("deleted"))
+        except NoRoomError:
+            return self._backoff(failures)
         except ConflictError:  # it was deleted, or we were presumed dead and the turn went on elsewhere
             return 0
         except Exception as error:
             publish(Status("error"))
-            log.error("%s will be tried again: %s", subject, error, exc_info=not isinstance(error, CuecardError))
-            # The spread keeps the conversations of one outage from coming back together.
-            return min(2.0 ** min(failures, 10), self._max_backoff) * random.uniform(0.5, 1)
+            level = logging.DEBUG if failures and failure else logging.ERROR  # an outage is logged once for each
+            trace = not isinstance(error, CuecardError)
+            log.log(level, "%s will be tried again: %s", subject, error, exc_info=trace)
+            return self._backoff(failures)
         return None
+
+    def _backoff(self, failures: int) -> float:
+        """The spread keeps the conversations of one outage from coming back together."""
+        return min(2.0 ** min(failures, 10), self._max_backoff) * random.uniform(0.5, 1)
 
     async def _wait_for_store(self, row: ConversationRow, error: StorageError, attempts: int) -> None:
         """Hold on to a commit until the store takes writes again, since it may have a reply that was paid for."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from operator import countOf
+from typing import Any
 from urllib.parse import unquote
 
 import procrastinate
@@ -18,15 +19,21 @@ from psycopg_pool import AsyncConnectionPool
 
 from cuecard.conversations.service import ConversationService
 from cuecard.errors import StorageError
+from cuecard.messages import ToolCall
+from cuecard.middleware import AskModel, Middleware
+from cuecard.models.protocol import Reply, Request
 from cuecard.storage.postgres import AsyncSession, Postgres
 from cuecard.workers import jobs
-from cuecard.workers.base import GRACE_SECONDS, MAX_BACKOFF_SECONDS, Worker, log
+from cuecard.workers.base import GRACE_SECONDS, MAX_BACKOFF_SECONDS, NoRoomError, Worker, log
 from cuecard.workers.relay import PostgresPubSub
 
 CONCURRENCY = 100
 SLOW_SECONDS = 1
 SLOW_TURNS = 10
-"""A turn that has taken `SLOW_SECONDS` gives up its place in `CONCURRENCY`. Each place may leave so many behind."""
+"""A turn that has taken `SLOW_SECONDS` gives up its place in `CONCURRENCY`. Each place may leave so many behind.
+
+Beyond that, a turn is put off before it asks a model, so that there is always room for those that need none.
+"""
 SWEEP_SECONDS = 0.5
 POLL_SECONDS = 0.1
 """Procrastinate announces a new job, but not one that the end of another has unblocked."""
@@ -47,6 +54,7 @@ class PostgresWorker(Worker):
         super().__init__(service, PostgresPubSub(database), max_backoff)
         self._database, self._concurrency = database, concurrency
         self._running: dict[asyncio.Task[None], str] = {}
+        service.middleware.append(lambda _: _Admission(self._has_room))
         jobs.create(self._database)
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -101,8 +109,11 @@ class PostgresWorker(Worker):
         self._running[turn] = id
         turn.add_done_callback(self._running.pop)
         await asyncio.wait([turn], timeout=self.slow_seconds)
-        while not turn.done() and len(self._running) > self._concurrency * SLOW_TURNS:
+        while not turn.done() and len(self._running) > self._concurrency * (SLOW_TURNS + 2):  # tools are hanging
             await asyncio.wait([turn], timeout=self.slow_seconds)
+
+    def _has_room(self) -> bool:
+        return len(self._running) <= self._concurrency * SLOW_TURNS
 
     async def _turn(self, id: str, failures: int) -> None:
         if (delay := await self._advance(id, failures)) is not None:
@@ -117,6 +128,23 @@ class PostgresWorker(Worker):
             suspects = await self._database.run(sweep)
             await self._notice_other_writers()
             await asyncio.sleep(SWEEP_SECONDS)
+
+
+class _Admission(Middleware):
+    """It holds one turn to the room that there is, at its first request. A request from inside a tool cannot wait."""
+
+    def __init__(self, has_room: Callable[[], bool]) -> None:
+        self._has_room, self._admitted = has_room, False
+
+    async def model_request(self, request: Request, proceed: AskModel) -> Reply:
+        if not (self._admitted or self._has_room()):
+            raise NoRoomError
+        self._admitted = True
+        return await proceed(request)
+
+    async def tool_call(self, call: ToolCall, proceed: Callable[[], Awaitable[Any]]) -> Any:
+        self._admitted = True
+        return await proceed()
 
 
 class _Jobs(JobManager):
