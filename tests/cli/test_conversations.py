@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
-from cuecard import Agent
+from cuecard import Agent, ToolRegistry
 from cuecard.cli import main
 from cuecard.errors import ProviderError
 from cuecard.testing import ScriptedModel, call
@@ -80,6 +80,37 @@ def test_an_unknown_id_deletes_nothing(db):
 def test_erasing_a_user_takes_their_memories_and_nobody_elses(db):
     run(db, "erase-user", "u1")
     assert (ids(db), kept(db)) == (["a1", "c3", "c2"], ["c2", "c3"])
+
+
+@pytest.mark.parametrize("command", [("erase-user", "u1"), ("delete", "c9"), ("prune", "--older-than", "0s")])
+def test_what_is_erased_is_in_none_of_the_stores_files(play, tmp_path, command):
+    chat = play('dialog main do\n  note = ask "?"\n  ask "More?"\nend', store=tmp_path / "chats.db", id="c9")
+    chat.start().user("teapot " * 2000).user("no")
+    run(tmp_path / "chats.db", *command)
+    assert b"teapot" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    chat.switch(id="c10").start().bot("?")
+
+
+@pytest.mark.parametrize("charge", ["perform charge", 'http_post "https://shop.test/charge"', "LLM.complete(_clerk)"])
+def test_what_was_due_in_a_backup_is_not_done_a_second_time_after_a_restore(play, tmp_path, charge):
+    source = f"""dialog main do
+      ask "Pay?", timeout: 60, default: "yes"
+      _clerk = LLM.prompt(text: "Charge", tools: [%{{type: "task", task: "charge"}}])
+      {charge}
+    end
+    dialog __error__, do: say error.message
+    dialog __unknown__, do: perform charge"""
+    tools, charged, db = ToolRegistry(), [], tmp_path / "chats.db"
+    tools.add("charge", "", {}, lambda _: charged.append(1))
+    chat = play(source, call("charge"), "Done", tools=tools, store=db)
+    chat.now = 1000
+    chat.start()
+    run(db, "restored")
+    chat.wait(60)
+    told = repr(chat.said) + repr(chat.model.requests)
+    assert not charged and "outcome unknown: the store was restored from a backup" in told
+    chat.user("Again")
+    assert charged == [1]
 
 
 def test_a_visitor_is_erased_by_the_id_that_scripts_see(db):

@@ -24,6 +24,10 @@ from cuecard.text import replace_surrogates
 log = logging.getLogger(__name__)
 
 UNKNOWN_OUTCOME = "outcome unknown: {}. It may or may not have taken effect, so check before trying again."
+RESTORED = "the store was restored from a backup, after which {} may already have run"
+
+after_restore = ContextVar("after_restore", default=False)
+"""Whether this turn was still to be finished in a backup, and so may have been finished once already."""
 
 _TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}
 _key: ContextVar[Callable[[], str] | None] = ContextVar("idempotency_key", default=None)
@@ -161,6 +165,8 @@ def failure(call: ToolCall, reason: object) -> Message:
 
 async def run(tool: Tool, call: ToolCall, arguments: Record, key: Callable[[], str]) -> Any:
     """What the tool's handler returns or raises. `key` gives its `idempotency_key`, if it asks for that."""
+    if after_restore.get() and not tool.idempotent:
+        raise ToolError(UNKNOWN_OUTCOME.format(RESTORED.format("this tool")))
     if call.name != tool.spec.name:
         call = replace(call, name=tool.spec.name)
     undecided: list[Callable[[], list[str]]] = []

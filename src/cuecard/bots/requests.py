@@ -24,6 +24,8 @@ async def serve(context: ScriptContext, entry: Requesting) -> Value:
     assert not isinstance(request, KvRead)  # see `transactions`
     if entry.sent and (subject := _unrepeatable(context, request)):
         raise ScriptRuntimeError(tools.UNKNOWN_OUTCOME.format(f"the process stopped during {subject}"))
+    if tools.after_restore.get() and (subject := _unrepeatable(context, request)):
+        raise ScriptRuntimeError(tools.UNKNOWN_OUTCOME.format(tools.RESTORED.format(subject)))
     entry.sent = True
     await context.runner.commit()
     match request:

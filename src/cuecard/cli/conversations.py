@@ -1,5 +1,6 @@
 """`cuecard conversations`: looking after a store."""
 
+import asyncio
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -116,10 +117,12 @@ def export(ids: tuple[str, ...], db: str | None, user: str | None) -> None:
 @db_option
 def delete(ids: tuple[str, ...], db: str | None) -> None:
     """Delete conversations: all of them, or if one is unknown, none."""
-    with existing_store(db).transaction() as connection:
+    store = existing_store(db)
+    with store.transaction() as connection:
         for id in dict.fromkeys(ids):
             if not admin.delete(connection, id):
                 raise _missing(id)
+    asyncio.run(store.purge())
     click.echo(f"Conversations deleted: {len(set(ids))}")
 
 
@@ -145,6 +148,7 @@ def prune(older_than: str, dry_run: bool, db: str | None) -> None:
             count += sum(admin.delete(connection, found["id"]) for found in batch)
         if not batch:
             break
+    asyncio.run(store.purge())
     click.echo(f"Conversations {'to delete' if dry_run else 'deleted'}: {count}")
 
 
@@ -153,8 +157,10 @@ def prune(older_than: str, dry_run: bool, db: str | None) -> None:
 @db_option
 def erase_user(user: str, db: str | None) -> None:
     """Delete a user's conversations, remembered data and memories. USER is what a script reads as `user.id`."""
-    with existing_store(db).transaction() as connection:
+    store = existing_store(db)
+    with store.transaction() as connection:
         erased = admin.erase_user(connection, user)
+    asyncio.run(store.purge())
     if erased is None:
         click.echo(inert(f"Nothing was erased, since this store holds nothing of a user `{user}`."))
     else:
@@ -197,6 +203,20 @@ def restore(file: str, db: str | None) -> None:
     """Replace a SQLite store with the backup in FILE. Stop its server first."""
     aside = copying.restore(_file(file, existing=True), _file(db or default_store(), existing=False))
     click.echo(f"Restored from {file}" + (f". The store as it was is in {aside}" if aside else ""))
+    _mark_restored(db)
+
+
+@command.command()
+@db_option
+def restored(db: str | None) -> None:
+    """Record that the store has been restored by other means, such as PostgreSQL's. Run it before any server."""
+    _mark_restored(db)
+
+
+def _mark_restored(db: str | None) -> None:
+    with existing_store(db).transaction() as connection:
+        count = admin.mark_restored(connection, time.time())
+    click.echo(f"Conversations with a turn or a timer that may already have run: {count}")
 
 
 @command.command()

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from cuecard.actions import Action
 from cuecard.agent.limits import Limiter, UsageLimits
 from cuecard.agent.state import Spent
-from cuecard.agent.tools import Context, within
+from cuecard.agent.tools import Context, after_restore, within
 from cuecard.conversations import taps
 from cuecard.conversations.engine import InboxEngine, Status, decode_actions
 from cuecard.conversations.limits import SilenceLimit, TokenLimit, TokenMeter, TurnLimits
@@ -227,6 +227,7 @@ class ConversationService:
 
     async def delete(self, caller: Caller, id: str) -> None:
         await self._database.run(lambda connection: admin.delete(connection, self._row(caller, id, connection).id))
+        await self._database.purge()
 
     # Running turns
 
@@ -249,8 +250,14 @@ class ConversationService:
         row = engine.work.row
         await self._database.run(partial(engine.read, until=until or row.input_count), write=False)
         await engine.prepare(start=start)
-        with within(Context(self.host.context, row.id, row.user_id)):
-            await engine.runner.run_until_idle(engine, self.host.title, self._middleware(engine))
+        token = after_restore.set(bool(row.restored))
+        try:
+            with within(Context(self.host.context, row.id, row.user_id)):
+                await engine.runner.run_until_idle(engine, self.host.title, self._middleware(engine))
+        finally:
+            after_restore.reset(token)
+        if row.restored:
+            await self._database.run(partial(admin.clear_restored, row=row))
 
     def _middleware(self, engine: InboxEngine) -> list[Middleware]:
         row, limits = engine.work.row, self.host.limits

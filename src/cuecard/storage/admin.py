@@ -87,6 +87,15 @@ def _erase_scopes(connection: Connection, prefix: str) -> int:
     return entries + len(names)
 
 
+def mark_restored(connection: Connection, now: float) -> int:
+    """Mark the conversations whose unfinished turn or timer may have run since the backup. Gives their number."""
+    return connection.execute("UPDATE conversations SET restored = 1 WHERE wake_at <= ?", (now,)).rowcount
+
+
+def clear_restored(connection: Connection, row: ConversationRow) -> None:
+    connection.execute("UPDATE conversations SET restored = 0 WHERE key = ? AND id = ?", (row.key, row.id))
+
+
 def states(connection: Connection, owner: Owner, after: int, limit: int) -> list[tuple[int, bytes]]:
     """The keys and states of the conversations whose keys follow `after`."""
     query = f"SELECT key, state FROM conversations WHERE {OWNED} AND key > ? ORDER BY key LIMIT ?"

@@ -48,6 +48,8 @@ class ConversationRow(Struct):
     stamp: int
     """Random, and new with each commit. Unlike `key` and `version`, a restored backup does not give it out again."""
     failure: str | None
+    restored: int
+    """1 if the work that it has is from a backup, and so may have been done already."""
     wake_at: float | None
     """When it next has work without further input: 0 while a turn or its inbox is unfinished, else its first timer."""
     message_count: int

@@ -68,6 +68,9 @@ class Database(ABC):
     async def verify(self) -> None:  # noqa: B027 - PostgreSQL's files are its server's to read
         """Read the whole store, and raise `StorageError` if it is damaged."""
 
+    async def purge(self) -> None:  # noqa: B027 - PostgreSQL's files are its server's to clean
+        """After a deletion, leave no copy of what was deleted in the store's files."""
+
     async def announce(self, name: str) -> None:  # noqa: B027 - only a cluster keeps track
         """Make `announced(name)` true for all of a cluster, for as long as this process lives."""
 

@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 APPLICATION_ID = int.from_bytes(b"Cuec")
 BUSY_SECONDS = 30
+PURGE_MILLISECONDS = 500
 OLDEST_SQLITE = (3, 35)
 """The first with `RETURNING`."""
 
@@ -121,6 +122,16 @@ class SQLite(Database):
                     self._verifier.interrupt()
             raise
 
+    async def purge(self) -> None:
+        if self.path:
+            await asyncio.to_thread(self._empty_log, self.path)
+
+    def _empty_log(self, path: Path) -> None:
+        """Deleted rows are overwritten, but the log has their earlier pages. Writers wait, so this is brief."""
+        with suppress(sqlite3.Error), closing(connect_existing(path)) as connection:
+            connection.execute(f"PRAGMA busy_timeout = {PURGE_MILLISECONDS}")
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
     def close(self) -> None:
         with self._lock:
             if self._connection:
@@ -175,7 +186,7 @@ class SQLite(Database):
         try:
             outdated = read_format(connection, self.name) < FORMAT  # first, so that a file we refuse is left as it was
             _use_write_ahead_log(connection)
-            connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST")
+            connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
             if outdated:
                 self._migrate(connection)
             if self.path:

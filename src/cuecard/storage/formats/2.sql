@@ -10,6 +10,9 @@ UPDATE conversations SET stamp = /*pg 1e15 * */ random();
 -- Why its last turn failed, or the script's error that ended it.
 ALTER TABLE conversations ADD COLUMN failure TEXT;
 
+-- 1 from the restore of a backup until the work that was then due has been done.
+ALTER TABLE conversations ADD COLUMN restored INTEGER NOT NULL DEFAULT 0;
+
 CREATE INDEX conversations_by_bot ON conversations (bot, key);
 
 CREATE INDEX conversations_failing ON conversations (key) WHERE failure IS NOT NULL;
