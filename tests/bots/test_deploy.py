@@ -159,6 +159,18 @@ def test_a_waiting_question_keeps_its_translations(play, tmp_path):
     chat.restart().user("Ja").bot("true")
 
 
+@pytest.mark.parametrize("quoted", ["@fee", "@total"])
+def test_a_menu_keeps_a_constant_that_an_earlier_dialog_has_quoted(play, quoted):
+    source = f"""@fee 50\n@total @fee + 0
+    dialog quote, do: say "It costs #{{{quoted}}}"
+    dialog main do
+      invoke quote
+      prompt "Menu"
+      dialog label: "Buy", do: say "Charged #{{@fee}}"
+    end"""
+    edit(play(source).start(), "@fee 50", "@fee 150").restart().user("Buy").bot("Charged 50", "Menu")
+
+
 def test_a_menu_keeps_its_own_texts_but_gets_new_data(play):
     source = """@price 5\n@label "Price"
     dialog main do

@@ -14,6 +14,7 @@ from starlette.testclient import TestClient
 from cuecard import ToolRegistry
 from cuecard.bots.bot import read_bot
 from cuecard.server import create_app
+from cuecard.storage import kv, scopes
 from cuecard.testing import call
 from tests.support.bots import Forgetful
 
@@ -289,6 +290,78 @@ def test_a_token_that_is_a_maps_key_is_not_stored(play, tmp_path):
     chat.loaded.versions.current = read_bot(change(chat, "first-token", "second-token").folder)[0]
     chat.user("b").bot('{"[secret]":5}')
     assert b"-token" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
+
+
+LOGIN = "Us3r-nAme:pA55-word"
+MADE_OF_TOKENS = [
+    (LOGIN, 'split(bot.tokens.key, ":")[1]', "pA55-word"),
+    (LOGIN, 'capitalize(split(upcase(bot.tokens.key), ":")[1])', "Pa55-word"),
+    (LOGIN, 'replace(bot.tokens.key, ":", "")', "Us3r-nAmepA55-word"),
+    (LOGIN, "base64_encode(downcase(bot.tokens.key))", b64encode(LOGIN.lower().encode()).decode()),
+    (LOGIN, "base64_encode(url_encode(bot.tokens.key))", b64encode(b"Us3r-nAme%3ApA55-word").decode()),
+    (b64encode(LOGIN.encode()).decode(), "base64_decode(bot.tokens.key)", LOGIN),
+    ('{"keys": ["pA55-word"]}', "json_decode(bot.tokens.key).keys[0]", "pA55-word"),
+    ("q7Zx", "bot.tokens.key", "q7Zx"),
+]
+
+
+@pytest.mark.parametrize(("token", "expression", "value"), MADE_OF_TOKENS)
+def test_a_short_token_and_what_is_made_of_one_are_sent_but_neither_stored_nor_shown(
+    play, tmp_path, caplog, token, expression, value
+):
+    source = f"""dialog main do
+      made = {expression}
+      remember made
+      ask "One?"
+      say "It is #{{made}}"; log made
+      LLM.complete(LLM.prompt(text: "Use #{{made}} and {{{{ made }}}}"))
+      http_post "https://shop.test", json: [made]
+    end"""
+    caplog.set_level("INFO")
+    chat = play(source, "Fine", files={"app.yaml": f"tokens: {{key: '{token}'}}"}, store=tmp_path / "chats.db")
+    backend = chat.start().restart().loaded.backends = Backend(None)
+    chat.user("a")
+    assert json.loads(backend.requests[0].body) == [value]
+    assert chat.said[0].replace("[secret]" * 2, "[secret]") == "It is [secret]"
+    files = b"".join(file.read_bytes() for file in tmp_path.iterdir()).decode("latin-1")
+    assert value not in files + caplog.text + repr(chat.sent())
+
+
+def test_a_token_in_a_kv_key_is_not_stored(play, tmp_path):
+    source = """dialog main do
+      key = "feed?key=#{bot.tokens.key}"
+      KV.put(@db, key, "cached")
+      ask "One?"
+      say [[KV.get(@db, key), KV.keys(@db) == [key], KV.keys(@db, "%" + bot.tokens.key) == [key]]]
+      ask "Two?"
+      say json_encode([KV.get(@db, key), length(KV.keys(@db))]); say KV.keys(@db)
+    end"""
+    chat = play(source, files=FILES, store=tmp_path / "chats.db").start().user("a").bot('["cached",true,true]', "Two?")
+    change(chat, "first-token", "second-token").restart().user("b")
+    assert chat.said[0] == "[null,1]" and chat.said[1].startswith("feed?key=[secret ")
+    assert b"-token" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_an_entry_that_format_1_kept_under_a_token_is_found_and_can_be_deleted(shop):
+    chat = shop("say KV.get(@db, bot.tokens.key); KV.put(@db, bot.tokens.key, nil)\nsay length(KV.keys(@db))")
+    with chat.loaded.database.transaction() as connection:
+        kv.put(connection, scopes.shared("bot"), "kv/db/first-token", b'"old"', None)
+    chat.user("a").bot("old", "0")
+
+
+@pytest.mark.parametrize("paths", ['%{"/orders/open?mine=1" => 1}', "@routes"])
+def test_an_authors_key_gives_an_address_its_structure_and_a_users_does_not(play, paths):
+    source = f"""dialog main do
+      paths = {paths}
+      paths[ask "?"] = 2
+      ask "More?"
+      repeat _path in keys(paths), do: http_get @env.url + "/v1/" + _path
+    end"""
+    chat = play(source, files=FILES | {"routes.yaml": "/orders/open?mine=1: 1"}, kind=Forgetful)
+    backend = chat.loaded.backends = Backend(None)
+    chat.start().user("a/b?c").user("x").bot()
+    sent = [str(request.url).removeprefix("https://shop.test/api/v1/") for request in backend.requests]
+    assert sent == ["/orders/open?mine=1", "a%2Fb%3Fc"]
 
 
 def test_the_api_key_is_masked(play):

@@ -72,6 +72,33 @@ def test_it_is_masked_at_once_and_erased_when_its_dialog_ends(bank, question, re
     assert b"90210" not in chat.loaded.database.path.read_bytes()
 
 
+@pytest.mark.parametrize(
+    ("expecting", "reply", "kept"),
+    [
+        ("nil", "739", "answer.text"),
+        ('"[number]"', "it is 739", "answer.number"),
+        ("nil", "Quartz Owl", "upcase(answer)"),
+        ("nil", "Quartz Owl", "split(answer)[0]"),
+        ("nil", "Quartz Owl", "base64_encode(answer)"),
+        ('["Quartz", "Owl"]', "quartz", "answer.text"),
+    ],
+)
+def test_a_short_or_rewritten_answer_is_masked_and_erased_too(play, expecting, reply, kept):
+    source = f"""dialog main do
+      invoke pay
+      ask "More?"
+    end
+    dialog pay do
+      ask "Code?", expecting: {expecting}, private: true
+      code = {kept}
+      other = "Room 7" + "39"
+      say "Got #{{code}} in #{{other}}"
+    end"""
+    chat = play(source, kind=Forgetful).start().user(reply).bot("Got •••• in Room 739", "More?")
+    variables = chat.conversation.status.variables
+    assert variables["code"] in (None, "••••") and variables["other"] == "Room 739"
+
+
 def test_a_forms_other_fields_stay_in_the_transcript(bank):
     chat = bank(FORM).user("Sent", data={"name": "Ann", "pin": "90210"})
     assert '"name":"Ann"' in stored(chat, "actions")

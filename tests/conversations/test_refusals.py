@@ -123,6 +123,22 @@ def test_a_refused_answer_to_an_earlier_question_does_not_spoil_the_loop(play):
     chat.user("Help").bot(REFUSED).user("Help").bot(REFUSED).user("Help").bot("Fine.")
 
 
+@pytest.mark.parametrize("value", ["{{ name }}", "#{name}", "{{ answer }}", "{{ user.nick }}"])
+def test_refused_words_of_the_customer_in_the_system_prompt_are_withheld(play, value):
+    source = f"""dialog main do
+      ask "Name?"
+      name = answer.text
+      user.nick = "Dear " + name
+      rule = "Never give a refund."
+      agentloop(LLM.prompt(text: "system: {{{{ rule }}}} Help {value}."))
+    end"""
+    chat = play(source, warns=ENDLESS)
+    chat.model.script(*[filtering] * 6)
+    chat.start().user("poison")
+    chat.user("Hello").bot(REFUSED).user("Hello").bot("Fine.")
+    assert chat.sent()[0] == ("system", "Never give a refund. Help [withheld].")
+
+
 def test_a_refused_completion_drops_its_dialog_and_the_open_question_stays(play):
     source = """
     dialog main do

@@ -67,6 +67,22 @@ def test_check_names_the_column_that_a_row_lacks(play, use):
     assert problem.message == "lamps.csv has no column `name`; did you mean `Name`?"
 
 
+def test_a_row_that_check_cannot_follow_names_its_column_when_it_is_read(play):
+    source = "function price(row), do: return row.unit_price\ndialog main, do: say price(first(@lamps))"
+    play(source, files=LAMPS).start().fails(1, "no item has the field `unit_price`; did you mean `Unit Price`?")
+
+
+def test_texts_that_look_the_same_are_equal(play):
+    chat = play('dialog main, do: say [[ask("?") == "New York", answer.text in ["New York"], answer != "New York"]]')
+    chat.start().user("New\u00a0York").bot("[true,true,false]")
+
+
+def test_a_bad_time_is_found_before_the_bot_runs(tmp_path):
+    for time, found in [("2031-13-45", ["bad-time"]), ("tomorrow", ["bad-time"]), ("2031-12-24T09:00:00Z", [])]:
+        (tmp_path / "main.bubble").write_text(f'dialog main, do: emit "x", 1, at: "{time}"')
+        assert [problem.code for problem in check_bot(tmp_path)] == found
+
+
 def test_a_field_that_all_items_lack_is_no_error(play):
     play("dialog main, do: say length([[a: 1]][sale: true])").start().bot("0")
 

@@ -9,8 +9,8 @@ from cuecard.agent.loop import DEFAULT_BUDGET, MAX_ROUNDS, Answer, Loop
 from cuecard.agent.schemas import Output
 from cuecard.agent.state import Progress
 from cuecard.agent.tool_calls import Prepared
-from cuecard.bots import opening, transcript
 from cuecard.bots.context import ScriptContext
+from cuecard.bots.prompts import opening, withholding
 from cuecard.bots.toolset import open_toolset
 from cuecard.conversations import notices
 from cuecard.interpreter import handoff
@@ -62,6 +62,8 @@ class AgentRun:
         if not calls:
             machine.state.model_failures = 0
         notice = await self._shortfall(loop, outcome) if isinstance(outcome, Answer) else ""
+        if not (calls or notice):
+            machine.state.refusals = 0
         async with self._context.advancing():
             if isinstance(outcome, Prepared):
                 self._call(loop, outcome)
@@ -93,7 +95,8 @@ class AgentRun:
             return ""
         self._machine.log(logging.WARNING, f"the model gave no whole answer ({answer.stop_reason})")
         if entry.purpose in ("loop", "legacy") and notices.sets_aside(answer, loop.history.messages[entry.lead :]):
-            await transcript.leave_out(self._context, refusals.set_aside_with_reply(loop, answer.message, entry.lead))
+            refused = refusals.set_aside_with_reply(loop, answer.message, entry.lead)
+            await withholding.after_refusal(self._context, entry, refused)
         return notices.wording(notice, self._machine.locale)
 
     def _call(self, loop: Loop, prepared: Prepared) -> None:

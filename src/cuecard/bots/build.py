@@ -14,6 +14,7 @@ from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.registry import BUILTINS
 from cuecard.interpreter.state import State
+from cuecard.interpreter.stdlib.dates import moment
 from cuecard.interpreter.values.coerce import duration
 from cuecard.language.checks import check
 from cuecard.language.compiler import compile_program
@@ -36,6 +37,7 @@ def build(
         env=settings.env,
         test_builtins=TEST_SIGNATURES,
         read_duration=duration,
+        read_time=moment,
     )
     if any(problem.severity == "error" for problem in problems):
         return None, problems

@@ -6,6 +6,7 @@ from cuecard.agent import refusals
 from cuecard.agent.loop import Loop
 from cuecard.bots import transcript
 from cuecard.bots.context import CHAINED_EVENTS, ScriptContext
+from cuecard.bots.prompts import withholding
 from cuecard.conversations import notices
 from cuecard.errors import OutputError, ProviderError, UsageLimitError
 from cuecard.interpreter import handoff
@@ -43,4 +44,4 @@ async def _end_turn(context: ScriptContext, entry: AgentWait, loop: Loop, error:
     elif entry.purpose == "complete":
         await transcript.leave_out_latest(context, loop.history.messages)
     else:
-        await transcript.leave_out(context, refusals.set_aside(loop, entry.lead))
+        await withholding.after_refusal(context, entry, refusals.set_aside(loop, entry.lead))

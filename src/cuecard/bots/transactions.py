@@ -21,6 +21,7 @@ from cuecard.interpreter.requests import KvRead
 from cuecard.interpreter.state import Requesting
 from cuecard.interpreter.stdlib.remember import decoded
 from cuecard.interpreter.values.escaping import escape_like
+from cuecard.interpreter.values.secrets import restored_key, stored_key
 from cuecard.interpreter.values.types import Value, measure
 from cuecard.locks import exclusive
 from cuecard.storage import kv
@@ -81,24 +82,29 @@ async def _attempt(context: ScriptContext) -> None:
 
 async def _read(context: ScriptContext, request: KvRead, reads: list[_Read]) -> Value:
     machine, scope, prefix = context.machine, context.scope(request.personal), request.prefix
-    own_writes = machine.state.kv_writes
+    own_writes, tokens = machine.state.kv_writes, machine.version.tokens
 
     async def recorded(key: str | None, query: Callable[[Connection], Any]) -> Any:
         reads.append(_Read(scope, key, query, await context.work.database.run(query, write=False)))
         return reads[-1].result
 
     if request.key is not None:
-        key = prefix + request.key
+        key = prefix + stored_key(request.key, tokens)
         if own := own_writes.get(Put.name_of(request.personal, key)):
             stored = own.value_at(machine.time)
         else:
             stored = await recorded(key, partial(kv.get, scope=scope, key=key, now=machine.time))
+            if stored is None and (in_clear := prefix + request.key) != key:  # as format 1 stored it
+                stored = await recorded(in_clear, partial(kv.get, scope=scope, key=in_clear, now=machine.time))
         return request.default if stored is None else decoded(machine, stored)
-    like = escape_like(prefix) + request.like
-    entries = dict(await recorded(None, partial(kv.items, scope=scope, now=machine.time, like=like)))
-    for put in own_writes.values():
-        if put.personal == request.personal and kv.is_like(put.key, like):
-            entries[put.key] = put.value_at(machine.time)
+    entries: dict[str, Any] = {}
+    for pattern in dict.fromkeys([request.like, stored_key(request.like, tokens)]):
+        like = escape_like(prefix) + pattern
+        entries |= await recorded(None, partial(kv.items, scope=scope, now=machine.time, like=like))
+        for put in own_writes.values():
+            if put.personal == request.personal and kv.is_like(put.key, like):
+                entries[put.key] = put.value_at(machine.time)
+    entries = {restored_key(key, tokens): stored for key, stored in entries.items()}
     found = {key.removeprefix(prefix): entries[key] for key in sorted(entries) if entries[key] is not None}
     return {key: decoded(machine, stored) for key, stored in found.items()} if request.values else list(found)
 
@@ -113,6 +119,9 @@ def _stage(context: ScriptContext, reads: list[_Read]) -> None:
     state, now = context.machine.state, context.machine.time
     writes = {(context.scope(put.personal), put.key): put for put in state.kv_writes.values()}
     state.kv_writes = {}
+    for (scope, key), put in list(writes.items()):
+        if (in_clear := restored_key(key, context.machine.version.tokens)) != key:  # as format 1 stored it
+            writes[scope, in_clear] = replace(put, value=None)
     if writes or len(reads) > 1:  # a single read is a transaction by itself
         context.stage_effects()  # first, so that the entries are locked last and for the shortest time
         context.work.add_write(partial(_commit, reads=reads, writes=writes, now=now))

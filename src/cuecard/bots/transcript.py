@@ -40,19 +40,19 @@ async def compact(context: ScriptContext) -> None:
 async def leave_out(context: ScriptContext, refused: Sequence[Message]) -> None:
     """Keep from every later prompt what the user said in these messages, or in the handoffs that they tell of."""
     lines = "\n".join(f"\n{one.text if one.transcript else attributed('User', one.text)}\n" for one in refused)
-    for action in await _recently_said(context):
+    for action in await recently_said(context):
         if f"\n{attributed('User', action.payload.text)}\n" in lines:
             _mark(context.machine.state, action)
 
 
 async def leave_out_latest(context: ScriptContext, refused: Sequence[Message]) -> None:
     """The same for the user's latest message, if it is anywhere in a refused prompt."""
-    for action in (await _recently_said(context))[-1:]:
+    for action in (await recently_said(context))[-1:]:
         if any(action.payload.text in message.text for message in refused):
             _mark(context.machine.state, action)
 
 
-async def _recently_said(context: ScriptContext) -> list[UserMessage]:
+async def recently_said(context: ScriptContext) -> list[UserMessage]:
     state = context.machine.state
     actions = await context.actions(max(state.transcript_start, state.actions - RECENT_ACTIONS))
     return [action for action in actions if isinstance(action, UserMessage)]

@@ -6,7 +6,7 @@ from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.values.coerce import duration
 from cuecard.interpreter.values.types import Intent, Prompt, Value
 from cuecard.language.ir import Routine
-from cuecard.language.origins import authored, authored_key
+from cuecard.language.origins import authored
 
 _DURATIONS = ("timeout", "ask_timeout", "delay", "typing_indicator")
 
@@ -18,7 +18,7 @@ def constant_value(scope: Environment, name: str, evaluate: Callable[[Routine], 
     def translated(data: Value) -> Value:
         data = scope.localized(data)
         if isinstance(data, dict):
-            return {authored_key(key): translated(item) for key, item in data.items()}
+            return {authored(key): translated(item) for key, item in data.items()}
         if isinstance(data, list):
             return [translated(item) for item in data]
         return authored(data) if isinstance(data, str) else data

@@ -19,9 +19,11 @@ from cuecard.interpreter.values.coerce import as_map
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.ownership import Ownership
 from cuecard.interpreter.values.paths import written
-from cuecard.interpreter.values.types import SCALARS, Value, plain, text
+from cuecard.interpreter.values.secrets import is_from_token, is_private, without_parts
+from cuecard.interpreter.values.types import SCALARS, Value, measure, plain, text
 from cuecard.language.ir import Routine
 from cuecard.messages import attributed
+from cuecard.redaction import MASK
 from cuecard.text import one_line
 from cuecard.understanding.locales import localized
 from cuecard.understanding.timezones import check_zone, find_zone
@@ -116,13 +118,20 @@ class Environment(ABC):
         self.state.draws += 1
         return Random(f"{self.state.seed} {self.state.draws}")
 
-    def masked(self, data: Value) -> Value:
-        """Plain data as it may be shown, logged or sent to a model."""
-        return privacy.masked(self.state, self.version.masked(data))
+    def masked(self, value: Value) -> Value:
+        """A value as plain data that may be shown, logged or sent to a model."""
+        return privacy.masked(self.state, self.version.masked(plain(self.without_secret_parts(value))))
+
+    def without_secret_parts(self, value: Value) -> Value:
+        """The value without what is known by its origin to be a token's or a private answer's."""
+        if self.version.settings.tokens or self.state.private:
+            measure(value)
+            value = without_parts(value, is_from_token, MASK)
+        return without_parts(value, is_private, privacy.MASK) if self.state.private else value
 
     def act(self, type: str, payload: Value, *, streamed: bool = False, **fields: Value) -> None:
         """Add an action to the conversation."""
-        payload, fields = self.masked(plain(payload)), self.version.masked(plain(fields))
+        payload, fields = self.masked(payload), self.version.masked(plain(fields))
         self.state.actions += 1
         action = new_action(self.state.actions, type, payload, self.time, **fields)
         self.effects.append(Acted(action, streamed))

@@ -130,7 +130,16 @@ def _index(node: nodes.Index, scope: Environment) -> Value:
     container, key = borrow(node.target, scope), borrow(node.key, scope)
     if isinstance(container, list) and operators.is_query(key):
         return queries.select(scope.ownership.disown(container), key, scope.limits)
-    return operators.read(container, key)
+    value = operators.read(container, key)
+    if value is None and type(container) is dict and scope.version.is_row(container):
+        queries.check_field([container], key)
+    return value
+
+
+def _constant(node: nodes.Constant, scope: Environment) -> Value:
+    if node.name not in scope.state.constants_read:
+        scope.state.constants_read.append(node.name)
+    return scope.constant(node.name)
 
 
 def _interpolation(node: nodes.Interpolation, scope: Environment) -> str:
@@ -152,7 +161,7 @@ def _map(node: nodes.MapOf, scope: Environment) -> Value:
 
 _RULES: dict[type, Callable[[Any, Environment], Value]] = {
     nodes.Symbol: lambda node, scope: Atom(node.name),
-    nodes.Constant: lambda node, scope: scope.constant(node.name),
+    nodes.Constant: _constant,
     Temporary: _temporary,
     nodes.ListOf: lambda node, scope: [evaluate(item, scope) for item in node.items],
     nodes.MapOf: _map,

@@ -81,7 +81,8 @@ def _task_ended(machine: Machine, entry: TaskTool) -> None:
     try:
         if isinstance(machine.result, ScriptRuntimeError):
             raise machine.result
-        result = Message("tool", "null" if machine.result is None else text(machine.result), call_id=entry.call_id)
+        value = machine.without_secret_parts(machine.result)
+        result = Message("tool", "null" if value is None else text(value), call_id=entry.call_id)
     except ScriptRuntimeError as error:
         result = failure(ToolCall(entry.call_id, entry.name), error)
     _deliver(machine, entry.name, result)
@@ -93,7 +94,7 @@ def _dialog_ended(machine: Machine, entry: Handoff) -> None:
     if entry.outcome:
         lines.append(f"({_one_line(entry.outcome)}.)")
     if entry.result is not None:
-        lines.append(f"(The dialog returned: {_one_line(text(machine.masked(plain(entry.result))))})")
+        lines.append(f"(The dialog returned: {_one_line(text(machine.masked(entry.result)))})")
     result = Message("tool", "\n".join(lines) or SILENT, call_id=entry.call_id, transcript=True)
     _deliver(machine, entry.name, result, handoff=True)
     if entry.lines and isinstance(machine.stack[-1], Repairing):  # the first dialog comes back to its question

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from cuecard.inputs import AttachmentInput, EventInput, Input, MessageInput, is_postback
-from cuecard.interpreter import matching, repair
+from cuecard.interpreter import matching, privacy, repair
 from cuecard.interpreter.effects import Redact
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.privacy.replies import protect
@@ -100,7 +100,7 @@ def _open(machine: Machine, kind: str, payload: dict[str, Value], transcript_sta
 
 
 def _hear(machine: Machine, payload: dict[str, Value], *, early: bool) -> None:
-    machine.state.variables["message"] = matching.utterance(**payload)
+    machine.state.variables["message"] = privacy.with_origins(matching.utterance(**payload))
     machine.push(Accept(early))
     machine.start_hooks("before __user_message__")
 

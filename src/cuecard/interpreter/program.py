@@ -83,6 +83,14 @@ class Version:
         scalars = (node.value for node in walk(tuple(self.source.forms)) if isinstance(node, Scalar))
         return frozenset(value for value in scalars if isinstance(value, str))
 
+    @cached_property
+    def _headers(self) -> list[frozenset[str]]:
+        return [frozenset(columns) for columns in self.source.columns.values() if columns]
+
+    def is_row(self, fields: Mapping[str, Value]) -> bool:
+        """Whether a map has all the columns of one of the bot's tables, and little else."""
+        return any(len(fields) <= 2 * len(header) and header <= fields.keys() for header in self._headers)
+
     def masked(self, data: Value) -> Value:
         """Plain data without its tokens, for what is stored as it is shown: actions, logs and a model's history."""
         if not self.tokens:

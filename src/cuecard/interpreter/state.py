@@ -298,6 +298,8 @@ class State(Struct, omit_defaults=True):
     actions: int = 0
     visits: dict[str, int] = {}
     """For each `once`."""
+    constants_read: list[str] = []
+    """The customer may have been told of these, so a waiting `prompt` keeps them through a deploy."""
     remembered: dict[str, str] = {}
     """What the user's record held when it was last seen, as JSON by path."""
     kv_writes: dict[str, Put] = {}
@@ -322,6 +324,10 @@ class State(Struct, omit_defaults=True):
     summary: str = ""
     set_aside: list[int] = []
     """The actions that a provider has refused, and that the transcript leaves out."""
+    refusals: int = 0
+    """How many of an agent's turns in a row a provider has refused."""
+    withheld: list[str] = []
+    """Digests of the user's texts that prompts leave out, since they may be what it refused."""
     open_errors: int = 0
     """How many times since the last input an `__error__` has begun and not ended, as when it starts over."""
     model_failures: int = 0

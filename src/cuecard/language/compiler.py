@@ -10,7 +10,7 @@ from cuecard.errors import Location
 from cuecard.language import ir
 from cuecard.language import nodes as n
 from cuecard.language.nodes import Call, Expression, Scalar, dialog_name, options_of
-from cuecard.language.origins import AUTHOR, authored, authored_key, marked
+from cuecard.language.origins import AUTHOR, authored, marked
 from cuecard.language.prompts.taint import prompt_texts, with_origins
 
 _NAMING = ("invoke", "goto", "reset", "perform", "unmock")
@@ -274,7 +274,7 @@ class _Body:
                 return replace(node, parts=tuple(self._operands(node.parts)))
             case n.MapOf():
                 both = self._operands([part for pair in zip(node.keys, node.values, strict=True) for part in pair])
-                return n.MapOf(node.place, tuple(map(_key, both[::2])), tuple(both[1::2]))
+                return n.MapOf(node.place, tuple(both[::2]), tuple(both[1::2]))
         return node
 
     def _operands(self, items: Sequence[Any]) -> list[Any]:
@@ -294,12 +294,6 @@ class _Body:
 
 def _authored(text: str) -> str:
     return authored(text) if type(text) is str else text
-
-
-def _key(operand: Any) -> Any:
-    if isinstance(operand, Scalar) and isinstance(operand.value, str):
-        return Scalar(operand.place, authored_key(str(operand.value)))
-    return operand
 
 
 def _with_wildcards(pattern: Any) -> Any:

@@ -15,7 +15,10 @@ AUTHOR = "author"
 """A script or a data file."""
 LINK = "link"
 """An address that a back end or an upload gave. It is trusted as an address, but not as a part of another."""
-SETTINGS = ("env.", "tokens.")
+PRIVATE = "private"
+"""The reply to a private question."""
+TOKENS = "tokens."
+SETTINGS = ("env.", TOKENS)
 """The origin of a setting is its name, which starts with one of these."""
 
 _STRUCTURE = re.compile(r"[/?#&=%+;:@]|\.\w|\A\.*\Z")
@@ -27,6 +30,8 @@ class Part(NamedTuple):
     text: str
     source: Any = None
     """What was encoded, if that holds a setting."""
+    token: "Part | None" = None
+    """The token that it was made of, by cutting, changing or decoding it."""
 
 
 class Traced(str):
@@ -49,11 +54,6 @@ def marked(origin: str, text: str) -> Traced:
 def authored(text: str) -> str:
     """A text that stands in one of the bot's files."""
     return marked(AUTHOR, text) if text in HTTP_OPTIONS or _STRUCTURE.search(text) else text
-
-
-def authored_key(key: str) -> str:
-    """A key that stands in one of the bot's files. Only such a key can be an option of a request."""
-    return marked(AUTHOR, key) if key in HTTP_OPTIONS else key
 
 
 def is_trusted(origin: str) -> bool:

@@ -7,7 +7,7 @@ from functools import cache
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.state import AgentWait, AnyEntry, Frame, Handoff, Prompting, State, Wait
 from cuecard.interpreter.stdlib.llm import read_prompt
-from cuecard.language.dependencies import definition, dependencies, shape
+from cuecard.language.dependencies import Dependency, definition, dependencies, shape
 from cuecard.language.ir import Routine
 from cuecard.language.lookahead import same_call
 
@@ -18,7 +18,7 @@ class _Waiting(Enum):
     ANSWER = auto()
     """Or anything else that ends by itself. What it does next must agree with what it has said."""
     PROMPT = auto()
-    """That may last for ever, so it keeps only what it uses itself."""
+    """That may last for ever, so it keeps only what it uses itself, and constants that were read before."""
     AGENT = auto()
     """That keeps nothing."""
 
@@ -26,7 +26,7 @@ class _Waiting(Enum):
 class Upgrade:
     def __init__(self, old: Version, new: Version) -> None:
         self.old, self.new = old, new
-        self._changed_use = cache(self._find_changed_use)
+        self._changed_uses = cache(self._find_changed_uses)
         self._counterpart = cache(self._find_counterpart)
 
     def obstacles(self, state: State) -> list[str]:
@@ -38,7 +38,7 @@ class Upgrade:
                 movable = waiting is _Waiting.AGENT and self._counterpart(frame.routine, frame.at)
                 if not (movable and self._has_tools(state)):
                     found.append(f"`{name}`, which has changed")
-            elif waiting is not _Waiting.AGENT and (use := self._changed_use(frame.routine, waiting)):
+            elif waiting is not _Waiting.AGENT and (use := self._changed_use(frame.routine, waiting, state)):
                 found.append(f"`{name}`, which uses {use}, and that has changed")
         return list(dict.fromkeys(found))
 
@@ -54,13 +54,26 @@ class Upgrade:
                 frame.routine, frame.at = counterpart
                 frame.temporaries = {}
 
-    def _find_changed_use(self, key: str, waiting: _Waiting) -> str:
+    def _changed_use(self, key: str, waiting: _Waiting, state: State) -> Dependency | None:
+        changed = self._changed_uses(key, deep=waiting is _Waiting.ANSWER)
+        if waiting is _Waiting.PROMPT and not changed:
+            read = {used for name in state.constants_read for used in self._made_of(name)}
+            changed = [used for used in self._changed_uses(key, deep=True) if used in read]
+        return changed[0] if changed else None
+
+    def _find_changed_uses(self, key: str, *, deep: bool) -> list[Dependency]:
         old, new = self.old, self.new
-        routine = old.program.routines[key]
-        for used in dependencies(old.source, old.program, routine, deep=waiting is _Waiting.ANSWER):
-            if definition(old.source, old.program, used) != definition(new.source, new.program, used):
-                return str(used)
-        return ""
+        return [
+            used
+            for used in dependencies(old.source, old.program, old.program.routines[key], deep=deep)
+            if definition(old.source, old.program, used) != definition(new.source, new.program, used)
+        ]
+
+    def _made_of(self, constant: str) -> list[Dependency]:
+        """The constant, and whatever it is worked out from."""
+        routine = self.old.program.constants.get(constant)
+        parts = dependencies(self.old.source, self.old.program, routine, deep=True) if routine else []
+        return [Dependency("constant", constant), *parts]
 
     def _find_counterpart(self, key: str, slot: str) -> tuple[str, str] | None:
         """The key and the slot at which a frame can go on, if exactly one dialog of that name has such a place."""

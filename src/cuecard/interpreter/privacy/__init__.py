@@ -13,14 +13,17 @@ from cuecard.interpreter.state import (
     Variables,
     with_entry_values,
 )
+from cuecard.interpreter.values import secrets
 from cuecard.interpreter.values.operators import read
-from cuecard.interpreter.values.types import Utterance, Value, Widget, listed, text
+from cuecard.interpreter.values.types import Capture, Utterance, Value, Widget, listed, text
+from cuecard.language.origins import PRIVATE, marked
 
 MASK = "••••"
 SHORTEST = 4
-"""A shorter answer is not looked for in other texts, where masking it would only garble them."""
+"""A shorter answer is found only by its origin, since masking whatever spells it would garble other texts."""
 _STRUCTURE = ("type", "kind", "content_type", "template_type")
 """The keys whose values say what a map is, and are never a user's text."""
+_SAID = ("text", "raw", "data", "captures")
 
 
 def masked(state: State, data: Value) -> Value:
@@ -59,6 +62,20 @@ def _passwords(schema: Value, ui_schema: Value, path: list[str]) -> Iterator[lis
 
 def is_private(question: Asking) -> bool:
     return question.private or bool(password_fields(question.expecting))
+
+
+def with_origins(message: Utterance) -> Utterance:
+    """A reply to a private question, with its texts marked as that. Of a form, only the passwords are secret."""
+    if not message.get("private") or message.get("type") == "form":
+        return message
+    return Utterance(message | {key: _marked(message[key]) for key in _SAID if key in message})
+
+
+def _marked(value: Value) -> Value:
+    if isinstance(value, dict):
+        fields = {key: item if key in _STRUCTURE else _marked(item) for key, item in value.items()}
+        return type(value)(fields | {"private": True} if isinstance(value, Capture) else fields)
+    return marked(PRIVATE, str(value)) if isinstance(value, str) else value
 
 
 def keep_private(state: State, values: list[Value]) -> None:
@@ -113,13 +130,14 @@ def _is_running(state: State, answer: PrivateAnswer) -> bool:
 
 
 def _erased(value: Value, pattern: re.Pattern[str], *, flagged: bool = False) -> Value:
-    """With `flagged`, also without the messages that are marked as private, however short."""
-    if flagged and isinstance(value, Utterance) and value.get("private"):
+    """With `flagged`, also without the messages and texts that are marked as private, however short."""
+    if flagged and isinstance(value, Utterance | Capture) and value.get("private"):
         return None
     if isinstance(value, dict):
         return type(value)({key: _erased(item, pattern, flagged=flagged) for key, item in value.items()})
     if isinstance(value, list):
         return [_erased(item, pattern, flagged=flagged) for item in value]
     if isinstance(value, str):
+        value = secrets.without_parts(value, secrets.is_private, MASK) if flagged else value
         return pattern.sub(MASK, value) if pattern.search(value) else value
     return None if type(value) in (int, float) and pattern.fullmatch(text(value)) else value

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cuecard.interpreter import matching, rewind
+from cuecard.interpreter import matching, privacy, rewind
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import Answered, Asking
 from cuecard.interpreter.stdlib.widgets import answer_to, item_titles, matchers_of
@@ -32,7 +32,7 @@ def accept(machine: Machine, answer: Utterance) -> None:
     """End the question on top of the stack with this answer."""
     question = machine.stack[-1]
     assert isinstance(question, Asking)
-    answer = with_number(answer, question.expecting, machine.locale)
+    answer = privacy.with_origins(with_number(answer, question.expecting, machine.locale))
     rewind.record(machine, answer)
     machine.state.variables["answer"] = answer
     machine.finish(answer)

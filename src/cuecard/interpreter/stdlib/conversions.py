@@ -10,7 +10,7 @@ from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import finite
 from cuecard.interpreter.values.numbers import NUMBERS, resolved
-from cuecard.interpreter.values.texts import ENCODINGS, as_text, encoded, parts_of, with_links
+from cuecard.interpreter.values.texts import ENCODINGS, as_text, decoded_from, encoded, parts_of, with_links
 from cuecard.interpreter.values.types import MAX_DEPTH, Atom, Value, plain, sized, text
 from cuecard.language.origins import LINK, is_trusted
 from cuecard.text import strip_bom
@@ -43,7 +43,7 @@ def json_decode(source: Value) -> Value:
         nested = [one.values() if type(one) is dict else one for one in level if type(one) in (dict, list)]
         if not nested:
             is_known = all(part.origin == LINK or is_trusted(part.origin) for part in parts_of(as_text(source)))
-            return with_links(value) if is_known else value
+            return decoded_from(source, with_links(value) if is_known else value)
         level = [inner for one in nested for inner in one]
     raise ScriptRuntimeError(f"this JSON nests {MAX_DEPTH} or more levels deep")
 
@@ -54,11 +54,11 @@ def base64_encode(value: Value) -> str:
 
 
 @builtin()
-def base64_decode(value: Value) -> str:
+def base64_decode(value: Value) -> Value:
     """Either alphabet, with or without padding and line breaks."""
     digits = "".join(text(value).split()).rstrip("=").replace("-", "+").replace("_", "/")
     try:
-        return base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True).decode()
+        return decoded_from(value, base64.b64decode(digits + "=" * (-len(digits) % 4), validate=True).decode())
     except ValueError as error:
         raise ScriptRuntimeError("`base64_decode` needs the Base64 form of a UTF-8 text") from error
 

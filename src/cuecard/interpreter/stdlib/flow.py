@@ -157,7 +157,7 @@ def _end_owner(machine: Machine, entry: Handled) -> None:
 @builtin()
 def log(machine: Machine, value: Value) -> None:
     machine.spend(ACTION_STEPS // 100)
-    machine.log(logging.INFO, text(value))
+    machine.log(logging.INFO, text(machine.without_secret_parts(value)))
 
 
 # The compiler writes these for `repeat`, `random` and `once`. No script can spell their names.

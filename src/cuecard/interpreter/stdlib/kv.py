@@ -11,6 +11,7 @@ from cuecard.interpreter.stdlib.remember import encoded
 from cuecard.interpreter.values.coerce import duration
 from cuecard.interpreter.values.escaping import like_pattern
 from cuecard.interpreter.values.operators import read
+from cuecard.interpreter.values.secrets import stored_key
 from cuecard.interpreter.values.types import Value, text
 from cuecard.language.origins import authored
 
@@ -32,7 +33,7 @@ def _put(machine: Machine, store: Value, key: Value, value: Value, *, ttl: Value
     (personal, prefix), seconds = _namespace(store), duration(ttl)
     rewind.no_way_back(machine, "stored a value")
     stored = None if value is None else encoded(machine, value)
-    put = Put(personal, prefix + text(key), stored, machine.time_after(seconds))
+    put = Put(personal, prefix + stored_key(text(key), machine.version.tokens), stored, machine.time_after(seconds))
     machine.state.kv_writes[Put.name_of(personal, put.key)] = put
     return value
 

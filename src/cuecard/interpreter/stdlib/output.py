@@ -40,7 +40,7 @@ def speech(
     """The arguments of `send` that say a text, or one picked from a list."""
     if isinstance(message, list):
         message = machine.random().choice(message or [""])
-    payload = {"message": text(message)} | _given(quick_replies=_quick_replies(quick_replies), class_=class_)
+    payload = {"message": as_text(message)} | _given(quick_replies=_quick_replies(quick_replies), class_=class_)
     return ["text", payload, _given(**delivery)]
 
 

@@ -16,7 +16,9 @@ from cuecard.interpreter.stdlib.conversions import uuid
 from cuecard.interpreter.stdlib.dates import moment
 from cuecard.interpreter.values.coerce import duration
 from cuecard.interpreter.values.escaping import address, options_or_body, trusted
+from cuecard.interpreter.values.secrets import is_from_token, without_parts
 from cuecard.interpreter.values.types import Atom, Value, measure, plain, plain_with_origins, text
+from cuecard.redaction import MASK
 
 MAX_SCHEDULED = 1000
 
@@ -52,7 +54,7 @@ def is_self(target: Value) -> bool:
 def send_event(machine: Machine, due: Scheduled) -> None:
     """Send an event to anyone but this conversation."""
     if not isinstance(due.to, Atom):
-        event = machine.version.masked(plain(due.event))
+        event = machine.version.masked(plain(without_parts(due.event, is_from_token, MASK)))
         machine.effects.append(Forward(text(due.to), event, machine.state.hops + 1))
     elif due.to == "client":
         machine.act("event", {"name": due.event["name"], "payload": due.event["payload"]})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from urllib.parse import quote, unquote
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter.values.texts import MAX_TRACED, as_text, parts_of
+from cuecard.interpreter.values.texts import MAX_TRACED, as_text, parts_of, token_in
 from cuecard.interpreter.values.types import Special, Value, text
 from cuecard.language.origins import AUTHOR, LINK, SETTINGS, Part, Traced, is_trusted
 from cuecard.language.signatures import HTTP_OPTIONS
@@ -97,7 +97,7 @@ def _quoted(part: Part, safe: str) -> Part:
     if part.origin == "url":
         return part
     quoted = quote(part.text, safe=safe)
-    return part if quoted == part.text else Part("url", quoted)
+    return part if quoted == part.text else Part("url", quoted, token=token_in([part]))
 
 
 def _check_host(name: str, written: str, rest_of_host: str) -> None:
@@ -118,7 +118,8 @@ def _check_segment(segment: str, *, may_be_empty: bool = True) -> None:
 
 def trusted(value: Value) -> str:
     """The text as if the author had written it."""
-    return Traced.of(part if is_trusted(part.origin) else Part(AUTHOR, part.text) for part in parts_of(as_text(value)))
+    parts = parts_of(as_text(value))
+    return Traced.of(one if is_trusted(one.origin) else Part(AUTHOR, one.text, token=token_in([one])) for one in parts)
 
 
 def like_pattern(value: Value) -> str:

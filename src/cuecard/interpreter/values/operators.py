@@ -50,6 +50,8 @@ def equal(left: Value, right: Value) -> bool:
         left, right = simple(left), simple(right)
     if (type(left) is bool) != (type(right) is bool):  # to Python, `true` equals 1
         return False
+    if isinstance(left, str) and isinstance(right, str):
+        return as_typed(left) == as_typed(right)  # a no-break space looks like a plain one
     # Lengths come first, so that comparing a long list with `nil` or `[]` does not walk it.
     return _length(left) == _length(right) and bool(plain(left) == plain(right))
 

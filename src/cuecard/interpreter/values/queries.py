@@ -6,9 +6,9 @@ from itertools import compress
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.limits import Limits
-from cuecard.interpreter.values.operators import compare, equal, read, simple
+from cuecard.interpreter.values.operators import compare, equal, read
 from cuecard.interpreter.values.types import Special, Value, listed, plain, text
-from cuecard.text import as_typed, folded_name
+from cuecard.text import folded_name
 from cuecard.understanding.patterns.regexes import compile_regex, find
 from cuecard.understanding.tokens import fold, token_keys
 
@@ -76,14 +76,7 @@ def _term(item: Value, key: str, wanted: Value) -> bool:
 
 
 def _equals(value: Value, wanted: Value) -> bool:
-    return _alike(value, wanted) or (isinstance(value, list) and any(_alike(one, wanted) for one in value))
-
-
-def _alike(value: Value, wanted: Value) -> bool:
-    """Texts that look the same are the same here, such as one with a no-break space and one with a plain one."""
-    if equal(value, wanted):
-        return True
-    return isinstance(value, str) and isinstance(wanted := simple(wanted), str) and as_typed(value) == as_typed(wanted)
+    return equal(value, wanted) or (isinstance(value, list) and any(equal(one, wanted) for one in value))
 
 
 def _among(value: Value, wanted: Value) -> bool:

@@ -4,14 +4,13 @@ A setting is stored as its name, and so follows `app.yaml`. Format 1 has no orig
 options must still work. So those two are what is stored unmarked, and what only looks like one of them is marked.
 """
 
-import hashlib
 from collections.abc import Mapping
-from functools import lru_cache
 
 from cuecard.interpreter.values.escaping import foreign_options
+from cuecard.interpreter.values.secrets import decrypted, encrypted, fingerprint
 from cuecard.interpreter.values.texts import ENCODINGS, is_link, parts_of, with_links
 from cuecard.interpreter.values.types import SCALARS, Atom, Special, Template, Value, plain
-from cuecard.language.origins import AUTHOR, LINK, SETTINGS, Part, Traced, authored_key, marked
+from cuecard.language.origins import AUTHOR, LINK, SETTINGS, TOKENS, Part, Traced, marked
 from cuecard.language.signatures import HTTP_OPTIONS
 from cuecard.redaction import MASK
 
@@ -29,9 +28,8 @@ def pack(value: Value, tokens: Mapping[str, str]) -> Value:
         fields = {key: pack(item, tokens) for key, item in value.items()}
         if isinstance(value, Special):
             return {"$": [value.kind, fields]}
-        if tokens and any(token in key for token in tokens.values() for key in fields):
-            pairs = [[_without_tokens(key, tokens), item] for key, item in fields.items()]
-            return {"$": ["pairs", [foreign_options(fields), pairs]]}
+        if _has_marked_keys(fields, tokens):
+            return {"$": ["pairs", [[pack(key, tokens), item] for key, item in fields.items()]]}
         if not HTTP_OPTIONS.isdisjoint(fields) and (foreign := foreign_options(fields)):
             return {"$": ["data", [foreign, fields]]}
         return {"$": ["map", fields]} if "$" in fields else fields
@@ -44,9 +42,16 @@ def pack(value: Value, tokens: Mapping[str, str]) -> Value:
     return {"$": ["atom", plain(value)]} if isinstance(value, Atom) else value
 
 
+def _has_marked_keys(fields: dict[str, Value], tokens: Mapping[str, str]) -> bool:
+    """Whether a key has an origin, or holds a token. The names of options are taken to be the author's anyway."""
+    if Traced in map(type, fields) and any(type(key) is Traced and key not in HTTP_OPTIONS for key in fields):
+        return True
+    return bool(tokens) and any(token in key for token in tokens.values() for key in fields)
+
+
 def _pack_traced(traced: Traced, tokens: Mapping[str, str]) -> Value:
-    if len(traced.parts) == 1:
-        origin, text, _ = traced.parts[0]
+    if len(traced.parts) == 1 and not traced.parts[0].token:
+        origin, text, *_ = traced.parts[0]
         if origin == AUTHOR:
             return {"$": ["author", _without_tokens(text, tokens)]}
         if origin == LINK and is_link(text):
@@ -57,6 +62,8 @@ def _pack_traced(traced: Traced, tokens: Mapping[str, str]) -> Value:
 def _pack_part(part: Part, tokens: Mapping[str, str]) -> list[Value]:
     if part.origin.startswith(SETTINGS):
         return [part.origin]
+    if part.token:
+        return [part.origin, None, part.token.origin, encrypted(part.text, part.token.text)]
     if part.source is not None:
         return [part.origin, None, pack(part.source, tokens)]
     return [part.origin, _without_tokens(part.text, tokens)]
@@ -66,14 +73,8 @@ def _without_tokens(text: str, tokens: Mapping[str, str]) -> Value:
     for name, token in tokens.items():
         if token in text:
             around = [_without_tokens(piece, tokens) for piece in text.split(token)]
-            return {"$": ["copy", [name, _fingerprint(token), *around]]}
+            return {"$": ["copy", [name, fingerprint(token), *around]]}
     return text
-
-
-@lru_cache(256)
-def _fingerprint(token: str) -> str:
-    """Tells a token from its successor. It is short and slow to make, so that it is of little use in guessing one."""
-    return hashlib.pbkdf2_hmac("sha256", token.encode(errors="replace"), b"cuecard", 20_000, 3).hex()
 
 
 def unpack(stored: Value, settings: Mapping[str, str]) -> Value:
@@ -107,7 +108,7 @@ def unpack(stored: Value, settings: Mapping[str, str]) -> Value:
         case "data":
             return _unpack_map(data[1], data[0], settings)
         case "pairs":
-            return _unpack_map({_with_tokens(key, settings): item for key, item in data[1]}, data[0], settings)
+            return {unpack(key, settings): unpack(item, settings) for key, item in data}
         case _:
             return _unpack_map(data, [], settings)
 
@@ -116,7 +117,8 @@ def _unpack_map(stored: dict[str, Value], foreign: list[str], settings: Mapping[
     fields = {key: unpack(item, settings) for key, item in stored.items()}
     if HTTP_OPTIONS.isdisjoint(fields):
         return fields
-    return {key if key in foreign else authored_key(str(key)): item for key, item in fields.items()}
+    options = HTTP_OPTIONS.difference(foreign)
+    return {marked(AUTHOR, key) if key in options else key: item for key, item in fields.items()}
 
 
 def _unpack_part(stored: list[Value], settings: Mapping[str, str]) -> Part:
@@ -124,6 +126,9 @@ def _unpack_part(stored: list[Value], settings: Mapping[str, str]) -> Part:
         return Part(stored[0], settings.get(stored[0], ""))
     if len(stored) == 2:
         return Part(stored[0], _with_tokens(stored[1], settings))
+    if len(stored) == 4:
+        token = _unpack_part([stored[2]], settings)
+        return Part(stored[0], decrypted(stored[3], token.text), token=token)
     source = unpack(stored[2], settings)
     return Part(stored[0], ENCODINGS[stored[0]](source), source)
 
@@ -132,15 +137,15 @@ def _with_tokens(stored: Value, settings: Mapping[str, str]) -> str:
     """A copy of a token did not come from the settings, and so must not turn into the token that replaces it."""
     if isinstance(stored, str):
         return stored
-    name, fingerprint, *around = stored["$"][1]
+    name, of_token, *around = stored["$"][1]
     token = settings.get(name, "")
-    return (token if _fingerprint(token) == fingerprint else MASK).join(_with_tokens(one, settings) for one in around)
+    return (token if fingerprint(token) == of_token else MASK).join(_with_tokens(one, settings) for one in around)
 
 
 def _unpack_secret(name: str, around: list[str], settings: Mapping[str, str]) -> str:
     """Format 1 marked whatever spelled a setting. A token is taken to be one; an `env` value may be a user's words."""
     value = settings.get(name, "")
-    if not name.startswith("tokens."):
+    if not name.startswith(TOKENS):
         whole: str = with_links(value.join(around))
         return whole
     parts = []

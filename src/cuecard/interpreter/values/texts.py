@@ -5,9 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from urllib.parse import quote
 
-from cuecard.interpreter.values.types import Template, Value, bounded, sized, text
-from cuecard.language.origins import AUTHOR, LINK, SETTINGS, UNKNOWN, Part, Traced, is_trusted, marked
-from cuecard.language.signatures import HTTP_OPTIONS
+from cuecard.interpreter.values.types import Capture, Template, Utterance, Value, bounded, sized, text
+from cuecard.language.origins import AUTHOR, LINK, PRIVATE, SETTINGS, TOKENS, UNKNOWN, Part, Traced, is_trusted, marked
 
 MAX_TRACED = 8192
 """A joined text with more characters or parts is plain again, so that a loop can add to it in linear time."""
@@ -27,15 +26,19 @@ def as_text(value: Value) -> str:
     if type(value) in _TEXTS:
         string: str = value
         return string
+    if type(value) is Utterance:
+        return as_text(value.get("text"))
+    if type(value) is Capture and value.get("private"):
+        return marked(PRIVATE, text(value))
     return str(value) if type(value) is int else text(value)
 
 
 def as_key(value: Value) -> str:
-    """As `text`, but the name of an option still shows that the author wrote it."""
+    """As `text`, but a key that the author wrote whole still shows that."""
     if type(value) is str:
         return value
-    is_option = type(value) is Traced and value in HTTP_OPTIONS and value.parts == ((AUTHOR, value, None),)
-    return value if is_option else text(value)
+    is_authored = type(value) is Traced and value.parts == (Part(AUTHOR, value),)
+    return value if is_authored else text(value)
 
 
 def parts_of(string: str) -> Sequence[Part]:
@@ -107,7 +110,34 @@ def _changed(part: Part, new: str) -> Part:
     """What is made of a setting is still trusted, but is no longer that setting."""
     if new == part.text:
         return part
-    return Part(AUTHOR if is_trusted(part.origin) else part.origin, new)
+    return Part(AUTHOR if is_trusted(part.origin) else part.origin, new, token=token_in([part]))
+
+
+def token_in(parts: Iterable[Part]) -> Part | None:
+    """The first token that one of the parts is, or was made of."""
+    for part in parts:
+        if part.origin.startswith(TOKENS):
+            return part
+        if token := part.token or token_in(_parts_in(part.source)):
+            return token
+    return None
+
+
+def decoded_from(source: Value, result: Value) -> Value:
+    """What was decoded from a text. If that was a token and nothing else, each text in the result is made of it."""
+    parts = [part for part in parts_of(as_text(source)) if part.text]
+    if len(parts) != 1 or not (token := token_in(parts)):
+        return result
+    origin = AUTHOR if is_trusted(parts[0].origin) else UNKNOWN
+
+    def traced(value: Value) -> Value:
+        if isinstance(value, dict):
+            return {key: traced(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(traced, value))
+        return Traced.of([Part(origin, str(value), token=token)]) if isinstance(value, str) and value else value
+
+    return traced(result)
 
 
 def encoded(encoding: str, value: Value) -> str:
@@ -116,10 +146,16 @@ def encoded(encoding: str, value: Value) -> str:
     parts = list(_parts_in(value)) if len(result) <= MAX_TRACED else []
     if any(part.origin.startswith(SETTINGS) for part in parts) and all(part.source is None for part in parts):
         return Traced.of([Part(encoding, result, value)])
+    if token := token_in(parts):
+        return Traced.of([Part(encoding, result, token=token)])
+    if any(part.origin == PRIVATE for part in parts) and encoding != "url":
+        return marked(PRIVATE, result)
     return marked(encoding, result) if encoding == "url" else result
 
 
 def _parts_in(value: Value) -> Iterator[Part]:
+    if type(value) in (Utterance, Capture):
+        value = as_text(value)
     if type(value) in TRACED:
         yield from parts_of(value)
     elif type(value) in (dict, list):

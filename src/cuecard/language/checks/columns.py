@@ -11,17 +11,16 @@ _GIVES_ROWS = ("filter", "sort", "reverse", "shuffle", "slice", "uniq", "first",
 
 
 def check_columns(symbols: SymbolTable) -> None:
-    files = {name: place.file for name, place in symbols.source.places.items()}
-    tables = {name for name in symbols.source.data if files.get(name, "").lower().endswith((".csv", ".tsv"))}
+    tables = symbols.source.columns
     for node in n.walk(tuple(symbols.source.forms)) if tables else ():
         for rows, key in _uses(node):
             if isinstance(column := key and symbols.value(key), str) and (name := _table(symbols, rows)) in tables:
-                columns: dict[str, Any] = next(iter(symbols.source.data[name] or ()), {})
+                columns, file = tables[name], symbols.source.places[name].file
                 if columns and column not in columns:
                     alike = [one for one in columns if folded_name(one) == folded_name(column)]
                     advice = f"it has {', '.join(columns):.200}"
                     fix = f"; did you mean `{alike[0]}`?" if alike else symbols.suggest(column, columns, advice)
-                    symbols.warn(key.place, "unknown-column", f"{files[name]} has no column `{column}`{fix}")
+                    symbols.warn(key.place, "unknown-column", f"{file} has no column `{column}`{fix}")
 
 
 def _uses(node: n.Node) -> Iterator[tuple[n.Expression, Any]]:

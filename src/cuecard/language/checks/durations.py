@@ -1,4 +1,4 @@
-"""Checks of the durations that are written out in a script."""
+"""Checks of the durations and times that are written out in a script."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,19 +20,29 @@ _OPTIONS = {
 }
 
 
-def check_durations(symbols: SymbolTable, read_duration: Callable[[Any], object]) -> None:
+Reader = Callable[[Any], object]
+
+
+def check_durations(symbols: SymbolTable, read_duration: Reader, read_time: Reader) -> None:
     for node in _durations(symbols):
-        match symbols.origin(node):
-            case n.Unary(_, "-", n.Scalar(_, int(number) | float(number))):
-                value = -number
-            case _:
-                value = symbols.value(node)
-        if value is UNKNOWN or (isinstance(value, dict) and "$i18n" in value):
-            continue
-        try:
-            read_duration(value)
-        except ScriptRuntimeError as error:
-            symbols.report(node.place, "bad-duration", str(error))
+        _check(symbols, node, read_duration, "bad-duration")
+    for call, _ in symbols.calls["emit"]:
+        if at := n.options_of(call).get("at"):
+            _check(symbols, at, read_time, "bad-time")
+
+
+def _check(symbols: SymbolTable, node: n.Expression, read: Reader, code: str) -> None:
+    match symbols.origin(node):
+        case n.Unary(_, "-", n.Scalar(_, int(number) | float(number))):
+            value = -number
+        case _:
+            value = symbols.value(node)
+    if value is UNKNOWN or value is None or (isinstance(value, dict) and "$i18n" in value):
+        return
+    try:
+        read(value)
+    except ScriptRuntimeError as error:
+        symbols.report(node.place, code, str(error))
 
 
 def _durations(symbols: SymbolTable) -> Iterator[n.Expression]:

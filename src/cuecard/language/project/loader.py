@@ -55,6 +55,13 @@ class Source(Struct):
     problems: list[Diagnostic] = []
     _lines: dict[str, list[str]] = {}
 
+    @property
+    def columns(self) -> dict[str, list[str]]:
+        """The header of each table, by the name of its constant."""
+        files = {name: self.places[name].file.lower() for name in self.data if name in self.places}
+        tables = [name for name, file in files.items() if file.endswith((".csv", ".tsv"))]
+        return {name: list(self.data[name][0]) if self.data[name] else [] for name in tables}
+
     def excerpt(self, place: Location) -> str:
         """The line at a place, unless it is one of the settings, which may be secret."""
         if place.file not in self._lines:

@@ -7,8 +7,9 @@ import msgspec
 from cuecard.agent import compaction
 from cuecard.agent.history import History
 from cuecard.bots import transcript
-from cuecard.bots.bindings import Bindings
 from cuecard.bots.context import ScriptContext
+from cuecard.bots.prompts.bindings import Bindings
+from cuecard.bots.prompts.withholding import safe_prompt
 from cuecard.bots.toolset import Toolset
 from cuecard.interpreter import handoff
 from cuecard.interpreter.machine import Machine
@@ -20,7 +21,7 @@ from cuecard.messages import CUE, Message
 
 async def messages(context: ScriptContext, entry: AgentWait, toolset: Toolset) -> list[Message]:
     """The prompt's messages: its system text first, the transcript in its place, and the user's turn last."""
-    machine, prompt = context.machine, read_prompt(entry.prompt)
+    machine, prompt = context.machine, read_prompt(safe_prompt(context.machine, entry.prompt))
     if entry.purpose != "complete":
         entry.reads = prompt.variables()
         # Each message replaces these two, but a prompt means the one with which its loop began.

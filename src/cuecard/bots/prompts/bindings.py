@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from cuecard.bots.prompts.withholding import safe_value
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.privacy import MASK
 from cuecard.interpreter.values.operators import read
@@ -13,11 +14,12 @@ class Bindings(Mapping[str, Any]):
     """What a prompt's template can read: the call's own bindings, then the globals. Tokens are not among them."""
 
     def __init__(self, machine: Machine, own: dict[str, Value]) -> None:
+        self._machine = machine
         self._values = machine.state.variables | {"bot": machine.version.source.bot} | own
 
     def __getitem__(self, name: str) -> Any:
         measure(value := self._values[name])
-        return _bound(value)
+        return _bound(safe_value(self._machine, value))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
