@@ -1,6 +1,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -103,7 +104,7 @@ def test_what_was_due_in_a_backup_is_not_done_a_second_time_after_a_restore(play
     tools, charged, db = ToolRegistry(), [], tmp_path / "chats.db"
     tools.add("charge", "", {}, lambda _: charged.append(1))
     chat = play(source, call("charge"), "Done", tools=tools, store=db)
-    chat.now = 1000
+    chat.now, chat.loaded.backends = 1000, SimpleNamespace(fetch=charged.append)
     chat.start()
     run(db, "restored")
     chat.wait(60)
