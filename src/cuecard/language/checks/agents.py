@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from cuecard.errors import Location, ScriptRuntimeError
 from cuecard.language import nodes as n
 from cuecard.language.checks.literals import check_schema
+from cuecard.language.checks.prompt_places import PromptPlaces
 from cuecard.language.checks.symbols import UNKNOWN, SymbolTable, Vertex, inverse, reach
 from cuecard.language.nodes import options_of
 from cuecard.language.prompts.prompt import PromptSpec, ToolReference, read_prompt
@@ -21,7 +22,10 @@ class _Outline(NamedTuple):
 
 def check_agents(symbols: SymbolTable, servers: Collection[str]) -> None:
     source = symbols.source
-    by_id = {id: _outline(symbols, source.places[f"prompts.{id}"], p, servers) for id, p in source.prompts.items()}
+    by_id = {
+        id: _outline(symbols, PromptPlaces(source, source.prompt_entries[id]), prompt, servers)
+        for id, prompt in source.prompts.items()
+    }
     by_place = {call.place: _inline(symbols, call, servers) for call, _ in symbols.calls["LLM.prompt"]}
 
     def outline(argument: n.Expression) -> _Outline | None:
@@ -95,28 +99,30 @@ def _inline(symbols: SymbolTable, call: n.Call, servers: Collection[str]) -> _Ou
         else:
             symbols.warn(call.place, "bad-prompt", str(error))
         return None
-    return _outline(symbols, call.place, prompt, servers, fields.get("tools") is not UNKNOWN)
+    return _outline(
+        symbols, PromptPlaces(symbols.source, call.place), prompt, servers, fields.get("tools") is not UNKNOWN
+    )
 
 
 def _outline(
-    symbols: SymbolTable, place: Location, prompt: PromptSpec, servers: Collection[str], whole: bool = True
+    symbols: SymbolTable, places: PromptPlaces, prompt: PromptSpec, servers: Collection[str], whole: bool = True
 ) -> _Outline:
     """Check a prompt. Unless it is `whole`, it has tools that are not known before it runs."""
     for tool in prompt.tools:
-        _tool(symbols, place, tool, servers)
+        _tool(symbols, places.of_tool(tool), tool, servers)
     if prompt.response_json_schema is not None:
-        check_schema(symbols, place, prompt.response_json_schema)
+        check_schema(symbols, places.of_field("response_json_schema"), prompt.response_json_schema)
     names = {tool.name for tool in prompt.tools}
     if whole and not any(tool.type == "mcp" for tool in prompt.tools):
         for link in prompt.links():
             if link not in names and not (prompt.memory and link.startswith("memory_")):
                 fix = symbols.suggest(link, names, "add it to `tools`")
                 message = f"the text links to `{link}`, a tool that the prompt lacks{fix}"
-                symbols.warn(place, "unknown-tool-link", message)
+                symbols.warn(places.of_link(link), "unknown-tool-link", message)
     try:
         bindings = prompt.variables()
     except ScriptRuntimeError as error:
-        symbols.warn(place, "bad-prompt", str(error))
+        symbols.warn(places.of_error(error), "bad-prompt", str(error))
         bindings = []
     return _Outline(bindings, [tool.name for tool in prompt.tools if tool.type == "dialog"] if whole else None)
 

@@ -132,7 +132,8 @@ class Statements:
                 self.write(node.target, scope, node.value)
                 self.visit(node.value, scope)
             case n.Index(target=n.Constant(name="prompts" | "schemas" as group), key=n.Scalar(value=name)) if (
-                group in symbols.source.data and name not in symbols.source.data[group]
+                group in symbols.source.data.keys() - symbols.source.incomplete
+                and name not in symbols.source.data[group]
             ):
                 fix = symbols.suggest(str(name), symbols.source.data[group], f"add it to `{group}.yaml`")
                 symbols.report(node.key.place, f"unknown-{group[:-1]}", f"no {group[:-1]} named `{name}`{fix}")

@@ -70,12 +70,16 @@ class SymbolTable:
         return (affordable and did_you_mean(name, known)) or f"; {otherwise}"
 
     def require(self, place: Location, kind: str, name: str) -> None:
-        if name not in self.names[kind] and not self.partial:
+        if name not in self.names[kind] and not self.partial and not (kind == "constant" and self._may_be_lost(name)):
             other, verb = ("dialog", "invoke") if kind == "task" else ("task", "perform")
             fix = self.suggest(name, self.names[kind], "define it, or correct the name")
             if kind != "constant" and name in self.names[other]:
                 fix = f"; it is a {other}, which runs with `{verb} {name}`"
             self.report(place, f"unknown-{kind}", f"no {kind} named `{name}`{fix}")
+
+    def _may_be_lost(self, constant: str) -> bool:
+        """Whether a file with a mistake in it may define this. Intents and integrations can have any name."""
+        return bool(self.source.incomplete & {constant, "intents", "integrations"})
 
     def allow(self, options: n.MapOf | None, known: Collection[str], owner: str) -> None:
         for key in options.keys if options else ():

@@ -71,8 +71,9 @@ def read_yaml(text: str, file: str, *, typed: bool = True) -> Document:
     """Only `true`, `false`, `null` and plain numbers are more than text; unless `typed`, only `null` is."""
     import yaml
 
+    composer = _Composer(yaml.parse(text, yaml.CBaseLoader), file, typed)
     try:
-        return _Composer(yaml.parse(text, yaml.CBaseLoader), file, typed).document()
+        return composer.document()
     except yaml.MarkedYAMLError as reason:
         mark = reason.problem_mark
         if reason.context_mark and re.search("quoted scalar|simple key|flow", reason.context or ""):
@@ -81,11 +82,22 @@ def read_yaml(text: str, file: str, *, typed: bool = True) -> Document:
         fix = f"check the indentation, or {_QUOTE}"
         if re.search(r"(?m)^ *[\t\xa0]|:\xa0", text):
             fix = "use plain spaces, not tabs or no-break spaces, to indent and after a colon"
+        elif advice := _ran_on(composer.last_scalar, mark.line):
+            mark, fix = composer.last_scalar.start_mark, advice
         place = Location(file, mark.line + 1, mark.column + 1)
         raise error(place, f"this is not YAML: {reason.problem}; {fix}", "syntax") from None
     except yaml.reader.ReaderError as reason:
         place = place_at(file, text.encode()[: reason.position].decode(errors="ignore"))
         raise error(place, f"this is not YAML: {reason.reason}; remove the invisible character", "syntax") from None
+
+
+def _ran_on(scalar: Any, line: int) -> str:
+    """Advice for a value that has swallowed the start of a later line, where the parser then fails."""
+    if not (scalar and scalar.start_mark.line < line == scalar.end_mark.line):
+        return ""
+    if scalar.style in ("'", '"'):
+        return "close the quote that opens here"
+    return "put a space after the colon" if not scalar.style and re.match(r"\w+:[^\s/]", scalar.value) else ""
 
 
 class _Composer:
@@ -96,6 +108,7 @@ class _Composer:
         self.places: dict[Keys, Location] = {(): Location(file, 1, 1)}
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.size = self.aliased = self.deepest = 0
+        self.last_scalar: Any = None
 
     def document(self) -> Document:
         value = None
@@ -150,7 +163,7 @@ class _Composer:
         return value
 
     def scalar(self, event: Any, name: str) -> Any:
-        text = event.value
+        text, self.last_scalar = event.value, event
         self.size += len(text)
         if not event.implicit[0]:
             return text

@@ -17,7 +17,7 @@ from cuecard.language.project.data import Document, Keys, read_json, read_yaml
 from cuecard.language.project.settings import FILES, Settings, settings_from
 from cuecard.language.project.tables import Table, read_table
 from cuecard.language.prompts.prompt import PromptSpec, read_prompt
-from cuecard.language.validation import ValidationError, validate
+from cuecard.language.validation import ValidationError, dotted, validate
 from cuecard.text import as_typed, strip_bom
 from cuecard.understanding.locales import canonical
 
@@ -36,12 +36,25 @@ class _Integration(Struct):
     description: str = ""
 
 
+class Entry(Struct, frozen=True):
+    """One of the maps that a file lists."""
+
+    document: Document
+    keys: Keys
+
+    def place(self, *keys: str | int) -> Location:
+        return self.document.place(*self.keys, *keys)
+
+
 class Source(Struct):
     files: Mapping[str, str]
     forms: list[TopLevel] = []
     data: dict[str, Any] = {}
     """Constants by name."""
+    data_files: dict[str, str] = {}
+    """For each file that is nothing but a constant, the name of that."""
     prompts: dict[str, PromptSpec] = {}
+    prompt_entries: dict[str, Entry] = {}
     intents: dict[str, dict[str, Any]] = {}
     """The `match` and `label` of each entry of the intents file, by id."""
     places: dict[str, Location] = {}
@@ -53,6 +66,8 @@ class Source(Struct):
     bot: dict[str, Any] = {}
     includes: tuple[str, ...] = ()
     problems: list[Diagnostic] = []
+    incomplete: set[str] = set()
+    """Those of `prompts`, `schemas`, `intents` and `integrations` of which a name may be lost to a mistake."""
     _lines: dict[str, list[str]] = {}
 
     @property
@@ -92,6 +107,7 @@ def _read(source: Source, file: str) -> None:
         if path.stem.endswith("translations") or path.parts[0] == "translations":
             _translations(source, read_table(text, file, first_column="(text)"))
         else:
+            source.data_files[file] = name
             _constant(source, name, Location(file, 1, 1), lambda: read_table(text, file).records(source.problems))
     elif file in FILES:
         document = read_json(text, file) if text.startswith('{"') else read_yaml(text, file, typed=False)
@@ -100,13 +116,16 @@ def _read(source: Source, file: str) -> None:
     elif path.suffix in (".yaml", ".yml", ".json"):
         read = read_json if path.suffix == ".json" else read_yaml
         if path.stem.endswith("schemas"):
-            _schemas(source, read(text, file))
+            with _filling(source, "schemas"):
+                _schemas(source, read(text, file))
         elif path.parts[0] == "prompts" or name in _LISTS:
-            kind, document = name if name in _LISTS else "prompts", read(text, file)
-            for keys, fields in _entries(source, document, kind, PurePosixPath(file).stem):
-                with _located(source, document, keys):
-                    _LISTS[kind](source, fields, document.place(*keys))
+            with _filling(source, kind := name if name in _LISTS else "prompts"):
+                document = read(text, file)
+                for keys, fields in _entries(source, document, kind, PurePosixPath(file).stem):
+                    with _located(source, document, keys):
+                        _LISTS[kind](source, fields, Entry(document, keys))
         else:
+            source.data_files[file] = name
             _constant(source, name, Location(file, 1, 1), lambda: _with_keys_as_typed(read(text, file).value))
 
 
@@ -122,6 +141,16 @@ def _with_keys_as_typed(data: Any) -> Any:
         is_free = typed.strip() and typed not in data and typed not in fields
         fields[typed if is_free else key] = _with_keys_as_typed(item)
     return fields
+
+
+@contextmanager
+def _filling(source: Source, group: str) -> Iterator[None]:
+    """Note a group whose file has a mistake, so that a name in it is not also reported as unknown."""
+    known, was_complete = len(source.problems), group not in source.incomplete
+    source.incomplete.add(group)
+    yield
+    if was_complete and len(source.problems) == known:
+        source.incomplete.remove(group)
 
 
 @contextmanager
@@ -163,6 +192,11 @@ def _entries(source: Source, document: Document, kind: str, stem: str) -> Iterat
     elif isinstance(value, dict) and stem.lower() != kind:
         yield (), {"id": stem} | value
         return
+    if isinstance(value, dict) and len(value) == 1 and isinstance(next(iter(value.values())), list):
+        raise error(document.place(*value), f"a list of {kind} stands at the top of the file, or under `{kind}:`")
+    if isinstance(value, dict) and not keys and isinstance(value.get(kind), list):
+        stray = next(key for key in value if key != kind)
+        raise error(document.place(stray), f"`{dotted(stray)}` stands outside `{kind}`; indent it, or remove it")
     if not isinstance(value, list | dict | None):
         raise error(document.place(*keys), f"expected a list of {kind}")
     for key, entry in value.items() if isinstance(value, dict) else enumerate(value or ()):
@@ -179,10 +213,11 @@ def _schemas(source: Source, document: Document) -> None:
             _member(source, "schemas", name, schema, document.place(name))
 
 
-def _prompt(source: Source, fields: dict[str, Any], place: Location) -> None:
+def _prompt(source: Source, fields: dict[str, Any], entry: Entry) -> None:
     if not isinstance(name := fields.get("id"), str):
-        raise ValidationError("a prompt needs an `id`, by which scripts read it as `@prompts.ID`")
-    _member(source, "prompts", name, fields, place)
+        raise ValidationError("a prompt needs an `id`, by which scripts read it as `@prompts.ID`", "id")
+    _member(source, "prompts", name, fields, entry.place())
+    source.prompt_entries.setdefault(name, entry)
     prompt = read_prompt(fields)
     if not all(isinstance(text, str) for text in prompt.versions()):
         message = "`text` is a string, not a list; start it with `|` and write it on the lines below"
@@ -190,8 +225,8 @@ def _prompt(source: Source, fields: dict[str, Any], place: Location) -> None:
     source.prompts.setdefault(name, prompt)
 
 
-def _intent(source: Source, fields: dict[str, Any], place: Location) -> None:
-    intent = validate(fields, _Intent)
+def _intent(source: Source, fields: dict[str, Any], entry: Entry) -> None:
+    intent, place = validate(fields, _Intent), entry.place()
     phrases = [" ".join(re.findall(r"[^\s!-&(-,./:-@\[-`{-~]+", phrase)) for phrase in intent.utterances]
     patterns = [intent.match] if isinstance(intent.match, str) else intent.match
     if not (match := [pattern for pattern in (*patterns, *phrases) if pattern]):
@@ -200,7 +235,7 @@ def _intent(source: Source, fields: dict[str, Any], place: Location) -> None:
         source.intents[intent.id] = {"match": match, "label": intent.label}
 
 
-def _integration(source: Source, fields: dict[str, Any], place: Location) -> None:
+def _integration(source: Source, fields: dict[str, Any], entry: Entry) -> None:
     integration = validate(fields, _Integration)
     if integration.provider not in ("secret", "keyvalue_db"):
         message = f"the provider `{integration.provider}` is unsupported; use secret or keyvalue_db"
@@ -208,7 +243,7 @@ def _integration(source: Source, fields: dict[str, Any], place: Location) -> Non
     if integration.context not in ("bot", "user"):
         raise ValidationError("`context` is bot or user", "context")
     if integration.provider == "keyvalue_db":
-        _constant(source, integration.alias, place, lambda: asdict(integration))
+        _constant(source, integration.alias, entry.place(), lambda: asdict(integration))
 
 
 _LISTS = {"prompts": _prompt, "intents": _intent, "integrations": _integration}

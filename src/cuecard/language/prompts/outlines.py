@@ -15,6 +15,14 @@ MAX_CHARACTERS = 4_000_000
 GAP = "\0"
 
 
+class TemplateError(ScriptRuntimeError):
+    """Broken Liquid, at this offset in this template."""
+
+    def __init__(self, message: str, template: str, offset: int) -> None:
+        super().__init__(message)
+        self.template, self.offset = template, offset
+
+
 class TemplateText(str):
     """Text that stands in the template itself."""
 

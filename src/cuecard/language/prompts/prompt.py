@@ -102,7 +102,7 @@ def _reference(tool: Any, index: int) -> ToolReference:
     for kind, key in _TOOL_KEYS.items():
         if isinstance(tool, Mapping) and tool.get("type") == kind and isinstance(tool.get(key), str):
             if extra := tool.keys() - {"type", key}:
-                raise ValidationError(f"a tool of type {kind} has no `{min(extra)}`", "tools", index)
+                raise ValidationError(f"a tool of type {kind} has no `{min(extra)}`", "tools", index, min(extra))
             return ToolReference(kind, str.__str__(tool[key]))  # type: ignore[arg-type]
     forms = ", ".join(f"{{type: {kind}, {key}: NAME}}" for kind, key in _TOOL_KEYS.items())
     raise ValidationError(f"tool {index + 1} must be one of {forms}", "tools", index)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import thread_time
 from typing import Any, TextIO, cast
 
 from dateutil.parser import ParserError, parse
-from liquid import BoundTemplate, Environment, RenderContext, Token, Undefined
+from liquid import BoundTemplate, Environment, Node, RenderContext, Token, TokenStream, Undefined
 from liquid.builtin.content import ContentNode, Literal
 from liquid.builtin.output import Output, OutputNode
 from liquid.exceptions import LiquidError
@@ -16,7 +16,7 @@ from liquid.filter import with_context
 from liquid.token import TOKEN_EXPRESSION
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
-from cuecard.language.prompts.outlines import GAP, MAX_CHARACTERS, OutlineBuffer, as_text, pieces
+from cuecard.language.prompts.outlines import GAP, MAX_CHARACTERS, OutlineBuffer, TemplateError, as_text, pieces
 from cuecard.understanding.timezones import in_zone
 
 MAX_ITERATIONS = 100_000
@@ -118,18 +118,31 @@ for _tag in ("include", "render", "ifchanged"):
     del _environment.tags[_tag]
 
 
+def _parse_with_place(parse_tag: Callable[[TokenStream], Node], stream: TokenStream) -> Node:
+    """Liquid gives no place to the end of an expression or of the text, so the unfinished tag is blamed."""
+    opening = stream.current
+    try:
+        return parse_tag(stream)
+    except LiquidError as error:
+        if not error.token or error.token.start_index < 0:
+            error.token = opening
+        raise
+
+
+for _parser in _environment.tags.values():
+    _parser.parse = partial(_parse_with_place, _parser.parse)  # type: ignore[method-assign]
+
+
 @contextmanager
 def _as_script_error() -> Iterator[None]:
     try:
         yield
     except LiquidError as error:
-        token = error.token
-        line = (
-            f", line {token.source.count(chr(10), 0, token.start_index) + 1}"
-            if token and token.start_index >= 0
-            else ""
-        )
-        raise ScriptRuntimeError(f"in the prompt's text{line}: {error.message}") from None
+        if not (token := error.token) or token.start_index < 0:
+            raise ScriptRuntimeError(f"in the prompt's text: {error.message}") from None
+        line = token.source.count("\n", 0, token.start_index) + 1
+        message = f"in the prompt's text, line {line}: {error.message}"
+        raise TemplateError(message, token.source, token.start_index) from None
     except (ArithmeticError, LookupError, OSError, RecursionError, TypeError, ValueError) as error:  # from filters
         raise ScriptRuntimeError(f"in the prompt's text: {error}") from None
 
@@ -141,9 +154,10 @@ def _parse(source: str) -> tuple[BoundTemplate, frozenset[str]]:
             raise LiquidError("`#{...}` cannot stand inside a Liquid tag; name the variable there", token=token)
     template = _environment.from_string(source)
     analysis = template.analyze()
-    for name in analysis.filters:
+    for name, spans in analysis.filters.items():
         if name not in _environment.filters:
-            raise LiquidError(f"unknown filter `{name}`{did_you_mean(name, _environment.filters)}", token=None)
+            token = Token(TOKEN_EXPRESSION, name, spans[0].index, source)
+            raise LiquidError(f"unknown filter `{name}`{did_you_mean(name, _environment.filters)}", token=token)
     return template, frozenset(analysis.globals)
 
 
