@@ -59,7 +59,7 @@ class _Job(Future[Any]):
             try:
                 self.set_result(self._context.run(self._function))
             except StopIteration as error:  # an asyncio future refuses to carry this one
-                self.set_exception(RuntimeError(repr(error)))
+                self._fail_in_place_of(error)
             except Exception as error:
                 self.set_exception(error)
 
@@ -68,7 +68,12 @@ class _Job(Future[Any]):
         try:
             self.run()
         except BaseException as error:
-            self.set_exception(RuntimeError(repr(error)))
+            self._fail_in_place_of(error)
+
+    def _fail_in_place_of(self, error: BaseException) -> None:
+        failure = RuntimeError(repr(error))
+        failure.__cause__ = error
+        self.set_exception(failure)
 
 
 class Caller:

@@ -43,6 +43,7 @@ def checked_middleware(given: Iterable[Middleware]) -> list[Middleware]:
 
 
 _active = ContextVar[tuple[Middleware, ...]]("middleware", default=())
+_observers = ContextVar[tuple[Middleware, ...]]("observers", default=())
 _watchers = ContextVar[tuple[Emit, ...]]("watchers", default=())
 
 
@@ -54,6 +55,16 @@ def using(middleware: Sequence[Middleware]) -> Iterator[None]:
         yield
     finally:
         _active.reset(token)
+
+
+@contextmanager
+def observing(observer: Middleware) -> Iterator[None]:
+    """Add middleware that stays innermost, and so sees just what reaches a model or a tool."""
+    token = _observers.set((*_observers.get(), observer))
+    try:
+        yield
+    finally:
+        _observers.reset(token)
 
 
 @contextmanager
@@ -114,7 +125,7 @@ def _emit_to_all(listeners: Sequence[Emit], event: Event) -> None:
 
 
 async def call_tool(call: ToolCall, proceed: Callable[[], Awaitable[Any]]) -> Any:
-    for middleware in reversed(_active.get()):
+    for middleware in reversed(_active.get() + _observers.get()):
         proceed = partial(middleware.tool_call, call, proceed)
     with tracing.tool(call.name, call.id):
         return await proceed()
@@ -125,7 +136,7 @@ _requesting = ContextVar("requesting", default=False)
 
 async def request_model(model: Model, request: Request, emit: Emit | None = None) -> Reply:
     """An agent that a middleware asks, as a guard may, does not pass through that middleware again."""
-    active = _active.get()
+    active = _active.get() + _observers.get()
     tokens = _requesting.set(True), _active.set(())
     try:
         return await (

@@ -158,3 +158,15 @@ def test_a_short_soak(tmp_path):
 def test_a_worker_can_dispatch_without_a_web_framework():
     check = "import sys, cuecard.workers.local; assert 'starlette' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_an_exit_in_a_task_that_a_tool_starts_only_fails_the_call(tmp_path):
+    (tmp_path / "app.yaml").write_text("tools: tools")
+    (tmp_path / "main.bubble").write_text("dialog main, do: perform leave\ndialog __error__, do: ask error.message")
+    (tmp_path / "tools.py").write_text(
+        "import asyncio, sys\nasync def _inner(): sys.exit(3)\nasync def leave(): await asyncio.gather(_inner())"
+    )
+    with Served(tmp_path, "--db", tmp_path / "db") as server:
+        (action,) = server.http.post("/conversations").json()["actions"]
+        assert action["payload"]["message"] == "task `leave` failed: SystemExit(3)"
+        assert 'tools.py", line 2, in _inner' in server.log

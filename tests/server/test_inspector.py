@@ -1,16 +1,18 @@
-from contextlib import contextmanager
+import json
+from asyncio import CancelledError
 
 import pytest
-from starlette.testclient import TestClient
+from msgspec.structs import replace
 
-from cuecard import Agent, Bot, ToolRegistry
+from cuecard import Agent, Bot, Client, Middleware, ToolRegistry
 from cuecard.conversations.agent_engine import AgentHost
 from cuecard.errors import ProviderError
 from cuecard.memory import Memory
-from cuecard.server import create_app
+from cuecard.messages import Message
 from cuecard.server.access import Limits
 from cuecard.storage import open_database
 from cuecard.testing import ScriptedModel, call
+from tests.support.inspecting import Inspected, serving
 from tests.support.serving import until
 
 SCRIPT = """
@@ -37,24 +39,6 @@ def folder(tmp_path):
     (tmp_path / "main.bubble").write_text(SCRIPT)
     (tmp_path / "app.yaml").write_text("tokens: {shop: s3cret-token}")
     return tmp_path
-
-
-class Inspected:
-    def __init__(self, http):
-        self.http, self.id = http, http.post("/conversations").json()["id"]
-
-    def user(self, text):
-        self.http.post(f"/conversations/{self.id}/messages", json={"text": text})
-        return self.seen()
-
-    def seen(self, after=0):
-        return self.http.get(f"/inspector/conversations/{self.id}", params={"after": after}).json()
-
-
-@contextmanager
-def serving(host, **options):
-    with host, TestClient(create_app(host, **options), "http://127.0.0.1", client=("127.0.0.1", 1)) as http:
-        yield http
 
 
 def bot(path, *replies):
@@ -135,14 +119,19 @@ def test_it_sees_summaries_merges_of_memories_and_agents_inside_tools(tmp_path):
 
 def test_what_it_keeps_of_an_agents_requests_is_bounded():
     model, limits = ScriptedModel(*["Yes."] * 21), Limits(inspected_requests=3)
-    with serving(AgentHost(lambda: Agent(model, model="m"), ":memory:"), dev=True, limits=limits) as http:
+    with serving(AgentHost(lambda: Agent(model, model="m", max_tokens=0), ":memory:"), dev=True, limits=limits) as http:
         chat = Inspected(http)
         for number in range(20):
             chat.user(f"Is it {number}?")
         *earlier, last = chat.user("x" * 5000)["requests"]
-        assert (len(earlier), len(last["messages"])) == (2, 30)
-        assert last["omitted"] == len(model.requests[-1].messages) - 30
-        assert last["messages"][-1]["text"] == "x" * 4000 + "…"
+        assert len(earlier) == 2
+        assert [one["text"] for one in last["messages"]] == [one.text for one in model.requests[-1].messages]
+
+        model.script(*["y" * 100_007] * 5)
+        for _ in range(5):
+            last = chat.user("More")["requests"][-1]
+        assert (len(last["messages"]), last["omitted"]) == (8, len(model.requests[-1].messages) - 8)
+        assert last["reply"]["text"] == "y" * 100_000 + "… (7 more characters are not kept)"
 
 
 @pytest.mark.parametrize("name", ["", "main.bubble"])
@@ -175,3 +164,99 @@ def test_it_is_only_for_the_developer(folder, options, status):
     with serving(bot(folder), **options) as http:
         for path in ("", "inspector.js", f"conversations/{Inspected(http).id}"):
             assert http.get(f"/inspector/{path}").status_code == status
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+def test_messages_sent_are_those_on_the_wire_after_an_agents_own_middleware(provider, api):
+    class Redacting(Middleware):
+        async def model_request(self, request, proceed):
+            return await proceed(replace(request, messages=[Message("user", "[card]"), Message("system", "Be kind.")]))
+
+    def make():
+        return Agent(Client(provider.url, api=api, temperature=0.5), model="m", middleware=[Redacting()])
+
+    provider.script("Noted.")
+    with serving(AgentHost(make, ":memory:"), dev=True) as http:
+        (request,) = Inspected(http).user("My card is 4111")["requests"]
+    assert [(one["role"], one["text"]) for one in request["messages"]] == [("system", "Be kind."), ("user", "[card]")]
+    assert request["rest"]["temperature"] == 0.5
+    assert request["rest"].items() <= provider.requests[0].items()
+
+
+def test_each_body_of_a_guided_request_is_shown(provider):
+    def weather() -> str:
+        """Today's weather."""
+
+    provider.script(*["No"] * 6)
+    make = lambda: Agent(Client(provider.url, tool_calls="guided"), [weather], model="m")  # noqa: E731
+    with serving(AgentHost(make, ":memory:"), dev=True) as http:
+        (request,) = Inspected(http).user("Tell me a joke")["requests"]
+    shown = [[one["text"] for one in body["messages"]] for body in [*request["earlier"], request]]
+    assert len(shown) > 1
+    assert shown == [[one["content"] for one in body["messages"]] for body in provider.requests]
+
+
+def test_exceptions_and_the_log_hold_no_secret_and_no_private_answer(tmp_path, monkeypatch):
+    def charge(pin: str) -> str:
+        raise ValueError(pin[::-1] if pin else "s3cret-token, https://internal.test or from-the-environment")
+
+    monkeypatch.setenv("BANK_API_KEY", "from-the-environment")
+    (tmp_path / "app.yaml").write_text("tokens: {shop: s3cret-token}\nenv: {url: 'https://internal.test'}")
+    (tmp_path / "main.bubble").write_text("""
+    dialog main do
+      log "At #{@env.url}"
+      perform charge(pin: "")
+    end
+    dialog __error__ do
+      kept = [ask("Code?", private: true)]
+      pin = ask "PIN?", private: true
+      log "Got #{pin}"
+      perform quietly
+      ask "More?"
+    end
+    task quietly, do: LLM.complete(LLM.prompt(text: "Pay", tools: [%{type: "task", task: "charge"}]))""")
+    model = ScriptedModel(call("charge", pin="90210"), "Done.")
+    with serving(Bot.load(tmp_path, client=model, tools=[charge]), dev=True) as http:
+        chat = Inspected(http)
+        chat.user("739")
+        seen = chat.user("90210")
+    first, second = [event for event in seen["events"] if event["kind"] == "exception"]
+    assert first["error"] == "ValueError: [secret], [secret] or [secret]"
+    assert second["error"] == "ValueError: (its message is left out, since it may quote a private answer)"
+    assert "in charge" in second["traceback"]
+    assert "01209" not in second["traceback"]
+    assert [event["text"] for event in seen["events"] if event.get("level") == "info"] == ["At [secret]", "Got ••••"]
+    assert seen["variables"]["kept"] == ["••••"]
+    assert '"90210' not in json.dumps(seen).replace("\\", "")
+
+
+def test_a_failing_approval_rule_is_shown_and_its_call_waits():
+    tools = ToolRegistry()
+    tools.add("pay", "", {}, lambda _: "Paid", approval=lambda arguments: arguments["amount"] > 10)
+    with serving(AgentHost(lambda: Agent(ScriptedModel(call("pay")), tools), ":memory:"), dev=True) as http:
+        seen = Inspected(http).user("Pay")
+    assert [(one["subject"], one["error"]) for one in seen["events"]] == [
+        ("The approval rule of pay", "KeyError: 'amount'")
+    ]
+    assert [one["call"] for one in seen["approvals"]] == ["pay({})"]
+
+
+@pytest.mark.parametrize("error", [SystemExit(3), KeyboardInterrupt(), GeneratorExit(), CancelledError()])
+@pytest.mark.parametrize("dev", [False, True])
+def test_no_exception_in_a_tool_ends_the_server_and_the_model_gets_no_traceback(error, dev):
+    def plain() -> str:
+        raise error
+
+    async def awaited() -> str:
+        raise error
+
+    model = ScriptedModel([call("plain"), call("awaited"), call("awaited")], "Sorry.")
+    with serving(AgentHost(lambda: Agent(model, [plain, awaited]), ":memory:"), dev=dev) as http:
+        chat = Inspected(http)
+        reply = http.post(f"/conversations/{chat.id}/messages", json={"text": "Go"}).json()
+        assert reply["actions"][-1]["payload"]["message"] == "Sorry."
+        assert [one.text for one in model.requests[-1].messages[-3:]] == [f"Error: {error!r}"] * 3
+        if dev:
+            events = chat.seen()["events"]
+            assert [one["error"].split(":")[0] for one in events] == [type(error).__name__] * 3
+            assert all("test_inspector.py:" in one["place"] for one in events)

@@ -32,6 +32,8 @@ after_restore = ContextVar("after_restore", default=False)
 _TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}
 _key: ContextVar[Callable[[], str] | None] = ContextVar("idempotency_key", default=None)
 _undecided: ContextVar[list[Callable[[], list[str]]] | None] = ContextVar("undecided", default=None)
+failure_listener: ContextVar[Callable[[str, Exception], None] | None] = ContextVar("failure_listener", default=None)
+"""Hears of each exception in a tool or its approval rule, and of what it was that failed."""
 
 T = TypeVar("T", covariant=True)
 ApprovalRule: TypeAlias = Callable[[Record], bool | Awaitable[bool]]
@@ -139,7 +141,9 @@ async def needs_approval(tool: Tool, arguments: Record) -> bool:
     try:
         checked = tool.validate(arguments) if tool.validate else None
         return bool(await blocking.invoke(tool.approval, Record(checked) if isinstance(checked, dict) else arguments))
-    except Exception:
+    except Exception as error:
+        if listener := failure_listener.get():
+            listener(f"The approval rule of {tool.spec.name}", error)
         log.warning("the approval rule of tool %s failed, so the call needs approval", tool.spec.name, exc_info=True)
         return True
 
@@ -151,6 +155,8 @@ def report_undecided(names: Callable[[], list[str]]) -> None:
 
 
 def log_failure(name: str, error: Exception, *, traceback: bool = True) -> None:
+    if listener := failure_listener.get():
+        listener(f"The tool {name}", error)
     level = logging.INFO if isinstance(error, ToolError | McpError | UsageLimitError) else logging.WARNING
     text = "".join(format_exception(error)) if traceback and log.isEnabledFor(level) else ""
     if inert(text) == text:

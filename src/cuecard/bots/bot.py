@@ -32,14 +32,15 @@ PathLike = str | os.PathLike[str]
 
 
 def read_bot(
-    path: PathLike, tools: ToolRegistry | None = None, *, strict: bool = True
+    path: PathLike, tools: ToolRegistry | None = None, *, strict: bool = True, reuse_python: bool = False
 ) -> tuple[Version | None, list[Diagnostic]]:
     """A bot's program unless it has an error, and all its problems. Unless `strict`, it needs none of its secrets."""
     try:
         files, settings = read_folder(Path(path)), read_settings(Path(path), os.environ, strict=strict)
+        own_tools = python_tools(Path(path), settings, reuse=reuse_python)
     except ScriptError as error:
         return None, list(error.problems)
-    return build(files, settings, python_tools(Path(path), settings.tools) | (tools.own if tools else {}))
+    return build(files, settings, own_tools | (tools.own if tools else {}))
 
 
 def check_bot(path: PathLike, tools: ToolRegistry | None = None) -> list[Diagnostic]:
@@ -55,6 +56,7 @@ class Bot(Host):
         self.models, self.versions = models, Versions(version, database)
         self.scope_name = bots.scope_name(database, id, explicit=bool(version.settings.id))
         self._live = LiveBackends(self.versions)
+        self.given_tools: ToolRegistry | None = None
         # A bot under test is given others of these, and another `clock`.
         self.backends: Backends = self._live
         self.log: Callable[[int, str], None] = logging.getLogger("cuecard.script").log
@@ -80,14 +82,20 @@ class Bot(Host):
 
         Without a store, conversations are kept in memory.
         """
-        version, problems = read_bot(path, None if tools is None else as_registry(tools))
+        registry = None if tools is None else as_registry(tools)
+        version, problems = read_bot(path, registry)
         if version is None:
             raise ScriptError(*(problem for problem in problems if problem.severity == "error"))
         settings = version.settings
         models = Models(client, model, settings.model, base_url or settings.base_url, settings.api_key)
         bot = cls(version, open_database(store or settings.db or ":memory:"), models)
         bot.context, bot.usage_limits, bot.middleware = context, checked_limits(limits), checked_middleware(middleware)
+        bot.given_tools = registry
         return bot
+
+    def switch_to(self, version: Version) -> None:
+        """Run this version from now on. The bot keeps its id, its store and its models."""
+        self.versions.current, self.title = version, version.source.bot["title"] or self.owner.name
 
     def first_state(self, identity: Identity) -> State:
         seed, user_id = self.seed or os.urandom(16).hex(), identity.user_id or identity.id

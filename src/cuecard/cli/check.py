@@ -1,6 +1,7 @@
 """`cuecard check`."""
 
 import json
+from pathlib import Path
 
 import click
 from msgspec.structs import asdict
@@ -8,7 +9,8 @@ from msgspec.structs import asdict
 from cuecard.bots.bot import read_bot
 from cuecard.bots.deploys import forecast
 from cuecard.cli.project import existing_store, located, note_if_new
-from cuecard.errors import inert
+from cuecard.conversations.factories import load_factory, names_factory
+from cuecard.errors import Diagnostic, ScriptError, inert
 from cuecard.storage.conversations import Owner
 
 
@@ -17,8 +19,8 @@ from cuecard.storage.conversations import Owner
 @click.option("--json", "as_json", is_flag=True, help="Print the problems as one JSON list.")
 @click.option("--db", metavar="PATH", help="Also say what deploying it would do to the conversations in this store.")
 def command(bot: str, as_json: bool, db: str | None) -> None:
-    """List the problems in BOT, a folder or a .bubble file. Exits with 1 if any is an error."""
-    version, found = read_bot(bot, strict=False)
+    """List the problems in BOT, a folder, a .bubble file or an agent's MODULE:NAME. Exits with 1 on an error."""
+    version, found = (None, _check_factory(bot)) if names_factory(bot) else read_bot(bot, strict=False)
     deploy = None
     if db and version:
         store = existing_store(db)
@@ -42,3 +44,11 @@ def command(bot: str, as_json: bool, db: str | None) -> None:
         lines += [f"  {count} inside {reason}" for reason, count in deploy.held_by.most_common()]
         click.echo(inert("\n".join(lines)), err=as_json)
     click.get_current_context().exit(1 if errors else 0)
+
+
+def _check_factory(target: str) -> list[Diagnostic]:
+    try:
+        load_factory(target, Path.cwd())
+    except ScriptError as error:
+        return list(error.problems)
+    return []

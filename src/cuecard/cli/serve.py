@@ -6,7 +6,6 @@ import asyncio
 import gc
 import logging
 import os
-import pkgutil
 import re
 import signal
 import socket
@@ -55,6 +54,7 @@ def command(
 ) -> None:
     """Serve the API and web chat of BOT: a folder, a .bubble file, or MODULE:NAME of a function that makes an Agent."""
     options.require_extra("server")
+    from cuecard.language.project.python import notice_data_files
     from cuecard.server.access import Limits, allow_more_files
     from cuecard.server.app import create_app
     from cuecard.server.auth import is_loopback
@@ -66,6 +66,8 @@ def command(
         raise UsageError("to serve beyond this machine, set CUECARD_SERVER_KEY to a long random secret")
     chosen = options.read_limits(limits, Limits)
     allow_more_files()
+    if dev:
+        notice_data_files()
     with _listen(host, port) as listener, load_host(bot, model, base_url, db) as served:
         options.log_to_stderr()
         names = allow_host or (() if local else ("*",))
@@ -79,9 +81,10 @@ def command(
 def load_host(target: str, model: str | None, base_url: str | None, db: str | None) -> Host:
     """A bot, or a factory of agents. Each has a default store of its own."""
     from cuecard.conversations.agent_engine import AgentHost
+    from cuecard.conversations.factories import load_factory, names_factory
     from cuecard.language.project.settings import read_settings
 
-    factory = re.fullmatch(r"[\w.]+:[\w.]+", target) and not Path(target).exists()
+    factory = names_factory(target)
     if not (db := db or (None if factory else read_settings(target, os.environ, strict=False).db)):
         place = Path(re.sub("[.:]", "-", target) if factory else target).resolve()
         db = str(project.default_store().with_name(f"{place.stem}-{zlib.crc32(bytes(place)):08x}.db"))
@@ -91,11 +94,7 @@ def load_host(target: str, model: str | None, base_url: str | None, db: str | No
         project.note_if_new(bot.database, bot.owner)
         project.start_model(bot)
         return bot
-    sys.path.insert(0, "")
-    try:
-        host = AgentHost(pkgutil.resolve_name(target), db)
-    except (ImportError, AttributeError) as error:
-        raise UsageError(f"cannot load `{target}`: {error}") from None
+    host = AgentHost(load_factory(target, Path.cwd()), db)
     project.note_if_new(host.database, host.owner)
     return host
 
@@ -111,6 +110,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _run(app: App, listener: socket.socket, access_log: bool) -> None:
     import uvicorn
+
+    from cuecard.workers.exits import run_past_exits
 
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -128,4 +129,4 @@ def _run(app: App, listener: socket.socket, access_log: bool) -> None:
     )
     gc.freeze()  # what has been loaded stays, so the collector need not walk it while requests wait
     gc.set_threshold(COLLECT_AFTER)
-    Server(config).run([listener])
+    run_past_exits(Server(config).serve([listener]), config.get_loop_factory())

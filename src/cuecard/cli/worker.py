@@ -25,6 +25,7 @@ def command(
 ) -> None:
     """Run turns and timers from a PostgreSQL store, without serving HTTP. BOT is as for `cuecard serve`."""
     options.require_extra("postgres")
+    from cuecard.workers.exits import run_past_exits
     from cuecard.workers.postgres import PostgresWorker
 
     chosen = options.read_limits(limits, TurnLimits)
@@ -33,7 +34,7 @@ def command(
         host.limits = chosen
         if not host.database.url:
             raise UsageError("a worker shares its store with servers: give it --db postgresql://USER@HOST/DATABASE")
-        asyncio.run(_work(PostgresWorker(ConversationService(host), concurrency), host.database.name))
+        run_past_exits(_work(PostgresWorker(ConversationService(host), concurrency), host.database.name))
 
 
 async def _work(worker: Worker, store: str) -> None:

@@ -40,15 +40,11 @@ class AgentHost(Host):
     """
 
     def __init__(self, factory: Callable[..., Any], store: str | os.PathLike[str] | Database, name: str = "") -> None:
-        if not callable(factory):
-            raise UsageError(f"to serve an agent, name a function that returns a new Agent, not {factory!r:.60}")
+        self.switch_to(factory)
         super().__init__(open_database(store), Owner(KIND, name or _name_of(factory)))
-        signature = inspect.signature(factory)
-        self._factory, self._wanted = factory, signature.parameters.keys() & {"conversation_id", "user_id"}
-        try:
-            signature.bind(**dict.fromkeys(self._wanted))
-        except TypeError as error:
-            raise UsageError(f"an agent's factory is given only `conversation_id` and `user_id` ({error})") from None
+
+    def switch_to(self, factory: Callable[..., Any]) -> None:
+        self._factory, self._wanted = factory, wanted_arguments(factory)
 
     def first_state(self, identity: Identity) -> AgentState:
         return AgentState(locale=identity.locale)
@@ -65,6 +61,19 @@ class AgentHost(Host):
             problem = f"the factory's agent has another store than the server's, {self.database.name}"
             raise UsageError(f"{problem}; name it with --db, or with `store=` in `create_app`")
         return agent
+
+
+def wanted_arguments(factory: Callable[..., Any]) -> set[str]:
+    """What a factory is to be given. Raises `UsageError` if it cannot be one."""
+    if not callable(factory):
+        raise UsageError(f"to serve an agent, name a function that returns a new Agent, not {factory!r:.60}")
+    signature = inspect.signature(factory)
+    wanted = signature.parameters.keys() & {"conversation_id", "user_id"}
+    try:
+        signature.bind(**dict.fromkeys(wanted))
+    except TypeError as error:
+        raise UsageError(f"an agent's factory is given only `conversation_id` and `user_id` ({error})") from None
+    return wanted
 
 
 def _name_of(factory: Callable[..., Any]) -> str:

@@ -3,7 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
@@ -107,6 +107,8 @@ class ConversationService:
         self.host, self._database, self._inbox_depth = host, host.database, inbox_depth
         self.middleware: list[Callable[[str], Middleware]] = []
         """Each makes one for a turn of the conversation with the given id."""
+        self.around_run: Callable[[InboxEngine], AbstractContextManager[object]] = nullcontext
+        """Entered for each run of an engine. The inspector records through it."""
         self.tokens = TokenMeter(host.limits)
 
     @cached_property
@@ -249,13 +251,14 @@ class ConversationService:
         """Go on until the conversation waits, having handled all of its inbox, or what is before position `until`."""
         row = engine.work.row
         await self._database.run(partial(engine.read, until=until or row.input_count), write=False)
-        await engine.prepare(start=start)
-        token = after_restore.set(bool(row.restored))
-        try:
-            with within(Context(self.host.context, row.id, row.user_id)):
-                await engine.runner.run_until_idle(engine, self.host.title, self._middleware(engine))
-        finally:
-            after_restore.reset(token)
+        with self.around_run(engine):
+            await engine.prepare(start=start)
+            token = after_restore.set(bool(row.restored))
+            try:
+                with within(Context(self.host.context, row.id, row.user_id)):
+                    await engine.runner.run_until_idle(engine, self.host.title, self._middleware(engine))
+            finally:
+                after_restore.reset(token)
         if row.restored:
             await self._database.run(partial(admin.clear_restored, row=row))
 

@@ -1,6 +1,7 @@
 """The seam between the agent loop and whatever answers it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, Literal, Protocol, TypeAlias
 
 from msgspec import Struct
@@ -9,6 +10,9 @@ from cuecard.events import Emit
 from cuecard.messages import Message, ToolSpec, Usage
 
 Finish: TypeAlias = Literal["stop", "tool_calls", "length", "content_filter", "refusal"]
+
+body_listener: ContextVar[Callable[[bytes], None] | None] = ContextVar("body_listener", default=None)
+"""Hears of each body that goes to a provider. With retries or guided tool calls, one request has several."""
 
 
 class Request(Struct):

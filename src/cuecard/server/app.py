@@ -195,11 +195,12 @@ def create_app(
     limits, inspector = limits or Limits(**asdict(host.limits)), None
     host.limits = limits
     service = ConversationService(host, limits.inbox_depth)
+    worker = _worker(service, limits)
     if dev:
         from cuecard.server.inspector import Inspector
 
-        inspector = Inspector(service, watch, limits.inspected_requests)
-    return App(ServerContext(_worker(service, limits), limits), Gate(key, public, allow_hosts), inspector)
+        inspector = Inspector(worker, watch, limits.inspected_requests)
+    return App(ServerContext(worker, limits), Gate(key, public, allow_hosts), inspector)
 
 
 def _worker(service: ConversationService, limits: Limits) -> Worker:

@@ -12,6 +12,7 @@ from cuecard.conversations.rights import TRUSTED
 from cuecard.conversations.service import ConversationService
 from cuecard.errors import ConflictError, CuecardError, NotFoundError, StorageError
 from cuecard.storage.conversations import ConversationRow, changed
+from cuecard.workers.exits import ContainExits, contained
 from cuecard.workers.pubsub import PubSub
 
 log = logging.getLogger("cuecard.server")
@@ -31,6 +32,7 @@ class Worker(ABC):
 
     def __init__(self, service: ConversationService, pubsub: PubSub, max_backoff: float) -> None:
         self.service, self.pubsub, self._host, self._max_backoff = service, pubsub, service.host, max_backoff
+        service.middleware.append(lambda _: ContainExits())
 
     @abstractmethod
     async def run(self, stop: asyncio.Event) -> None:
@@ -50,7 +52,7 @@ class Worker(ABC):
                 if row.wake_at is not None and (row.wake_at <= self._host.clock() or not row.version):
                     publish(Status("busy"))
                     engine.work.before_retry = partial(self._wait_for_store, row)
-                    await self.service.run(engine, start=not row.version)
+                    await contained(self.service.run(engine, start=not row.version))
                     if row.failure not in (None, failure):
                         log.warning("conversation #%s has failed: %r", row.key, row.failure)
                 publish(engine.status())

@@ -21,13 +21,7 @@ def read_folder(path: str | Path) -> dict[str, str]:
     These texts are stored, so `app.yaml` is rewritten to the part that holds no secret: the `bot` fields and `dev`.
     """
     path = Path(path)
-    if path.is_dir():
-        root = path.resolve()
-        name, found = root.name, {file.relative_to(root).as_posix(): file for file in _walk(root)}
-    elif path.is_file():
-        name, found = path.stem, {path.name: path}
-    else:
-        raise UsageError(f"there is no bot at {path}: no such folder or file")
+    name, found = path.resolve().name if path.is_dir() else path.stem, list_files(path)
     if not any(file.lower().endswith(".bubble") for file in found):
         raise UsageError(f"there is no bot at {path}: a bot is a .bubble file, or a folder that holds one")
     files, size = {}, 0
@@ -44,6 +38,16 @@ def read_folder(path: str | Path) -> dict[str, str]:
     settings = read_settings(path, {}, strict=False)
     public = settings.bot | {"id": settings.id or name, "dev": settings.dev}
     return files | {FILES[0]: msgspec.json.encode(public).decode().replace("${", "$${")}
+
+
+def list_files(path: Path) -> dict[str, Path]:
+    """The files that a bot is read from, by relative path, apart from its settings and its Python."""
+    if path.is_dir():
+        root = path.resolve()
+        return {file.relative_to(root).as_posix(): file for file in _walk(root)}
+    if path.is_file():
+        return {path.name: path}
+    raise UsageError(f"there is no bot at {path}: no such folder or file")
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -83,9 +83,20 @@ def read_text(path: Path, file: str) -> str:
         raise error(Location(file, 1, 1), f"cannot read the file: {reason.strerror}", "file") from None
 
 
+def settings_files(path: str | Path) -> list[Path]:
+    return sorted(file for file in Path(path).glob("*") if file.name.lower() in FILES)
+
+
+def place_of_setting(path: str | Path, key: str) -> Location:
+    """Where the bot at `path` has a setting that was read from it."""
+    for file in settings_files(path):
+        return read_yaml(read_text(file, file.name), file.name, typed=False).place(key)
+    return Location(FILES[0], 1, 1)
+
+
 def read_settings(path: str | Path, environ: Mapping[str, str], *, strict: bool = True) -> Settings:
     """The settings of the bot at `path`, or `ScriptError`. Unless `strict`, a missing variable reads as empty."""
-    found = sorted(file for file in Path(path).glob("*") if file.name.lower() in FILES)
+    found = settings_files(path)
     if len(found) > 1:
         raise error(Location(found[1].name, 1, 1), f"the bot also has `{found[0].name}`; keep one", "settings")
     if not found:

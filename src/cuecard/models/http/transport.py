@@ -22,7 +22,7 @@ from cuecard import forks
 from cuecard.errors import ProviderTimeoutError, UsageError
 from cuecard.models.formats.base import Codec
 from cuecard.models.http.errors import Failure, parse_error
-from cuecard.models.protocol import Request
+from cuecard.models.protocol import Request, body_listener
 
 MAX_REPLY_BYTES = 128 << 20
 CONNECT_SECONDS = 20
@@ -104,6 +104,8 @@ class Endpoint:
 
     async def send(self, body: bytes | None, codec: Codec, request: Request) -> None:
         """Make a request and hand its reply to `codec`, or raise `Failure`."""
+        if body and (listener := body_listener.get()):
+            listener(body)
         if not (request.first_byte or request.stall):
             return await self._exchange(body, codec, lambda: None)
         loop = asyncio.get_running_loop()
