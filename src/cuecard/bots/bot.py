@@ -15,13 +15,13 @@ from cuecard.bots.engine import ScriptEngine
 from cuecard.bots.python_tools import python_tools
 from cuecard.bots.versions import Versions
 from cuecard.conversations.host import Host
-from cuecard.conversations.service import Identity
+from cuecard.conversations.service import Appearance, Identity
 from cuecard.errors import Diagnostic, ScriptError
 from cuecard.events import Emit
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.state import State
 from cuecard.language.project.folder import read_folder
-from cuecard.language.project.settings import read_settings
+from cuecard.language.project.settings import picture_file, read_settings
 from cuecard.middleware import Middleware, checked_middleware
 from cuecard.models.choice import Models
 from cuecard.storage import bots, open_database
@@ -55,6 +55,7 @@ class Bot(Host):
         super().__init__(database, Owner("bot", id), version.source.bot["title"] or id)
         self.models, self.versions = models, Versions(version, database)
         self.scope_name = bots.scope_name(database, id, explicit=bool(version.settings.id))
+        self.folder: Path | None = None
         self._live = LiveBackends(self.versions)
         self.given_tools: ToolRegistry | None = None
         # A bot under test is given others of these, and another `clock`.
@@ -90,12 +91,17 @@ class Bot(Host):
         models = Models(client, model, settings.model, base_url or settings.base_url, settings.api_key)
         bot = cls(version, open_database(store or settings.db or ":memory:"), models)
         bot.context, bot.usage_limits, bot.middleware = context, checked_limits(limits), checked_middleware(middleware)
-        bot.given_tools = registry
+        bot.given_tools, bot.folder = registry, Path(path).absolute()
         return bot
 
     def switch_to(self, version: Version) -> None:
         """Run this version from now on. The bot keeps its id, its store and its models."""
         self.versions.current, self.title = version, version.source.bot["title"] or self.owner.name
+
+    def appearance(self) -> Appearance:
+        settings = self.versions.current.settings
+        file = picture_file(self.folder, settings) if self.folder else None
+        return Appearance(settings.color, file or settings.profile_picture)
 
     def first_state(self, identity: Identity) -> State:
         seed, user_id = self.seed or os.urandom(16).hex(), identity.user_id or identity.id

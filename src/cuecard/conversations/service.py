@@ -5,12 +5,13 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
 from msgspec import Struct, field
 
-from cuecard.actions import Action
+from cuecard.actions import Action, ContentAction, TextAction
 from cuecard.agent.limits import Limiter, UsageLimits
 from cuecard.agent.state import Spent
 from cuecard.agent.tools import Context, after_restore, within
@@ -34,7 +35,7 @@ from cuecard.events import Emit
 from cuecard.inputs import AttachmentInput, EventInput, Input, MessageInput
 from cuecard.interpreter.values.texts import holds_link
 from cuecard.middleware import Middleware
-from cuecard.storage import admin, inbox, uploads
+from cuecard.storage import admin, inbox, ratings, uploads
 from cuecard.storage.conversations import (
     ConversationRow,
     Owner,
@@ -50,6 +51,7 @@ from cuecard.storage.conversations import (
 )
 from cuecard.storage.database import Connection, Database
 from cuecard.storage.health import Health
+from cuecard.storage.ratings import Rating
 from cuecard.understanding.timezones import check_zone
 
 FAILURE_CHARACTERS = 500
@@ -81,6 +83,14 @@ class Posted(NamedTuple):
     input: Input
 
 
+class Appearance(NamedTuple):
+    """How the web chat looks."""
+
+    color: str | None = None
+    picture: str | Path | None = None
+    """An address on the web, or a file to serve."""
+
+
 class EngineFactory(Protocol):
     """A bot, or a served agent."""
 
@@ -92,6 +102,9 @@ class EngineFactory(Protocol):
     usage_limits: UsageLimits | None
     context: Any
     middleware: list[Middleware]
+
+    def appearance(self) -> Appearance:
+        return Appearance()
 
     @abstractmethod
     def first_state(self, identity: Identity) -> object: ...
@@ -135,6 +148,13 @@ class ConversationService:
         if upload_id.isalnum() and (upload := await self._database.run(read, write=False)):
             return upload
         raise NotFoundError("there is no such upload")
+
+    async def ratings(self, caller: Caller, id: str) -> dict[int, Rating]:
+        """By the id of the action."""
+        given = await self._database.run(
+            lambda connection: ratings.listed(connection, self._row(caller, id, connection)), write=False
+        )
+        return {one["action"]: one["rating"] for one in given}
 
     async def load(self, row: ConversationRow) -> InboxEngine:
         """An engine with the stored state, to look at and not to run."""
@@ -226,6 +246,19 @@ class ConversationService:
             raise StaleTapError(f"action {reply_to} is too far back to be answered")
         else:
             taps.check_answer(reply_to, later, waiting)
+
+    async def rate(self, caller: Caller, id: str, action_id: int, rating: Rating | None) -> None:
+        """Keep what the user thinks of one of the bot's messages, or with `None` take that back. No turn follows."""
+
+        def store(connection: Connection) -> None:
+            row = inbox.locked(connection, self._row(caller, id, connection))
+            match self._actions(row, action_id - 1, action_id, connection):
+                case [TextAction() | ContentAction() as action] if action.sender == "bot" and caller.may_see(action):
+                    ratings.put(connection, row, action_id, rating, self.host.clock())
+                case _:
+                    raise UsageError(f"action {action_id} is not one of the bot's messages, so it cannot be rated")
+
+        await self._database.run(store)
 
     async def delete(self, caller: Caller, id: str) -> None:
         await self._database.run(lambda connection: admin.delete(connection, self._row(caller, id, connection).id))

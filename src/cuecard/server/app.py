@@ -69,7 +69,7 @@ class App:
         files = _page_files()
         routes += [Route(path, partial(_file, file)) for path, file in files.items()]
         routes.append(Route("/openapi.json", _description))
-        self._keyless = {*files, "/openapi.json"}
+        self._keyless = {*files, "/openapi.json", "/picture"}
         self._router = Router(routes, lifespan=self.lifespan)
 
     @asynccontextmanager

@@ -13,6 +13,7 @@ from cuecard.errors import TooLargeError
 from cuecard.server.access import Limits
 from cuecard.server.auth import client_address
 from cuecard.storage.conversations import ConversationRow
+from cuecard.storage.ratings import Rating
 from cuecard.workers.base import Worker
 from cuecard.workers.feed import Feed
 
@@ -56,6 +57,12 @@ class ServerContext:
             if url:
                 self._uploads.spend(client_address(request.scope), len(url) * 3 // 4)  # as Base64 decodes
         return await self.service.post(caller, id, type, payload, input_id, seen, reply_to=reply_to, restart=restart)
+
+    async def rate(self, request: Request, id: str, action_id: int, rating: Rating | None) -> None:
+        """A rating counts as a message, but asks no model, so it needs no tokens."""
+        if not (caller := caller_of(request)).trusted:
+            self._messages.spend(client_address(request.scope))
+        await self.service.rate(caller, id, action_id, rating)
 
     def _admit(self, request: Request, rate: Rate) -> Caller:
         """Count a visitor's request, and refuse one whose turn could not ask a model."""

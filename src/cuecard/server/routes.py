@@ -3,13 +3,14 @@
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import FileResponse, Response, StreamingResponse
 
 from cuecard.actions import Envelope
 from cuecard.conversations.engine import Status
@@ -20,7 +21,9 @@ from cuecard.events import Reset, Text
 from cuecard.server.auth import unauthorized
 from cuecard.server.context import RETRYING, ServerContext, caller_of
 from cuecard.storage.conversations import checked_id
+from cuecard.storage.ratings import Rating
 from cuecard.understanding.locales import canonical
+from cuecard.understanding.timezones import find_zone
 from cuecard.workers.feed import FeedItem, Quiet
 
 T = TypeVar("T")
@@ -36,8 +39,8 @@ Seen = Annotated[Count, Meta(description="The id of the last action that the sen
 class Opening(Struct, forbid_unknown_fields=True):
     user_id: Id | None = None
     frontend: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,40}$")] = "web"
-    locale: Annotated[str, Meta(max_length=40)] | None = None
-    timezone: Annotated[str, Meta(description="A name such as Europe/Amsterdam.")] | None = None
+    locale: Annotated[str, Meta(max_length=100, description="A tag such as nl-BE.")] | None = None
+    timezone: Annotated[str, Meta(max_length=100, description="A name such as Europe/Amsterdam.")] | None = None
 
 
 class Message(Struct, forbid_unknown_fields=True):
@@ -59,6 +62,11 @@ class Input(Struct, forbid_unknown_fields=True):
     seen: Seen | None = None
     reply_to: Annotated[Count, Meta(description="For a tap, the id of the action that has the control.")] | None = None
     restart: Annotated[bool, Meta(description="Whether it starts an ended conversation afresh.")] = True
+
+
+class Rated(Struct, forbid_unknown_fields=True):
+    action: Annotated[int, Meta(ge=1, le=2**62, description="The id of one of the bot's messages.")]
+    rating: Rating | None
 
 
 class Waiting(Struct):
@@ -143,8 +151,10 @@ async def start(server: ServerContext, request: Request, body: Opening, query: W
     """Start a conversation. Its id grants access to it. Only a trusted caller may give a user_id."""
     if body.user_id and not caller_of(request).trusted:
         raise unauthorized()
-    locale = canonical(body.locale or "") or None
-    identity = Identity(user_id=body.user_id, frontend=body.frontend, locale=locale, timezone=body.timezone)
+    locale, timezone = canonical(body.locale or "") or None, body.timezone
+    if not (caller_of(request).trusted or find_zone(timezone)):
+        timezone = None  # a browser may know a zone that this server does not, and the bot's own then serves
+    identity = Identity(user_id=body.user_id, frontend=body.frontend, locale=locale, timezone=timezone)
     row = await server.open(request, identity)
     if not query.wait:
         return json(Reply(row.id, [], False), 202)
@@ -230,6 +240,19 @@ async def read_upload(server: ServerContext, request: Request, id: str, upload: 
     return Response(found.content, 200, headers, found.content_type if shown else "application/octet-stream")
 
 
+@route("POST", "/conversations/{id}/ratings", body=Rated)
+async def rate(server: ServerContext, request: Request, id: str, body: Rated) -> Response:
+    """Rate one of the bot's messages up or down, or with null take the rating back. The bot is not told."""
+    await server.rate(request, id, body.action, body.rating)
+    return Response(status_code=204)
+
+
+@route("GET", "/conversations/{id}/ratings", reply=dict[str, Rating])
+async def read_ratings(server: ServerContext, request: Request, id: str) -> Response:
+    """The ratings, by the id of the action."""
+    return json(await server.service.ratings(caller_of(request), id))
+
+
 @route("DELETE", "/conversations/{id}")
 async def erase(server: ServerContext, request: Request, id: str) -> Response:
     """Erase a conversation."""
@@ -258,8 +281,20 @@ async def run_ag_ui(server: ServerContext, request: Request, body: dict[str, Any
 
 @route("GET", "/about", reply=dict[str, str])
 async def about(server: ServerContext, request: Request) -> Response:
-    """The bot's title."""
-    return json({"title": server.service.host.title})
+    """The bot's `title`, with its `color` and the address of its `picture` if it has them."""
+    color, picture = server.service.host.appearance()
+    if isinstance(picture, Path):
+        picture = f"{request.scope.get('root_path', '')}/picture"
+    shown = {"color": color, "picture": picture}
+    return json({"title": server.service.host.title} | {name: value for name, value in shown.items() if value})
+
+
+@route("GET", "/picture", reply=bytes)
+async def read_picture(server: ServerContext, request: Request) -> Response:
+    """The bot's picture, if that is a file in its folder. It needs no key."""
+    if not isinstance(picture := server.service.host.appearance().picture, Path):
+        raise HTTPException(404, "the bot has no picture of its own")
+    return FileResponse(picture, headers={"Content-Security-Policy": "sandbox"})
 
 
 @route("GET", "/healthz", reply=dict[str, str])

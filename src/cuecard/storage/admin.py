@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from cuecard.storage import scopes, uploads
+from cuecard.storage import ratings, scopes, uploads
 from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, read_log
 from cuecard.storage.database import Connection
 from cuecard.storage.memories import MemoryIndex
@@ -51,6 +51,7 @@ def exported(connection: Connection, row: ConversationRow) -> dict[str, Any]:
         "user_id": row.user_id,
         **logs,
         "uploads": uploads.exported(connection, row),
+        "ratings": ratings.listed(connection, row),
     }
 
 

@@ -1,5 +1,6 @@
 """`app.yaml`: how a bot is run. Any value in it may be a secret, so none is shown in a repr or an error."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -18,8 +19,10 @@ from cuecard.understanding.timezones import check_zone
 FILES = ("app.yaml", "app.yml")
 BOT_FIELDS = ("id", "title", "purpose", "privacy_url", "profile_picture", "locale", "timezone")
 INCLUDES = ("legacy_agentloop",)
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg")
 MAX_FILE_BYTES = 5_000_000
 
+_COLOR = re.compile(r"#([0-9a-f]{3}){1,2}", re.IGNORECASE)
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^{}]*))?\})?")
 
 
@@ -52,6 +55,7 @@ class Settings(_Private, frozen=True):
     purpose: str | None = None
     privacy_url: str | None = None
     profile_picture: str | None = None
+    color: str | None = None
     locale: str = "en"
     timezone: str | None = None
     dev: Dev = Dev()
@@ -68,6 +72,15 @@ class Settings(_Private, frozen=True):
     def bot(self) -> dict[str, str | None]:
         """What scripts read as `bot`, apart from its tokens."""
         return {name: getattr(self, name) for name in BOT_FIELDS}
+
+
+def picture_file(folder: Path, settings: Settings) -> Path | None:
+    """The image in the bot's folder that `profile_picture` names, if it does."""
+    name = settings.profile_picture or ""
+    if not name.lower().endswith(PICTURE_SUFFIXES) or not name.isprintable():
+        return None
+    file = Path(os.path.realpath(folder / name))
+    return file if file.is_relative_to(folder.resolve()) and file.is_file() else None
 
 
 def read_text(path: Path, file: str) -> str:
@@ -140,6 +153,10 @@ def settings_from(document: Document, environ: Mapping[str, str], *, strict: boo
     try:
         settings = validate(expanded(document.value or {}, ()), Settings)
         errors += _cross_check(settings)
+        if document.value and "color" in document.value and not document.value["color"]:
+            errors.append(
+                ValidationError('put the colour in quotes, as "#0b6e4f", since `#` starts a comment', "color")
+            )
     except ValidationError as invalid:
         errors.append(invalid)
     if errors:
@@ -150,6 +167,8 @@ def settings_from(document: Document, environ: Mapping[str, str], *, strict: boo
 def _cross_check(settings: Settings) -> Iterator[ValidationError]:
     if not canonical(settings.locale):
         yield ValidationError("a locale looks like `nl`, `en_US` or `de.FORMAL`", "locale")
+    if settings.color is not None and not _COLOR.fullmatch(settings.color):
+        yield ValidationError('a colour looks like "#0b6e4f", with the quotes', "color")
     try:
         check_zone(settings.timezone, ValueError)
     except ValueError as unknown:

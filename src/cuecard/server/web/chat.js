@@ -2,6 +2,7 @@
 
 import { CONTENT, bubble } from "./content.js";
 import { byId, el, listed, picture } from "./dom.js";
+import { onChange, ready, request } from "./identity.js";
 import { Pacer } from "./pacing.js";
 import { quickReply } from "./replies.js";
 import { load, save, watch } from "./saved.js";
@@ -166,13 +167,18 @@ message.onkeydown = (event) => {
   byId("composer").requestSubmit();
 };
 message.oninput = () => save("draft", message.value);
+await ready;
 message.value = load("draft") ?? "";
+onChange(() => {
+  message.value = "";
+  begin();
+});
 byId("restart").onclick = byId("again").onclick = restart;
 addEventListener("online", () => session.reconnect());
 watch("id", begin);
 watch("outbox", update);
 begin();
 
-fetch("about")
+request("about")
   .then((response) => response.json())
   .then(({ title }) => title && (document.title = byId("title").textContent = title));

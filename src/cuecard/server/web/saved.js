@@ -1,24 +1,28 @@
 // What outlives a reload, and is shared by this chat's tabs: the conversation's `id`, the `outbox` and the `draft`.
 
-const PREFIX = `cuecard ${new URL(".", import.meta.url).pathname} `;
+import { storageKey } from "./identity.js";
+
 const unstored = new Map(); // what a full or forbidden storage has refused
 
 export function load(name) {
+  const key = storageKey(name);
   try {
-    return unstored.has(name) ? unstored.get(name) : JSON.parse(localStorage.getItem(PREFIX + name));
+    return unstored.has(key) ? unstored.get(key) : JSON.parse(localStorage.getItem(key));
   } catch {
     return null;
   }
 }
 
 export function save(name, value) {
+  const key = storageKey(name);
   try {
-    localStorage.setItem(PREFIX + name, JSON.stringify(value));
-    unstored.delete(name);
+    localStorage.setItem(key, JSON.stringify(value));
+    unstored.delete(key);
   } catch {
-    unstored.set(name, value);
+    unstored.set(key, value);
   }
 }
 
 /** Hear of the changes that other tabs and frames make. */
-export const watch = (name, listener) => addEventListener("storage", ({ key }) => key === PREFIX + name && listener());
+export const watch = (name, listener) =>
+  addEventListener("storage", ({ key }) => key === storageKey(name) && listener());

@@ -1,5 +1,6 @@
 // One conversation's traffic. An input stays in the outbox, and is resent under its id, until its action comes back.
 
+import { request } from "./identity.js";
 import { load, save } from "./saved.js";
 
 const REFUSALS = {
@@ -54,7 +55,7 @@ export class Session {
       headers: { "Content-Type": "application/json" },
       body: JSON.stringify(body),
     };
-    const response = await fetch(`conversations${path}`, { ...post, signal: this.#ending.signal });
+    const response = await request(`conversations${path}`, { ...post, signal: this.#ending.signal });
     if (response.ok) return response.json();
     throw { status: response.status, seconds: Number(response.headers.get("Retry-After")) };
   }

@@ -41,3 +41,14 @@ CREATE TABLE uploads (
     content BLOB NOT NULL,
     PRIMARY KEY (conversation, id)
 );
+
+-- `action` is the id of the bot's message, and `rating` is 'up' or 'down'.
+CREATE TABLE ratings (
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    action INTEGER NOT NULL,
+    rating TEXT NOT NULL,
+    rated_at REAL NOT NULL,
+    PRIMARY KEY (conversation, action)
+) WITHOUT ROWID;
+
+CREATE INDEX ratings_by_time ON ratings (rated_at);

@@ -1,0 +1,109 @@
+// Who the customer is. In the frame that widget.js makes, the host page hands over their token; elsewhere there is none.
+// A token is kept in memory only, and what is stored for one customer is erased when another takes their place.
+
+const RENEW_SECONDS = 30; // before a token expires
+const ANSWER_SECONDS = 10;
+
+// The server lets only the allowed origins frame this page, so a parent with this origin is one of them.
+const host = parent === window ? null : new URLSearchParams(location.search).get("host");
+const CHAT = `cuecard ${new URL(".", import.meta.url).pathname} `;
+const SITE = `${CHAT}${host} `;
+const WHO = `${SITE}who`;
+
+const listeners = [];
+let token = null;
+let customer; // the token's `sub`, `null` for a visitor, and undefined until the host page has said
+let renewAt = Infinity;
+let asking; // the question to the host page that is open, with its `promise` and `resolve`
+
+/** Settles once the token, if there is one, has come. Nothing may be stored or requested before that. */
+export const ready = host ? askForToken() : Promise.resolve();
+
+/** The key under which to store `name`. It differs for each signed-in customer. */
+export const storageKey = (name) => (host ? `${SITE}${JSON.stringify(customer)} ${name}` : CHAT + name);
+
+/** Hear that another customer has signed in, or that this one has signed out. The page must drop what it shows. */
+export function onChange(callback) {
+  listeners.push(callback);
+}
+
+/** `fetch` with the customer's token, renewed if need be. It is aborted rather than sent in another customer's name. */
+export async function request(url, options = {}) {
+  await ready;
+  const sender = customer;
+  const send = () => {
+    if (customer !== sender) throw new DOMException("The customer has changed.", "AbortError");
+    const headers = new Headers(options.headers);
+    const isOurs = new URL(url, location.href).origin === location.origin;
+    if (token && isOurs) headers.set("Authorization", `Bearer ${token}`);
+    return fetch(url, { ...options, headers });
+  };
+  if (Date.now() >= renewAt) {
+    renewAt = Infinity; // once for each token, since this device's clock may be wrong
+    await renew();
+  }
+  const used = token;
+  const response = await send();
+  if (response.status !== 401 || !used) return response;
+  if (token === used) await renew();
+  return token === used ? response : send();
+}
+
+function renew() {
+  return Promise.race([askForToken(), new Promise((resolve) => setTimeout(resolve, 1000 * ANSWER_SECONDS))]);
+}
+
+function askForToken() {
+  asking ??= Promise.withResolvers();
+  parent.postMessage({ cuecard: customer === undefined ? "ready" : "renew" }, host);
+  return asking.promise;
+}
+
+/** The claims only choose where to store and when to renew. It is the server that verifies them. */
+function claimsOf(jwt) {
+  try {
+    const bytes = atob(jwt.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
+    return JSON.parse(new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)))) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+function adopt(given) {
+  const previous = customer;
+  const { sub = "", exp = Infinity } = given ? claimsOf(given) : { sub: null };
+  if (given !== token) renewAt = 1000 * (exp - RENEW_SECONDS);
+  token = given;
+  customer = sub;
+  if (previous === undefined || previous === customer) return;
+  for (const listener of listeners) listener();
+}
+
+/** Erase what is stored for anyone else, and tell the site's other tabs who is here now. */
+function eraseOthers() {
+  try {
+    for (const storage of [localStorage, sessionStorage]) {
+      const others = Object.keys(storage).filter((key) => key.startsWith(SITE) && !key.startsWith(storageKey("")));
+      for (const key of others) if (key !== WHO) storage.removeItem(key);
+    }
+    localStorage.setItem(WHO, JSON.stringify(customer));
+  } catch {
+    // Storage is forbidden in this frame, so nothing is in it.
+  }
+}
+
+if (host) {
+  addEventListener("message", ({ source, origin, data }) => {
+    if (source !== parent || origin !== host || data?.cuecard !== "token") return;
+    const previous = customer;
+    adopt(data.token || null);
+    if (customer !== previous) eraseOthers();
+    asking?.resolve();
+    asking = null;
+    parent.postMessage({ cuecard: "adopted" }, host);
+  });
+  addEventListener("keydown", (event) => {
+    const isFree = !event.defaultPrevented && !event.isComposing && !document.querySelector("dialog[open]");
+    if (event.key === "Escape" && isFree) parent.postMessage({ cuecard: "close" }, host);
+  });
+}
