@@ -19,9 +19,11 @@ class Envelope(JsonStruct, kw_only=True):
     time: str
     delay: int
     """Milliseconds for a client to wait before showing it."""
-    sender: Literal["bot", "user"]
+    sender: Literal["bot", "user", "operator"]
+    operator: str | None = None
+    """For an operator's own, their name."""
     input: str | None = None
-    """For the user's own, the id of the input."""
+    """For the user's own and an operator's, the id of the input."""
     seen: int | None = None
     """For the user's own, the last action that they had been shown, unless that is the one before."""
     visibility: Literal["internal"] | None = None
@@ -66,6 +68,24 @@ class ApprovalAction(Tagged, tag="approval"):
     payload: payloads.ApprovalPayload
 
 
+class TakeoverAction(Tagged, tag="takeover"):
+    """The internal record of a change in who has the conversation."""
+
+    payload: payloads.TakeoverPayload
+
+
+class PresenceAction(Tagged, tag="presence"):
+    """What the user is told of that change."""
+
+    payload: payloads.PresencePayload
+
+
+class NoteAction(Tagged, tag="note"):
+    """An operator's internal note, which neither the user nor a model sees."""
+
+    payload: payloads.NotePayload
+
+
 class UserMessage(Tagged, tag="user_message"):
     payload: payloads.MessagePayload
 
@@ -89,8 +109,8 @@ class ContentAction(Envelope):
     payload: Fields
 
 
-BotAction: TypeAlias = TextAction | ContentAction | TypingAction | SleepAction | EventAction
-InternalAction: TypeAlias = TagAction | RepairAction | SearchAction | ApprovalAction
+BotAction: TypeAlias = TextAction | ContentAction | TypingAction | SleepAction | EventAction | PresenceAction
+InternalAction: TypeAlias = TagAction | RepairAction | SearchAction | ApprovalAction | TakeoverAction | NoteAction
 UserAction: TypeAlias = UserMessage | UserEvent | UserAttachment | UserLocation
 Action: TypeAlias = BotAction | InternalAction | UserAction
 

@@ -102,6 +102,25 @@ class ApprovalPayload(JsonStruct):
     error: str | None = None
 
 
+class TakeoverPayload(JsonStruct):
+    change: Literal["queued", "taken", "released", "timed_out", "abandoned", "closed"]
+    """After `timed_out` nobody had taken it in time, and after `abandoned` its operator's lease had run out."""
+    reason: str | None = None
+    """Why it was `queued`."""
+    name: str | None = None
+    """The operator who has taken it, or who had it."""
+
+
+class PresencePayload(JsonStruct):
+    state: Literal["waiting", "operator", "bot"]
+    """Whether the user waits for an operator, talks to one, or is back with the bot."""
+    name: str | None = None
+
+
+class NotePayload(JsonStruct):
+    text: str
+
+
 class MessagePayload(JsonStruct):
     text: str
     data: Any = None
