@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from cuecard.errors import ProviderError
 from cuecard.models.http.breaker import breaker_for
 from cuecard.testing import ScriptedModel
+from tests.support.provider_embeddings import Embeddings
 from tests.support.provider_formats import FORMATS, Refused
 
 
@@ -36,7 +37,8 @@ class Provider(ThreadingHTTPServer):
     `script` takes what `ScriptedModel` does, and `Raw`. A scripted `ProviderError` is sent with its status, or as a
     400. `requests` has the decoded bodies and `headers` their headers. Set `key` to demand one, and `alternate` for the
     rules of Mistral's templates on roles and call ids, and `thinks` for DeepSeek's on reasoning. `refuses` maps the
-    fields that the model does not take to its complaints.
+    fields that the model does not take to its complaints. `embeddings` answers at that path, unless a `Raw` is next in
+    the script.
     """
 
     request_queue_size = 512
@@ -48,6 +50,7 @@ class Provider(ThreadingHTTPServer):
         self.requests, self.headers, self.paths, self.connections = [], [], [], deque()
         self.key, self.alternate = "", False
         self.thinks, self.refuses = False, {}
+        self.embeddings = Embeddings()
 
     def script(self, *replies):
         self.model.script(*replies)
@@ -78,6 +81,8 @@ class Provider(ThreadingHTTPServer):
         try:
             if self.key and self.key not in keys:
                 raise ProviderError(f"Incorrect API key provided: {''.join(filter(None, keys))}", status=401)
+            if path.endswith("/embeddings") and not (self.model.replies and isinstance(self.model.replies[0], Raw)):
+                return Raw(self.embeddings.answer(body))
             if not wire:
                 raise self.model.replies.popleft() if self.model.replies else ProviderError("no such path", status=404)
             reply = self.model.answer(wire.parse(body, self))

@@ -236,7 +236,7 @@ def is_overridden(client: Client, method: str = "") -> bool:
 
 
 def connect(
-    model: str, base_url: str = "", api_key: str = "", environ: Mapping[str, str] = os.environ
+    model: str, base_url: str = "", api_key: str = "", environ: Mapping[str, str] = os.environ, max_retries: int = 3
 ) -> tuple[Client, str]:
     """The client and the model's name for `name` or `provider:name`.
 
@@ -254,7 +254,7 @@ def connect(
         base_url = "http://localhost:11434"
     if not key and (host := _key_owner(locate(provider, base_url).url, environ)):
         key = environ.get(PROVIDERS[host].key_variable, "")
-    return Client(base_url, provider=provider, api_key=key), name
+    return Client(base_url, provider=provider, api_key=key, max_retries=max_retries), name
 
 
 def _key_owner(url: str, environ: Mapping[str, str]) -> str:

@@ -6,24 +6,26 @@ from functools import lru_cache
 import regex
 from Stemmer import Stemmer
 
+from cuecard.search.languages import filler, has_stemmer
 from cuecard.words import words
 
 _IDEOGRAPH = regex.compile(r"[\p{Han}\p{Hangul}]")
 _OPTIONAL_MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Hebrew}\p{Arabic}])\p{Mn}+")
 _STEMMERS = {"CYRILLIC": "russian", "GREEK": "greek", "ARABIC": "arabic", "DEVANAGARI": "hindi", "TAMIL": "tamil"}
-_FILLER = regex.compile(
-    "a|about|am|an|and|any|are|as|at|be|been|but|by|can|could|d|did|do|does|for|from|had|has|have|he|her|him|his|how"
-    "|i|if|in|into|is|it|its|ll|m|me|my|of|on|or|our|re|s|she|should|so|t|than|that|the|their|them|there|these|they"
-    "|this|those|to|ve|was|we|were|what|when|where|which|who|whom|why|with|would|you|your"
-)
 
 
 @lru_cache(4096)
-def stem(word: str) -> str:
-    """The word without accents or ending, by the rules of its script's most used language."""
-    bare = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFD", word[:100])))
+def stem(word: str, language: str = "") -> str:
+    """The word without accents or ending, by the rules of a language, or else of its script's most used one."""
+    if language != "en" and has_stemmer(language):  # its rules need the accents
+        return _bare(str(Stemmer(language, 0).stemWord(word[:100]))) or word[:100]
+    bare = _bare(word[:100])
     language = _STEMMERS.get(unicodedata.name(word[0], "").partition(" ")[0], "english")
     return str(Stemmer(language, 0).stemWord(bare)) or bare  # a stemmer cannot be shared between threads
+
+
+def _bare(word: str) -> str:
+    return unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFD", word)))
 
 
 def ideographs(text: str) -> list[str]:
@@ -39,4 +41,4 @@ def terms(text: str) -> list[str]:
 def query_terms(query: str) -> set[str]:
     """What a query looks for: filler words count only when it has no others."""
     every = words(query)
-    return set(map(stem, [word for word in every if not _FILLER.fullmatch(word)] or every))
+    return set(map(stem, [word for word in every if word not in filler("en")] or every))

@@ -52,3 +52,26 @@ CREATE TABLE ratings (
 ) WITHOUT ROWID;
 
 CREATE INDEX ratings_by_time ON ratings (rated_at);
+
+-- The embeddings of articles. `digest` is that of the text, and `vector` has a signed byte for each dimension.
+CREATE TABLE vectors (
+    collection TEXT NOT NULL,
+    model TEXT NOT NULL,
+    digest BLOB NOT NULL,
+    vector BLOB NOT NULL,
+    PRIMARY KEY (collection, model, digest)
+);
+
+-- The embeddings of memories. They are under a memory's own key, so that no other scope shares one and none outlives it.
+CREATE TABLE memory_vectors (
+    scope INTEGER NOT NULL,
+    model TEXT NOT NULL,
+    slot INTEGER NOT NULL,
+    vector BLOB NOT NULL,
+    PRIMARY KEY (scope, model, slot)
+) WITHOUT ROWID;
+
+CREATE INDEX memory_vectors_by_slot ON memory_vectors (scope, slot);
+
+-- When a memory's text was last given to `remember`. While it is NULL, `created_at` stands for it.
+ALTER TABLE memories ADD COLUMN stated_at REAL;

@@ -1,0 +1,72 @@
+import pytest
+
+from cuecard.search.cache import VectorCache
+from cuecard.search.index import Document, Index
+from cuecard.storage import open_database
+
+DOCUMENTS = [
+    Document("We pay within five days.", "Refunds"),
+    Document("It takes two days, and is free.", "Delivery"),
+    Document("Ask at the till. Cards give no refunds.", "Gift cards"),
+    Document("De pakketten staan bij de ingang.", "Parkeren", "nl-BE"),
+]
+
+
+def found(index, query, **options):
+    return [hit.position for hit in index.search(query, **options)]
+
+
+def embedded(documents, embedder):
+    index = Index.build(documents)
+    assert index.embed(documents, VectorCache(open_database(":memory:"), embedder))
+    return index
+
+
+def test_words_match_by_their_stems_and_headings_count_most():
+    index = Index.build(DOCUMENTS)
+    assert found(index, "Is it refunded?") == [0, 2]
+    assert found(index, "Is it refunded?", limit=1) == [0]
+    assert found(index, "Waar is mijn pakket?") == [3]
+
+
+@pytest.mark.parametrize("query", ["What is the capital of Peru?", "", " ", "???"])
+def test_nothing_fits(query, embedder):
+    assert found(Index.build(DOCUMENTS), query) == found(embedded(DOCUMENTS, embedder), query) == []
+
+
+def test_the_preferred_language_comes_first():
+    index = Index.build([Document("Wifi", language=language) for language in ("en", "de", "fr")])
+    assert [found(index, "wifi", language=language)[0] for language in ("de-AT", "fr", "en")] == [1, 2, 0]
+
+
+def test_meaning_finds_what_words_miss_until_the_service_is_down(embedder, provider, caplog):
+    index = embedded(DOCUMENTS, embedder)
+    assert found(index, "When will my parcel arrive?") == [1]
+    provider.embeddings.down = True
+    assert found(index, "When will my parcel arrive?") == []
+    assert found(index, "delivery") == [1]
+    assert caplog.text.count("searching by words alone") == 1
+    provider.embeddings.down = False
+    assert found(index, "When will my parcel arrive?") == [1]
+
+
+def test_an_outage_while_indexing_leaves_words(embedder, provider):
+    index, provider.embeddings.down = Index.build(DOCUMENTS), True
+    assert not index.embed(DOCUMENTS, VectorCache(open_database(":memory:"), embedder))
+    assert (index.embedded, found(index, "delivery")) == (False, [1])
+
+
+def test_a_saved_index_searches_alike(embedder):
+    index = embedded(DOCUMENTS, embedder)
+    saved = index.to_bytes()
+    assert Index.from_bytes(saved, embedder).search("money for cards") == index.search("money for cards")
+    assert Index.from_bytes(saved).search("cards") == Index.build(DOCUMENTS).search("cards")
+    assert found(Index.from_bytes(Index.build([]).to_bytes()), "cards") == []
+    with pytest.raises(ValueError, match="not a saved index"):
+        Index.from_bytes(saved[:-1])
+
+
+def test_meaning_is_found_in_an_index_too_large_to_compare_in_full(embedder, provider):
+    provider.embeddings.size = 100
+    documents = [Document(f"topic{n % 50} item{n // 50}") for n in range(2000)] + DOCUMENTS
+    assert found(embedded(documents, embedder), "parcel")[0] == 2001
