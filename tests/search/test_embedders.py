@@ -46,7 +46,7 @@ def test_a_model_gets_the_prefixes_that_it_was_trained_with(provider):
 def test_texts_are_fitted_to_the_limits_of_a_request(provider, embedder):
     provider.embeddings.most, provider.embeddings.longest = 2, 300
     [matrix] = embedder.passages(["one", "", "two " * 200, "lone \ud800", "three"])
-    assert provider.embeddings.texts == ["one", "-", "two " * 49 + "two", "lone ?", "three"]
+    assert provider.embeddings.texts == ["one", "-", ("two " * 200)[:236], "lone ?", "three"]
     assert [int(np.argmax(matrix @ embedder.query(text))) for text in ("one", "two", "three")] == [0, 2, 4]
 
 

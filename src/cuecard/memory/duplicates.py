@@ -20,7 +20,7 @@ from cuecard.messages import Message, as_text
 from cuecard.middleware import request_model
 from cuecard.models.protocol import Request
 from cuecard.search.terms import stem
-from cuecard.storage.memories import MemoryIndex, MemoryRow
+from cuecard.storage.search.memories import MemoryIndex, MemoryRow
 from cuecard.text import extract_json
 from cuecard.words import words
 

@@ -4,7 +4,7 @@ from heapq import nlargest
 from math import log
 
 from cuecard.search.terms import ideographs, query_terms
-from cuecard.storage.memories import DAY, MemoryIndex, MemoryRow, length_of
+from cuecard.storage.search.memories import DAY, MemoryIndex, MemoryRow, length_of
 
 QUERY_TERMS = 32
 TIE_BREAK = 0.05

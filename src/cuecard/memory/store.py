@@ -17,7 +17,7 @@ from cuecard.memory.ranking import best_matches, most_prominent
 from cuecard.records import Record
 from cuecard.search.terms import terms
 from cuecard.storage.database import Database
-from cuecard.storage.memories import DAY, MemoryIndex, MemoryRow
+from cuecard.storage.search.memories import DAY, MemoryIndex, MemoryRow
 
 MAX_CHARACTERS = 100_000
 HALF_LIFE_DAYS = {"preference": None, "fact": 90, "event": 30, "note": 7}

@@ -7,8 +7,8 @@ from typing import TypeAlias
 from cuecard.errors import ProviderError
 from cuecard.search.embedders import Embedder
 from cuecard.search.vectors import Quantized, quantized, stacked
-from cuecard.storage import vectors
 from cuecard.storage.database import Database
+from cuecard.storage.search import vectors
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Is told how many texts have been embedded, and how many had no vector: first with 0, then after each request."""

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TypeAlias
 
 import msgspec
@@ -20,12 +20,14 @@ from cuecard.models.providers import locate
 from cuecard.search.vectors import Floats, normalized
 
 BATCH_TEXTS = 64
-BATCH_CHARACTERS = 32_000
-LONGEST_TEXT = 8000
+BATCH_CHARACTERS, URGENT_BATCH_CHARACTERS = 16_000, 4000
+LONGEST_TEXT, LONGEST_LOCAL_TEXT = 8000, 2000
 """In characters. A longer text is embedded by its start."""
 SHORTEST_CUT = 200
-"""A text that a model refuses is halved down to this many characters."""
+"""A text that a model refuses is shortened, down to this many characters."""
 URGENT_SECONDS, PATIENT_SECONDS = 5.0, 120.0
+SLOW_URGENT_SECONDS = 30.0
+"""For a server that runs on a CPU, or may first load its model."""
 REST_SECONDS = 30.0
 """For this long after a timeout, a service is not asked for anything that somebody waits for."""
 
@@ -57,9 +59,16 @@ class Embedder:
     has nothing to do with a query. Whatever goes wrong in embedding is a `CuecardError`.
     """
 
-    def __init__(self, id: str, model: str, client: Callable[[bool], Client], floor: float | None = None) -> None:
+    def __init__(
+        self,
+        id: str,
+        model: str,
+        client: Callable[[bool], Client],
+        floor: float | None = None,
+        longest: int = LONGEST_TEXT,
+    ) -> None:
         self.id, self.floor = id, floor
-        self._model, self._client = model, client
+        self._model, self._client, self._longest = model, client, longest
         known = (prefixes for name, prefixes in _PREFIXES.items() if name in model.lower())
         self._query_prefix, self._passage_prefix = next(known, ("", ""))
         self._resting_until = 0.0
@@ -68,7 +77,7 @@ class Embedder:
     def query(self, text: str) -> Floats | None:
         """The vector of a query. If the service is down, this logs a warning and gives `None` within seconds."""
         try:
-            vector: Floats = self._embed([self._query_prefix + text], urgent=True)[0]
+            vector: Floats = self._embed([self._query_prefix + text[: self._longest]], urgent=True)[0]
         except CuecardError as error:
             self.report(error)
             return None
@@ -76,7 +85,8 @@ class Embedder:
 
     def passages(self, texts: Sequence[str], *, urgent: bool = False) -> Iterator[Floats]:
         """The vectors of texts, in their order, as a matrix for each request. An `urgent` one is not tried again."""
-        for batch in _batches(texts):
+        starts = [text[: self._longest] for text in texts]
+        for batch in _batches(starts, URGENT_BATCH_CHARACTERS if urgent else BATCH_CHARACTERS):
             yield self._embed([self._passage_prefix + text for text in batch], urgent=urgent)
 
     def report(self, error: CuecardError) -> None:
@@ -88,8 +98,10 @@ class Embedder:
     def _embed(self, texts: Sequence[str], *, urgent: bool) -> Floats:
         if urgent and time.monotonic() < self._resting_until:
             raise ProviderTimeoutError("it did not answer in time a moment ago")
-        client, seconds = self._client(urgent), URGENT_SECONDS if urgent else PATIENT_SECONDS
-        readable = [text[:LONGEST_TEXT].encode(errors="replace").decode().strip() or "-" for text in texts]
+        client, seconds = self._client(urgent), PATIENT_SECONDS
+        if urgent:
+            seconds = SLOW_URGENT_SECONDS if client.slow else URGENT_SECONDS
+        readable = [text.encode(errors="replace").decode().strip() or "-" for text in texts]
         try:
             rows = blocking.run(asyncio.wait_for(self._request(client, readable), seconds))
         except TimeoutError:
@@ -109,7 +121,7 @@ class Embedder:
                 half = len(texts) // 2
                 return await self._request(client, texts[:half]) + await self._request(client, texts[half:])
             if error.refused and len(texts[0]) > SHORTEST_CUT:
-                return await self._request(client, [texts[0][: len(texts[0]) // 2]])
+                return await self._request(client, [texts[0][: len(texts[0]) * 2 // 3]])
             raise
         try:
             data = msgspec.convert(answer, _Embeddings).data
@@ -124,7 +136,7 @@ Embedding: TypeAlias = str | tuple[Client, str] | Embedder | None
 
 
 def embedder_for(embedding: Embedding, base_url: str = "", api_key: str = "") -> Embedder | None:
-    """The embedder for `"local"`, `"provider:name"` or a client and a model's name; `None` for `None`.
+    """The embedder for `"local"`, `"local:NAME"`, `"provider:name"` or a client and a model's name; `None` for `None`.
 
     A provider is reached as for a chat model, so `base_url`, or else CUECARD_BASE_URL, takes its requests.
     This does no I/O. It raises `UsageError` for a name that cannot work, or if `local` lacks its extra.
@@ -135,7 +147,7 @@ def embedder_for(embedding: Embedding, base_url: str = "", api_key: str = "") ->
         case (Client() as client, str(model)) if model:
             return Embedder(_model_id(client, model), model, lambda urgent: client)
         case str() if embedding.partition(":")[0] == "local":
-            raise UsageError("`local` embeddings are not available yet; name a provider and its model")
+            return _local_embedder(embedding)
         case str() if all(embedding.partition(":")) and "://" not in embedding:
             address = base_url or os.environ.get("CUECARD_BASE_URL", "")
             return _provider_embedder(embedding, address, api_key, frozenset(os.environ.items()))
@@ -143,6 +155,14 @@ def embedder_for(embedding: Embedding, base_url: str = "", api_key: str = "") ->
         f'`embedding` is "local", or a provider and its model as in "openai:text-embedding-3-small", '
         f"not {embedding!r:.80}"
     )
+
+
+@cache
+def _local_embedder(name: str) -> Embedder:
+    from cuecard.search.local import LocalServer, local_model
+
+    source, floor = local_model(name)
+    return Embedder(f"local:{source}", source, LocalServer(source).client, floor, LONGEST_LOCAL_TEXT)
 
 
 @lru_cache(32)
@@ -161,15 +181,14 @@ def _model_id(client: Client, model: str) -> str:
     return f"{client.provider_name}:{model}"
 
 
-def _batches(texts: Sequence[str]) -> Iterator[list[str]]:
+def _batches(texts: Sequence[str], characters: int) -> Iterator[list[str]]:
     batch: list[str] = []
     size = 0
     for text in texts:
-        length = min(len(text), LONGEST_TEXT)
-        if batch and (len(batch) == BATCH_TEXTS or size + length > BATCH_CHARACTERS):
+        if batch and (len(batch) == BATCH_TEXTS or size + len(text) > characters):
             yield batch
             batch, size = [], 0
         batch.append(text)
-        size += length
+        size += len(text)
     if batch:
         yield batch

@@ -21,7 +21,7 @@ __all__ = ["Document", "Hit", "Index"]
 VERSION = 1
 """Of the saved form, and of the rules that made its terms and scores."""
 WORD_CANDIDATES = 200
-OTHER_LANGUAGE = 0.6
+OTHER_LANGUAGE = 0.4
 """The share of its score that a document keeps if it is not in the preferred language."""
 
 

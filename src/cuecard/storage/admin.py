@@ -7,7 +7,7 @@ import msgspec
 from cuecard.storage import ratings, scopes, uploads
 from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, read_log
 from cuecard.storage.database import Connection
-from cuecard.storage.memories import MemoryIndex
+from cuecard.storage.search.memories import MemoryIndex
 
 _LISTED = ("key", "id", "kind", "bot", "user_id", "updated_at", "action_count", "message_count", "failure")
 

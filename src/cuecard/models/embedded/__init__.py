@@ -21,6 +21,11 @@ def _print_to_stderr(text: str) -> None:
     print(text, file=sys.stderr)
 
 
+def require_extra(subject: str, alternative: str) -> None:
+    if not all(map(find_spec, EXTRA)):
+        raise missing_extra("local", subject, alternative)
+
+
 @contextmanager
 def serve(name: str = "", notify: Callable[[str], None] = _print_to_stderr) -> Iterator[tuple[Client, str]]:
     """Run a model on loopback, fetching it first if need be, and give its client and its name.
@@ -28,8 +33,7 @@ def serve(name: str = "", notify: Callable[[str], None] = _print_to_stderr) -> I
     `name` is `FILE.gguf` or `OWNER/REPO/FILE.gguf`, run with its own tool calling, or "" for a small model with guided
     calls. `notify` receives lines for the user; progress bars go to stderr.
     """
-    if not all(map(find_spec, EXTRA)):
-        raise missing_extra("local", "the embedded model", "; or choose another with --base-url and --model")
+    require_extra("the embedded model", "; or choose another with --base-url and --model")
     from cuecard.models.embedded.fetch import model_file
 
     file = model_file(name, notify)
@@ -38,12 +42,27 @@ def serve(name: str = "", notify: Callable[[str], None] = _print_to_stderr) -> I
             f"{file.stem} is a small model for trying things out; choose a stronger one with --model and --base-url."
         )
     key = secrets.token_urlsafe()
-    with _server(file, key) as address:
+    with _server(file, key) as (address, _):
         yield Client(f"{address}/v1", api_key=key, tool_calls="native" if name else "guided", slow=True), file.stem
 
 
 @contextmanager
-def _server(file: Path, key: str) -> Iterator[str]:
+def serve_embeddings(
+    name: str, notify: Callable[[str], None] = _print_to_stderr
+) -> Iterator[tuple[Client, Callable[[], bool]]]:
+    """Run an embedding model on loopback, fetching it first if need be: a GGUF file, or a BERT model's repository.
+
+    Gives its client, and a function that tells whether it still runs.
+    """
+    from cuecard.models.embedded.fetch import embedding_file
+
+    key = secrets.token_urlsafe()
+    with _server(embedding_file(name, notify), key, embedding=True) as (address, process):
+        yield Client(f"{address}/v1", api_key=key, max_retries=0, slow=True), lambda: process.poll() is None
+
+
+@contextmanager
+def _server(file: Path, key: str, *, embedding: bool = False) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(
@@ -59,7 +78,7 @@ def _server(file: Path, key: str) -> Iterator[str]:
         assert process.stdin
         assert process.stdout
         try:
-            process.stdin.write(f"{json.dumps([str(file), key])}\n".encode())
+            process.stdin.write(f"{json.dumps([str(file), key, embedding])}\n".encode())
             if not (address := process.stdout.readline().decode().strip()):
                 status = process.wait()
                 log.seek(0)
@@ -67,6 +86,6 @@ def _server(file: Path, key: str) -> Iterator[str]:
                 raise ProviderError(
                     f"llama.cpp cannot run {file} ({cause}); if the file is damaged, delete it and fetch it again"
                 )
-            yield address
+            yield address, process
         finally:
             process.kill()

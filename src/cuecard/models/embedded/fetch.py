@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 from httpx2 import HTTPError
@@ -12,26 +13,45 @@ from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 from platformdirs import user_cache_path
 
 from cuecard.errors import CuecardError, UsageError
-from cuecard.models.embedded.convert import SIZE_RATIO, SOURCES, convert
+from cuecard.models.embedded import convert, convert_bert
 
 DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM3-3B"
 DEFAULT_FILE = "SmolLM3-3B.gguf"
 
+OTHER_MODEL = "choose another model with --model and --base-url"
+OTHER_EMBEDDING = "choose another `embedding`"
 
-def model_file(name: str, notify: Callable[[str], None]) -> Path:
+
+class _Conversion(NamedTuple):
+    sources: Sequence[str]
+    size_ratio: float
+    run: Callable[[Path, Path], None]
+
+
+def embedding_file(name: str, notify: Callable[[str], None]) -> Path:
+    """The GGUF file that `name` stands for, or else the one that is made of the BERT model in that repository."""
+    if name.endswith(".gguf"):
+        return model_file(name, notify, OTHER_EMBEDDING)
+    conversion = _Conversion(convert_bert.SOURCES, convert_bert.SIZE_RATIO, convert_bert.convert)
+    return _cached(name, f"{name.rpartition('/')[2]}.gguf", conversion, notify, OTHER_EMBEDDING)
+
+
+def model_file(name: str, notify: Callable[[str], None], advice: str = OTHER_MODEL) -> Path:
     """The file at the path `name`, else the one that it names as `OWNER/REPO/FILE.gguf`; for "", the default model."""
     if not name:
-        return _cached(DEFAULT_REPOSITORY, DEFAULT_FILE, SOURCES, notify)
+        conversion = _Conversion(convert.SOURCES, convert.SIZE_RATIO, convert.convert)
+        return _cached(DEFAULT_REPOSITORY, DEFAULT_FILE, conversion, notify, advice)
     if (path := Path(name).expanduser()).is_file():
         return path
     parts = name.split("/")
     if len(parts) < 3 or path.anchor or {".", "..", "~"} & {*parts, *path.parts} or path.suffix != ".gguf":
         raise UsageError(f"there is no model file {name}: give the path of a GGUF file, or OWNER/REPO/FILE.gguf")
-    file = "/".join(parts[2:])
-    return _cached("/".join(parts[:2]), file, [file], notify)
+    return _cached("/".join(parts[:2]), "/".join(parts[2:]), None, notify, advice)
 
 
-def _cached(repository: str, file: str, sources: Sequence[str], notify: Callable[[str], None]) -> Path:
+def _cached(
+    repository: str, file: str, conversion: _Conversion | None, notify: Callable[[str], None], advice: str
+) -> Path:
     target = user_cache_path("cuecard") / "models" / repository / file
     scratch = target.with_suffix(".unfinished")
     if target.exists() and not scratch.exists():
@@ -39,7 +59,7 @@ def _cached(repository: str, file: str, sources: Sequence[str], notify: Callable
     try:
         with _sole_use(scratch, notify):
             if not target.exists():
-                _build(repository, file, sources, scratch, notify)
+                _build(repository, file, conversion, scratch, notify, advice)
                 with (scratch / file).open("r+b") as built:
                     os.fsync(built.fileno())
                 (scratch / file).replace(target)
@@ -47,7 +67,7 @@ def _cached(repository: str, file: str, sources: Sequence[str], notify: Callable
         cause = " ".join(str(error).split())
         raise CuecardError(
             f"cannot get the model {repository} from Hugging Face ({cause}); "
-            "check the name and the network, or choose another model with --model and --base-url"
+            f"check the name and the network, or {advice}"
         ) from error
     return target
 
@@ -70,13 +90,21 @@ def _sole_use(scratch: Path, notify: Callable[[str], None]) -> Iterator[None]:
         lock.release()
 
 
-def _build(repository: str, file: str, sources: Sequence[str], scratch: Path, notify: Callable[[str], None]) -> None:
+def _build(
+    repository: str,
+    file: str,
+    conversion: _Conversion | None,
+    scratch: Path,
+    notify: Callable[[str], None],
+    advice: str,
+) -> None:
+    sources = conversion.sources if conversion else [file]
     download = sum(get_hf_file_metadata(hf_hub_url(repository, source)).size or 0 for source in sources)
-    converted = 0 if file in sources else download * SIZE_RATIO
+    converted = download * conversion.size_ratio if conversion else 0
     if (free := shutil.disk_usage(scratch).free) < download + converted:
         raise CuecardError(
             f"the model {repository} needs {_size(download + converted)} in {scratch.parent}, "
-            f"which has {_size(free)} free; make room, or choose another model with --model and --base-url"
+            f"which has {_size(free)} free; make room, or {advice}"
         )
     notify(
         f"Downloading {repository} from Hugging Face, once: {_size(download)}. "
@@ -84,9 +112,9 @@ def _build(repository: str, file: str, sources: Sequence[str], scratch: Path, no
     )
     for source in sources:
         hf_hub_download(repository, source, local_dir=scratch)
-    if converted:
+    if conversion:
         notify("Converting the model for llama.cpp.")
-        convert(scratch, scratch / file)
+        conversion.run(scratch, scratch / file)
 
 
 def _size(size: float) -> str:

@@ -19,7 +19,7 @@ _OVERFLOW = (
     "|input token count.*exceeds the maximum|exceeds the available context size|greater than the context length"
     "|prompt exceeds max length|model_context_window_exceeded|maximum prompt length is|input is too long"
     "|reduce the length of the messages|longer than the model'?s context length|exceed context limit"
-    "|too_many_prompt_tokens"
+    "|too_many_prompt_tokens|is too large to process"
 )
 
 

@@ -1,0 +1,71 @@
+"""The embedding models that run on this machine, each in a llama.cpp process that starts when it is first needed."""
+
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from cuecard.errors import CuecardError, UsageError
+from cuecard.models.client import Client
+from cuecard.models.embedded import require_extra, serve_embeddings
+
+START_SECONDS = 10.0
+RESTART_SECONDS = 30.0
+"""A model that could not be fetched or started is left alone for this long."""
+
+
+class LocalModel(NamedTuple):
+    source: str
+    """A repository on Hugging Face, or a GGUF file."""
+    floor: float | None = None
+    """The similarity under which a passage has nothing to do with a query, from `benchmarks/retrieval.py`."""
+
+
+MODELS = {
+    "local": LocalModel("intfloat/e5-small-v2", 0.78),
+    "local:multilingual": LocalModel("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 0.25),
+}
+
+
+def local_model(name: str) -> LocalModel:
+    if name not in MODELS and not name.endswith(".gguf"):
+        raise UsageError(f'there are no `{name}` embeddings; use "local", "local:multilingual" or "local:FILE.gguf"')
+    require_extra(f"the embedding `{name}`", "; or name a provider's embedding model")
+    return MODELS.get(name) or LocalModel(name.partition(":")[2])
+
+
+class LocalServer:
+    """One model's process. Threads share it, it is started again if it dies, and it ends with ours."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._starting, self._resources = threading.Lock(), ExitStack()
+        self._running: tuple[Client, Callable[[], bool]] | None = None
+        self._failure, self._failed_until = "", 0.0
+        weakref.finalize(self, self._resources.close)
+
+    def client(self, urgent: bool) -> Client:
+        """An urgent request does not wait for a download that another thread has begun."""
+        if not self._starting.acquire(timeout=START_SECONDS if urgent else -1):
+            raise CuecardError("the model is still being fetched")
+        try:
+            if self._running:
+                client, is_alive = self._running
+                if is_alive():
+                    return client
+            return self._start()
+        finally:
+            self._starting.release()
+
+    def _start(self) -> Client:
+        if time.monotonic() < self._failed_until:
+            raise CuecardError(self._failure)
+        self._resources.close()
+        try:
+            self._running = self._resources.enter_context(serve_embeddings(self._source))
+        except CuecardError as error:
+            self._failure, self._failed_until = str(error), time.monotonic() + RESTART_SECONDS
+            raise
+        return self._running[0]
