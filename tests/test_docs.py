@@ -126,6 +126,13 @@ def test_an_agent_calls_streams_gives_a_type_and_waits_for_approval(examples, pr
     assert not examples.agent.unfinished
 
 
+@examples_of("docs/knowledge.md")
+def test_an_agent_answers_from_articles_with_a_source(examples, provider):
+    provider.script(call("knowledge_search", query="Canada"), "Yes, and to Mexico.")
+    passage = "Shipping > Countries\n\nWe ship to the United States, Canada and Mexico."
+    assert examples.run() == f"{passage}\nShipping https://shop.example/help/shipping\n"
+
+
 @examples_of("docs/web-apps.md")
 def test_a_request_gets_its_users_orders_and_the_transcript(examples, provider):
     provider.script(call("my_orders"), repeat_result)

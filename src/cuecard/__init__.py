@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cuecard.agent.tools import Context as Context
     from cuecard.agent.tools import idempotency_key as idempotency_key
     from cuecard.bots.bot import Bot as Bot
+    from cuecard.knowledge import Knowledge as Knowledge
     from cuecard.messages import Image as Image
     from cuecard.middleware import Middleware as Middleware
     from cuecard.models.client import Client as Client
@@ -21,6 +22,7 @@ _HOMES = {
     "Client": "models.client",
     "Context": "agent.tools",
     "Image": "messages",
+    "Knowledge": "knowledge",
     "Middleware": "middleware",
     "ToolRegistry": "agent.registry",
     "UsageLimits": "agent.limits",

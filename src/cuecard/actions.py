@@ -9,7 +9,7 @@ import msgspec
 from msgspec import field
 
 from cuecard import payloads
-from cuecard.messages import Message
+from cuecard.messages import Message, Search
 from cuecard.payloads import Fields, JsonStruct, with_fields
 
 
@@ -145,6 +145,17 @@ def _as_fields(_: type, value: Any) -> Any:
 
 
 _TAGGED = msgspec.json.Decoder(reduce(or_, _BY_TYPE.values()), dec_hook=_as_fields)
+
+
+def text_payload(message: Message) -> dict[str, Any]:
+    """That of the `text` action which says a model's message."""
+    if not message.sources:
+        return {"message": message.text}
+    return {"message": message.text, "sources": list(map(msgspec.structs.asdict, message.sources))}
+
+
+def search_payload(search: Search) -> dict[str, Any]:
+    return {"query": search.query, "found": bool(search.passages)}
 
 
 def spoken(action: Action) -> Message | None:

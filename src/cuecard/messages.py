@@ -147,6 +147,35 @@ class Reasoning(Struct, frozen=True):
     data: Any
 
 
+class Source(Struct, frozen=True, gc=False):
+    """An article on which a reply rests."""
+
+    source: str
+    """Its file's path in the folder."""
+    title: str
+    url: str | None
+
+
+class Passage(Struct, frozen=True, gc=False):
+    """A part of an article. Its `text` begins with the headings that it stands under."""
+
+    source: str
+    title: str
+    text: str
+    url: str | None
+
+    @property
+    def article(self) -> Source:
+        return Source(self.source, self.title, self.url)
+
+
+class Search(Struct, frozen=True):
+    """A search of articles, and what it found."""
+
+    query: str
+    passages: tuple[Passage, ...]
+
+
 class Message(Sendable, frozen=True, omit_defaults=True):
     """One entry of a history. Its JSON form is also its stored form."""
 
@@ -165,6 +194,10 @@ class Message(Sendable, frozen=True, omit_defaults=True):
     """In a tool message, whether the content is what was said in a dialog, as `attributed` lines."""
     id: str = ""
     """In a user's message, the id by which its sender may send it again."""
+    searches: tuple[Search, ...] = ()
+    """In a tool message, the searches of articles that went into it."""
+    sources: tuple[Source, ...] = ()
+    """In the model's message, the articles on which it rests."""
 
     @property
     def text(self) -> str:

@@ -40,6 +40,12 @@ class Response(ClosedRecord, Generic[T]):
     output: T
     tool_calls: list[Record] | None
 
+    @property
+    def sources(self) -> list[Record]:
+        """The articles on which it rests, as `{source, title, url}`. The dict has this key only if there are any."""
+        found: list[Record] = self.get("sources", [])
+        return found
+
 
 class PendingCall(ClosedRecord):
     """A call that waits for approval."""

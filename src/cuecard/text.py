@@ -7,6 +7,10 @@ _FENCED = re.compile(r"```(?:json)?\s*+(.*?)```", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 _FIXED_SPACE = re.compile(r"[\u00a0\u2000-\u200a\u202f\u205f]")
 _INVISIBLE = re.compile(r"[\u00ad\u200b\u2060\ufeff]")
+_CONTROL_TOKEN = re.compile(
+    r"""<(?=[|｜]|[\w"]{1,30}\|>|<?/?SYS>|/?(?:s|bos|eos|think|tools|function(?:=[\w.-]{1,64})?|[a-z:]{1,20}_[a-z_]{1,30})>)"""
+    r"|\[(?=/?(?:INST|THINK|ARGS|[A-Z]{1,20}_[A-Z_]{1,30})\])"
+)
 
 
 def strip_bom(text: str) -> str:
@@ -34,6 +38,14 @@ def folded_name(name: str) -> str:
 def one_line(text: str) -> str:
     """The text with line breaks and other control characters as escapes, so that it cannot forge a line of a log."""
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def without_control_tokens(text: str) -> str:
+    """The text with a space in each token by which a chat template opens a role or a tool, such as `<|im_start|>`.
+
+    A server that runs an open model finds these tokens wherever they stand in a prompt.
+    """
+    return _CONTROL_TOKEN.sub(r"\g<0> ", text)
 
 
 def extract_json(reply: str) -> str:

@@ -265,7 +265,9 @@ def test_the_manual_lists_every_code_with_its_severity():
     errors, warnings = (Path(__file__).parents[2] / "docs/check.md").read_text().split("## Warnings")
     assert {code for _, code, _ in ERRORS} <= set(re.findall(r"(?m)^\| `(.*?)`", errors))
     need_a_table = {"missing-translation", "unused-translation"}  # see test_translations.py
-    assert {code for _, code, _ in WARNINGS} | need_a_table == set(re.findall(r"(?m)^\| `(.*?)`", warnings))
+    need_a_folder = {"article"}  # see tests/knowledge
+    listed = set(re.findall(r"(?m)^\| `(.*?)`", warnings))
+    assert {code for _, code, _ in WARNINGS} | need_a_table | need_a_folder == listed
 
 
 @pytest.mark.parametrize(

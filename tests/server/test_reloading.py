@@ -168,3 +168,17 @@ def test_two_bots_each_import_their_own_module_of_one_name(tmp_path):
     for price, bot in enumerate([Bot.load(folder) for folder in folders], 1):
         with serving(bot) as http:
             assert http.post("/conversations").json()["actions"][0]["payload"]["message"] == f"Hi {price} 21 a #1"
+
+
+def test_a_saved_or_added_article_is_searched_and_an_empty_one_is_named(follow, tmp_path):
+    script = 'dialog main, do: say join(pluck(Knowledge.search("cost"), "text"), " ")'
+    with follow(write(tmp_path / "bot", {"main.bubble": script, "help/a.md": "It costs $9."})) as dev:
+
+        def found():
+            return dev.http.post("/conversations").json()["actions"][-1]["payload"]["message"]
+
+        with dev.reloads():
+            dev.save("help/a.md", "It costs $4.")
+        assert found() == "a\n\nIt costs $4."
+        write(dev.folder, {"help/more/b.txt": ""})
+        until(lambda: "help/more/b.txt:1:1: warning: the file gives no text" in dev.problems())

@@ -32,6 +32,8 @@ from cuecard.storage.database import Database
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
+    from cuecard.knowledge import Knowledge
+
 REQUEST_TIMEOUT = 300
 
 Check = Callable[[Any], object]
@@ -70,6 +72,7 @@ class Agent:
         middleware: Iterable[Middleware] = (),
         handoffs: Mapping[str, Agent] | None = None,
         check: Check | None = None,
+        knowledge: Knowledge | str | os.PathLike[str] | None = None,
     ) -> None:
         if conversation_id is not None and not store:
             raise UsageError('`conversation_id` needs a place to keep the conversation: add store="chats.db"')
@@ -91,11 +94,12 @@ class Agent:
         self.tools = None if tools is None else as_registry(tools)
         self._added: dict[str, Tool] = {}
         self.system_prompt = system_prompt or ""
-        if self.mcp_servers or memory is not None:
-            self._add_servers_and_memory()
+        self.knowledge = None if knowledge is None else _as_knowledge(knowledge)
+        if self.mcp_servers or memory is not None or knowledge is not None:
+            self._add_toolsets()
 
-    def _add_servers_and_memory(self) -> None:
-        """Take the tools, and the blocks of the system prompt, that they bring."""
+    def _add_toolsets(self) -> None:
+        """Take the tools, and the blocks of the system prompt, that MCP servers, a memory and articles bring."""
         registry, blocks = self.tools or ToolRegistry(), [self.system_prompt]
         lent: list[tuple[list[Tool], object]] = []
         if self.mcp_servers:
@@ -109,6 +113,12 @@ class Agent:
 
             lent.append((memory_tools(self.memory), self.memory))
             blocks.append(memory_prompt(self.memory))
+        if (knowledge := self.knowledge) is not None:
+            from cuecard.agent.toolsets.knowledge import knowledge_tool
+            from cuecard.models.knowledge import GUIDANCE, SEARCH
+
+            lent.append(([knowledge_tool(SEARCH, lambda: knowledge)], knowledge))
+            blocks.append(GUIDANCE)
         for tools, lender in lent:
             added = {tool.spec.name: tool for tool in tools}
             registry.lend(added, lender)
@@ -332,6 +342,7 @@ class Agent:
         loop = Loop(model, request, self._tools(), session.history, session.state.progress, runner.commit, runner.emit)
         loop.budget = int(max(self.max_tokens, 0) * self.compaction_threshold / 100)
         loop.on_summary = session.archive
+        loop.locale = lambda: session.state.locale
         loop.can_approve, loop.finishes_calls = True, session.is_stored
         return loop
 
@@ -344,6 +355,16 @@ class _NoModel:
 
     async def reply(self, request: Request, emit: Emit | None = None) -> NoReturn:
         raise UsageError("this agent has no client: give it one, such as `Client(base_url)`")
+
+
+def _as_knowledge(given: Knowledge | str | os.PathLike[str]) -> Knowledge:
+    from cuecard.knowledge import Knowledge
+
+    if isinstance(given, str | os.PathLike):
+        return Knowledge(given)
+    if not isinstance(given, Knowledge):
+        raise UsageError(f'`knowledge` takes a folder, or a `Knowledge("help")`, not {given!r:.60}')
+    return given
 
 
 def _checked_handoffs(handoffs: Mapping[str, Agent]) -> dict[str, Agent]:

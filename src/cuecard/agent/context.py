@@ -11,7 +11,7 @@ from cuecard.agent.schemas import Output
 from cuecard.agent.state import Progress, Turn
 from cuecard.agent.tools import Tool
 from cuecard.events import Emit
-from cuecard.messages import Message, ToolSpec
+from cuecard.messages import Message, Search, ToolSpec
 from cuecard.models.protocol import Model, Request
 
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
@@ -40,6 +40,10 @@ class LoopContext:
     """Whether there is anyone to decide on a call that needs approval."""
     on_summary: Callable[[list[Message]], None] | None = None
     """Gets the messages that a summary is about to replace."""
+    on_search: Callable[[Search], None] | None = None
+    """Gets each search of articles, ahead of the commit that stores its result."""
+    locale: Callable[[], str | None] = lambda: None
+    """Gives the conversation's language, if that is known."""
 
     @property
     def turn(self) -> Turn:

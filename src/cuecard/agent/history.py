@@ -15,6 +15,7 @@ class History:
         self._work = work
         self.spans = [] if spans is None else spans
         self.revision = 0
+        self.has_searches = False
         self._branches: dict[str, History] = {}
         self._hold([])
 
@@ -29,6 +30,7 @@ class History:
         self.messages.append(message)
         self.tokens += message.tokens
         self.call_ids.update(call.id for call in message.calls)
+        self.has_searches = self.has_searches or bool(message.searches)
         self.revision += 1
         if self._work:
             cover(self.spans, self._work.add_message(message))
@@ -61,10 +63,18 @@ class History:
                 return message.calls[answered:]
         return ()
 
+    def since_last_answer(self) -> list[Message]:
+        """The user's messages that the model has yet to answer, and the rounds of calls that they have led to."""
+        start = len(self.messages)
+        while start and (self.messages[start - 1].role != "assistant" or self.messages[start - 1].calls):
+            start -= 1
+        return self.messages[start:]
+
     def _hold(self, messages: list[Message]) -> None:
         self.messages = messages
         self.tokens = sum([message.tokens for message in messages])
         self.call_ids = {call.id for message in messages for call in message.calls}
+        self.has_searches = any(message.searches for message in messages)
         self.revision += 1
 
 

@@ -76,7 +76,8 @@ class Loop(LoopContext):
         if message.calls and turn.rounds < turn.max_rounds:
             if self.checks and message.content:  # only an answer is checked, so nothing else may be shown
                 message = replace(message, content="")
-            self.history.append(message := with_unique_ids(message, self.history.call_ids))
+            message = with_unique_ids(self._with_sources(message), self.history.call_ids)
+            self.history.append(message)
             self.progress.turn = turn.next_round(message.calls[0].id)
             return None
         return await self._conclude(reply, replace(message, calls=(), reasoning=None) if message.calls else message)
@@ -118,7 +119,7 @@ class Loop(LoopContext):
             return None
         reason: StopReason = "max_iterations" if turn.rounds and turn.rounds >= turn.max_rounds else "done"
         if message.content:
-            self.history.append(message)
+            self.history.append(message := self._with_sources(message))
             if self.checks and self.emit and self.streaming:  # it was held back until now
                 self.emit(Text(message.text))
         elif reason == "done":
@@ -126,6 +127,13 @@ class Loop(LoopContext):
         if reply.finish != "stop" and reply.finish != "tool_calls":
             reason = reply.finish
         return Answer(message, reason, reply.model, output)
+
+    def _with_sources(self, message: Message) -> Message:
+        if not (message.content and self.history.has_searches):
+            return message
+        from cuecard.knowledge.attribution import sources_of
+
+        return replace(message, sources=sources_of(message, self.history.since_last_answer()))
 
     def _reject(self, message: Message, error: ValueError) -> None:
         turn = self.turn

@@ -124,6 +124,9 @@ def _refuse(loop: LoopContext, call: ToolCall, reason: object) -> None:
 
 def _finish(loop: LoopContext, call: ToolCall, result: Message) -> None:
     loop.deliver(result)
+    if loop.on_search:
+        for search in result.searches:
+            loop.on_search(search)
     if loop.emit:
         loop.emit(Returned(call.id, call.name, result.text, result.failed))
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from cuecard import blocking
 from cuecard.agent.typed.results import Parts, collected, evaluated, to_text
 from cuecard.errors import McpError, ToolError, UsageError, UsageLimitError, did_you_mean, inert
-from cuecard.messages import MAX_NESTING, Message, ToolCall, ToolSpec
+from cuecard.messages import MAX_NESTING, Message, Search, ToolCall, ToolSpec
 from cuecard.middleware import call_tool
 from cuecard.records import Record, recorded
 from cuecard.text import replace_surrogates
@@ -34,6 +34,7 @@ _key: ContextVar[Callable[[], str] | None] = ContextVar("idempotency_key", defau
 _undecided: ContextVar[list[Callable[[], list[str]]] | None] = ContextVar("undecided", default=None)
 failure_listener: ContextVar[Callable[[str, Exception], None] | None] = ContextVar("failure_listener", default=None)
 """Hears of each exception in a tool or its approval rule, and of what it was that failed."""
+_searches: ContextVar[list[Search] | None] = ContextVar("searches", default=None)
 
 T = TypeVar("T", covariant=True)
 ApprovalRule: TypeAlias = Callable[[Record], bool | Awaitable[bool]]
@@ -154,6 +155,12 @@ def report_undecided(names: Callable[[], list[str]]) -> None:
         undecided.append(names)
 
 
+def report_search(search: Search) -> None:
+    """Have a search of articles stored with the result of the call that is running, if any."""
+    if (searches := _searches.get()) is not None:
+        searches.append(search)
+
+
 def log_failure(name: str, error: Exception, *, traceback: bool = True) -> None:
     if listener := failure_listener.get():
         listener(f"The tool {name}", error)
@@ -212,10 +219,14 @@ def _call_handler(handler: Callable[[Record], Any], arguments: Record) -> Any:
 
 async def answer(tool: Tool, call: ToolCall, arguments: Record, key: str) -> Message:
     """Run a call. Whatever goes wrong becomes the result, for the model to deal with."""
+    searches: list[Search] = []
+    token = _searches.set(searches)
     try:
         result = await run(tool, call, arguments, lambda: key)
         content = list(result) if isinstance(result, Parts) else replace_surrogates(to_text(result))
-        return Message("tool", content, call_id=call.id)
+        return Message("tool", content, call_id=call.id, searches=tuple(searches))
     except Exception as error:
         log_failure(call.name, error)
         return failure(call, str(error) or type(error).__name__)
+    finally:
+        _searches.reset(token)

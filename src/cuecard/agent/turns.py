@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from cuecard.agent.engine import AgentEngine, AgentSettings
 from cuecard.agent.history import round_start
@@ -17,7 +17,7 @@ from cuecard.agent.tools import Context, report_undecided
 from cuecard.errors import OutputError, UsageError
 from cuecard.events import Done, Emit, Text
 from cuecard.messages import Image, Message, Usage
-from cuecard.records import Response
+from cuecard.records import Record, Response
 from cuecard.runner import TurnRunner
 from cuecard.storage.conversations import checked_id
 
@@ -108,4 +108,6 @@ def _done(answer: Answer, output: Output | None, usage: Usage) -> Done:
     response: Response[Any] = Response(role="assistant", content=answer.message.text)
     if output:
         response.output = answer.output
+    if answer.message.sources:
+        response["sources"] = [Record(asdict(source)) for source in answer.message.sources]
     return Done(response, answer.stop_reason, usage.to_record())

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable
 
+from cuecard.actions import search_payload, text_payload
 from cuecard.agent import refusals
 from cuecard.agent.history import History
 from cuecard.agent.loop import DEFAULT_BUDGET, MAX_ROUNDS, Answer, Loop
@@ -86,7 +87,7 @@ class AgentRun:
 
     def _speak(self, message: Message) -> None:
         if message.role == "assistant" and message.text.strip():
-            send(self._machine, "text", {"message": message.text}, {}, streamed=self._context.runner.emit is not None)
+            send(self._machine, "text", text_payload(message), {}, streamed=self._context.runner.emit is not None)
 
     async def _shortfall(self, loop: Loop, answer: Answer) -> str:
         """What to tell the user of an answer that is not whole. What a filter has stopped is set aside."""
@@ -118,6 +119,9 @@ class AgentRun:
         request.extra_body, request.timeout = prompt.endpoint_params, prompt.timeout
         loop = Loop(model, request, self._toolset.tools, history, progress, context.runner.commit, context.runner.emit)
         loop.budget, loop.streaming, loop.output = DEFAULT_BUDGET, entry.purpose != "complete", _output(prompt)
+        machine = self._machine
+        loop.on_search = lambda search: machine.act("search", search_payload(search), visibility="internal")
+        loop.locale = lambda: machine.locale
         return loop
 
     async def _begin(self, progress: Progress) -> History:
@@ -140,6 +144,7 @@ def _described(calls: tuple[ToolCall, ...]) -> list[Value]:
 
 def _completion(loop: Loop, answer: Answer, finish: str = "stop") -> dict[str, Value]:
     return {
+        "sources": text_payload(answer.message).get("sources", []),
         "text": answer.message.text,
         "json": answer.output,
         "tool_calls": _described(loop.history.unanswered()),

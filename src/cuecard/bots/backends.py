@@ -1,8 +1,8 @@
-"""The back ends that a bot really reaches: HTTP, and the MCP servers that `app.yaml` names."""
+"""The back ends that a bot really reaches: HTTP, the MCP servers that `app.yaml` names, and its articles."""
 
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict
 
@@ -10,12 +10,19 @@ from cuecard.agent.tools import Tool
 from cuecard.bots import http_client
 from cuecard.bots.versions import Versions
 from cuecard.errors import ScriptRuntimeError, did_you_mean
+from cuecard.interpreter.program import Version
 from cuecard.interpreter.values.types import Value
+from cuecard.storage.database import Database
+
+if TYPE_CHECKING:
+    from cuecard.knowledge import Knowledge
 
 
 class LiveBackends:
-    def __init__(self, versions: Versions) -> None:
-        self._versions = versions
+    def __init__(self, versions: Versions, database: Database) -> None:
+        self._versions, self._database = versions, database
+        self._knowledge: dict[str, Knowledge] = {}
+        self._reading = threading.Lock()
         self._clients: dict[str, Any] = {}
         self._connecting = threading.Lock()
 
@@ -36,6 +43,23 @@ class LiveBackends:
                     given = {key: value for key, value in asdict(known[name]).items() if value}
                     self._clients[name] = Client(given.pop("url", None) or given.pop("command"), name, **given)
         return server_tools([self._clients[name] for name in servers])
+
+    def knowledge(self, folder: str) -> "Knowledge":
+        with self._reading:
+            if folder not in self._knowledge:  # as when only an earlier version of the program names it
+                self._knowledge[folder] = self._read(self._versions.current, folder)
+            return self._knowledge[folder]
+
+    def read_articles(self, version: Version) -> None:
+        """Index a version's folders as they are now. Until that is done, searches use the old ones."""
+        self._knowledge = {folder: self._read(version, folder) for folder in version.source.knowledge}
+
+    def _read(self, version: Version, folder: str) -> "Knowledge":
+        from cuecard.knowledge import Knowledge
+        from cuecard.knowledge.folders import locate
+
+        assert version.folder
+        return Knowledge(locate(version.folder, folder), store=self._database, locale=version.settings.locale)
 
     def close(self) -> None:
         while self._clients:

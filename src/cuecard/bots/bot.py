@@ -32,19 +32,41 @@ PathLike = str | os.PathLike[str]
 
 
 def read_bot(
-    path: PathLike, tools: ToolRegistry | None = None, *, strict: bool = True, reuse_python: bool = False
+    path: PathLike,
+    tools: ToolRegistry | None = None,
+    *,
+    strict: bool = True,
+    reuse_python: bool = False,
+    articles: bool = False,
 ) -> tuple[Version | None, list[Diagnostic]]:
-    """A bot's program unless it has an error, and all its problems. Unless `strict`, it needs none of its secrets."""
+    """A bot's program unless it has an error, and all its problems. Unless `strict`, it needs none of its secrets.
+
+    With `articles`, the problems include those of the files in its knowledge folders.
+    """
     try:
         files, settings = read_folder(Path(path)), read_settings(Path(path), os.environ, strict=strict)
         own_tools = python_tools(Path(path), settings, reuse=reuse_python)
     except ScriptError as error:
         return None, list(error.problems)
-    return build(files, settings, own_tools | (tools.own if tools else {}))
+    version, problems = build(files, settings, own_tools | (tools.own if tools else {}))
+    if version is None:
+        return None, problems
+    version.folder = (Path(path) if Path(path).is_dir() else Path(path).parent).resolve()
+    problems += check_articles(version, read=articles)
+    return None if any(problem.severity == "error" for problem in problems) else version, problems
+
+
+def check_articles(version: Version, *, read: bool) -> list[Diagnostic]:
+    """What is wrong with a bot's knowledge folders, and if they are to be `read`, with their files."""
+    if not (version.folder and version.source.knowledge):
+        return []
+    from cuecard.knowledge.folders import check_folders
+
+    return check_folders(version.folder, version.source.knowledge, read=read)
 
 
 def check_bot(path: PathLike, tools: ToolRegistry | None = None) -> list[Diagnostic]:
-    return read_bot(path, tools, strict=False)[1]
+    return read_bot(path, tools, strict=False, articles=True)[1]
 
 
 class Bot(Host):
@@ -56,7 +78,7 @@ class Bot(Host):
         self.models, self.versions = models, Versions(version, database)
         self.scope_name = bots.scope_name(database, id, explicit=bool(version.settings.id))
         self.folder: Path | None = None
-        self._live = LiveBackends(self.versions)
+        self._live = LiveBackends(self.versions, database)
         self.given_tools: ToolRegistry | None = None
         # A bot under test is given others of these, and another `clock`.
         self.backends: Backends = self._live
@@ -92,10 +114,12 @@ class Bot(Host):
         bot = cls(version, open_database(store or settings.db or ":memory:"), models)
         bot.context, bot.usage_limits, bot.middleware = context, checked_limits(limits), checked_middleware(middleware)
         bot.given_tools, bot.folder = registry, Path(path).absolute()
+        bot._live.read_articles(version)
         return bot
 
     def switch_to(self, version: Version) -> None:
-        """Run this version from now on. The bot keeps its id, its store and its models."""
+        """Run this version from now on, with the articles as they are now. The bot keeps its id, store and models."""
+        self._live.read_articles(version)
         self.versions.current, self.title = version, version.source.bot["title"] or self.owner.name
 
     def appearance(self) -> Appearance:

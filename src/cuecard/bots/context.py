@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
@@ -14,6 +14,7 @@ from cuecard.agent.tools import Tool
 from cuecard.bots.http_client import HttpRequest
 from cuecard.bots.versions import Versions
 from cuecard.conversations.engine import InboxEngine, decode_actions
+from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.events import Emit
 from cuecard.inputs import EventInput, Input
 from cuecard.interpreter.effects import Effect, Forward, Log, Put, Redact
@@ -23,6 +24,9 @@ from cuecard.models.choice import Models
 from cuecard.payloads import UserEventPayload
 from cuecard.storage import inbox, kv, scopes
 from cuecard.storage.conversations import Owner, UnitOfWork
+
+if TYPE_CHECKING:
+    from cuecard.knowledge import Knowledge
 
 FRESH_HOPS = 3
 """An event with more hops than this shares the limits of what came before it, so that a loop of events runs out."""
@@ -35,6 +39,9 @@ class Backends(Protocol):
 
     def mcp_tools(self, servers: Sequence[str]) -> tuple[list[Tool], str]:
         """The tools and the skills of these MCP servers."""
+
+    def knowledge(self, folder: str) -> "Knowledge":
+        """The articles in one of the bot's folders. It may have to read them first."""
 
 
 class Resources(Struct):
@@ -89,6 +96,13 @@ class ScriptContext(InboxEngine):
     def scope(self, personal: bool) -> str:
         name, row = self.resources.name, self.work.row
         return scopes.personal(name, row.user_id, row.id) if personal else scopes.shared(name)
+
+    def knowledge(self, folder: str) -> Callable[[], "Knowledge"]:
+        """What gives a folder's articles, to be called off the event loop. No value can choose another folder."""
+        if folder not in (named := self.machine.version.source.knowledge):
+            hint = did_you_mean(folder, named) or '; write its name out, as in `folder: "help"`'
+            raise ScriptRuntimeError(f"the bot names no folder of articles `{folder:.80}`{hint}")
+        return partial(self.resources.backends.knowledge, folder)
 
     async def actions(self, start: int) -> list[Action]:
         """The actions past number `start`, up to the script's latest."""

@@ -1,20 +1,23 @@
 """What the engine does for a script that waits on something other than the user, an agent or `KV`."""
 
+from functools import partial
 from typing import assert_never
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from cuecard import blocking
+from cuecard.actions import search_payload
 from cuecard.agent import tools
 from cuecard.agent.typed.results import to_data
 from cuecard.bots import http_client, transcript, uploads
 from cuecard.bots.context import ScriptContext
-from cuecard.errors import ScriptRuntimeError
+from cuecard.errors import CuecardError, ScriptRuntimeError
 from cuecard.interpreter import rewind
-from cuecard.interpreter.requests import Compact, HttpCall, KvRead, PythonCall, Request
+from cuecard.interpreter.requests import Compact, HttpCall, KnowledgeSearch, KvRead, PythonCall, Request
 from cuecard.interpreter.state import Requesting
 from cuecard.interpreter.values.texts import with_links
 from cuecard.interpreter.values.types import Value, measure, text
-from cuecard.messages import ToolCall
+from cuecard.messages import Search, ToolCall
 from cuecard.text import replace_surrogates
 
 
@@ -38,6 +41,8 @@ async def serve(context: ScriptContext, entry: Requesting) -> Value:
             return with_links(result)
         case Compact():
             return await transcript.compact(context)
+        case KnowledgeSearch():
+            return await _search(context, request)
         case _:
             assert_never(request)
 
@@ -49,6 +54,17 @@ def _unrepeatable(context: ScriptContext, request: Request) -> str | None:
         tool = context.machine.version.tools.get(request.name)
         return None if tool and tool.idempotent else f"task `{request.name}`"
     return None
+
+
+async def _search(context: ScriptContext, request: KnowledgeSearch) -> Value:
+    machine, open_folder = context.machine, context.knowledge(request.folder)
+    try:
+        knowledge = await blocking.call(open_folder)
+        passages = await blocking.call(partial(knowledge.search, request.query, request.limit, locale=machine.locale))
+    except CuecardError as error:
+        raise ScriptRuntimeError(str(error)) from error
+    machine.act("search", search_payload(Search(request.query, tuple(passages))), visibility="internal")
+    return with_links(list(map(asdict, passages)))
 
 
 async def _call_python(context: ScriptContext, request: PythonCall) -> Value:

@@ -14,6 +14,7 @@ from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.schemas import Schema
 from cuecard.language.prompts.prompt import PromptSpec
 from cuecard.messages import ToolSpec
+from cuecard.models.knowledge import GUIDANCE, SEARCH, search_spec
 
 
 class Toolset(Struct):
@@ -22,6 +23,7 @@ class Toolset(Struct):
     """What each name in the prompt's `tools` stands for: a `task`, a `dialog` or an `mcp` server."""
     skills: str
     memory: Any
+    has_articles: bool
 
     async def instructions(self) -> list[str]:
         """What the tools add to the system message."""
@@ -30,18 +32,22 @@ class Toolset(Struct):
             from cuecard.agent.toolsets.memory import memory_prompt
 
             blocks.append(await blocking.call(partial(memory_prompt, self.memory)))
+        if self.has_articles:
+            blocks.append(GUIDANCE)
         return blocks
 
 
 async def open_toolset(context: ScriptContext, prompt: PromptSpec, model: object, model_name: str) -> Toolset:
     references, skills, memory = prompt.tools, "", None
-    tools = [_scripted(context.machine, kind, name) for kind, name in references if kind != "mcp"]
+    tools = [_scripted(context.machine, kind, name) for kind, name in references if kind in ("task", "dialog")]
     if servers := [name for kind, name in references if kind == "mcp"]:
         try:
             served, skills = await blocking.call(partial(context.resources.backends.mcp_tools, servers))
         except CuecardError as error:
             raise ScriptRuntimeError(str(error)) from error
         tools += served
+    if folders := [name for kind, name in references if kind == "knowledge"]:
+        tools += _searching(context, folders)
     if prompt.memory:
         from cuecard.agent.toolsets.memory import memory_tools
         from cuecard.memory.store import Memory
@@ -54,8 +60,17 @@ async def open_toolset(context: ScriptContext, prompt: PromptSpec, model: object
             raise ScriptRuntimeError(
                 f"nobody can approve `{tool.spec.name}` in a bot; call it from a dialog that asks first"
             )
-    kinds: dict[str, str] = {name: kind for kind, name in references}
-    return Toolset({tool.spec.name: tool for tool in tools}, kinds, skills, memory)
+    kinds: dict[str, str] = {name: kind for kind, name in references if kind != "knowledge"}
+    return Toolset({tool.spec.name: tool for tool in tools}, kinds, skills, memory, bool(folders))
+
+
+def _searching(context: ScriptContext, folders: list[str]) -> list[Tool]:
+    from cuecard.agent.toolsets.knowledge import knowledge_tool
+
+    specs = [SEARCH] if len(folders) == 1 else list(map(search_spec, folders))
+    if len({spec.name for spec in specs}) < len(specs):
+        raise ScriptRuntimeError("the names of a prompt's knowledge folders must differ in their letters or digits")
+    return [knowledge_tool(spec, context.knowledge(folder)) for spec, folder in zip(specs, folders, strict=True)]
 
 
 def _scripted(machine: Machine, kind: str, name: str) -> Tool:

@@ -20,7 +20,7 @@ from cuecard.storage.conversations import Owner
 @click.option("--db", metavar="PATH", help="Also say what deploying it would do to the conversations in this store.")
 def command(bot: str, as_json: bool, db: str | None) -> None:
     """List the problems in BOT, a folder, a .bubble file or an agent's MODULE:NAME. Exits with 1 on an error."""
-    version, found = (None, _check_factory(bot)) if names_factory(bot) else read_bot(bot, strict=False)
+    version, found = (None, _check_factory(bot)) if names_factory(bot) else read_bot(bot, strict=False, articles=True)
     deploy = None
     if db and version:
         store = existing_store(db)

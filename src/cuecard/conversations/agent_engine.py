@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from cuecard import blocking
-from cuecard.actions import new_action
+from cuecard.actions import new_action, search_payload, text_payload
 from cuecard.agent import refusals
 from cuecard.agent.agent import Agent
 from cuecard.agent.editing import starts_with_agent_prompt
@@ -140,9 +140,10 @@ class ServedAgentEngine(InboxEngine):
     async def _step_agent(self) -> None:
         history = self._session.history
         before = history.messages[-1]
+        self._agent.loop.on_search = lambda search: self._act("search", search_payload(search), visibility="internal")
         await self._agent.step()
         if (said := history.messages[-1]) is not before and said.role == "assistant" and said.text.strip():
-            self._act("text", {"message": said.text}, streamed=self.runner.emit is not None)
+            self._act("text", text_payload(said), streamed=self.runner.emit is not None)
         if isinstance(outcome := self._agent.outcome, Prepared):
             self._list_pending()
         elif isinstance(outcome, Answer) and (notice := notices.for_answer(outcome, said)):

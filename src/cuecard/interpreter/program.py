@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from cuecard.agent.tools import Tool
 from cuecard.interpreter.limits import Limits
@@ -30,6 +31,8 @@ class Version:
     settings: Settings
     tools: Mapping[str, Tool]
     """The Python functions that scripts can use as tasks."""
+    folder: Path | None = None
+    """Where the bot is on disk, with its articles. These are not stored with the program."""
     limits: Limits = field(default_factory=Limits)
     constants: dict[tuple[str, str], Value] = field(default_factory=dict)
     """By `constants_locale` and name."""

@@ -37,4 +37,10 @@ class Compact(Struct, tag="compact"):
     """Let a summary stand for the older part of the transcript."""
 
 
-Request: TypeAlias = HttpCall | PythonCall | KvRead | Compact
+class KnowledgeSearch(Struct, tag="knowledge"):
+    folder: str
+    query: str
+    limit: int
+
+
+Request: TypeAlias = HttpCall | PythonCall | KvRead | Compact | KnowledgeSearch

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cuecard.search.cache import Progress
 from cuecard.search.languages import filler, language_of, likely_filler
 from cuecard.search.terms import ideographs, stem
 from cuecard.search.vectors import Floats
@@ -40,12 +41,14 @@ class WordIndex:
         self._numbers = {term: number for number, term in enumerate(terms)}
 
     @classmethod
-    def build(cls, documents: Sequence[Document]) -> "WordIndex":
+    def build(cls, documents: Sequence[Document], progress: Progress | None = None) -> "WordIndex":
         numbers: dict[str, int] = {}
         stemmed = cache(stem)
         term_numbers, positions, in_headings, in_texts = (array("i") for _ in range(4))
         lengths = np.zeros((2, len(documents)), np.float32)
         for position, document in enumerate(documents):
+            if progress:
+                progress(position + 1, len(documents))
             language = language_of(document.language) or "en"
             heading, text = (
                 Counter([stemmed(word, language) for word in words(field)] + ideographs(field))

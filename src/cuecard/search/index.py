@@ -53,11 +53,11 @@ class Index:
         self._meaning: tuple[Embedder, VectorIndex] | None = None
 
     @classmethod
-    def build(cls, documents: Sequence[Document]) -> "Index":
+    def build(cls, documents: Sequence[Document], progress: Progress | None = None) -> "Index":
         """An index that searches by words."""
         languages: dict[str, int] = {}
         numbers = [languages.setdefault(language_of(document.language), len(languages)) for document in documents]
-        return cls(WordIndex.build(documents), list(languages), np.array(numbers, np.int32))
+        return cls(WordIndex.build(documents, progress), list(languages), np.array(numbers, np.int32))
 
     @property
     def embedded(self) -> bool:
@@ -112,7 +112,7 @@ class Index:
         return msgspec.msgpack.encode(saved)
 
     @classmethod
-    def from_bytes(cls, data: bytes, embedder: Embedder | None = None) -> "Index":
+    def from_bytes(cls, data: bytes | memoryview, embedder: Embedder | None = None) -> "Index":
         """A saved index. It keeps its vectors only if they are those of `embedder`, which `embedded` then tells.
 
         Raises `ValueError` if the bytes are cut short or are from another version: build the index again.

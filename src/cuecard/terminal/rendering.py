@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any
 
 from cuecard.actions import Action, ContentAction, RepairAction, TextAction
-from cuecard.events import Acted, Called, Compacting, Emit, Event, Reset, Returned, Text, Thinking
+from cuecard.events import Acted, Called, Compacting, Done, Emit, Event, Reset, Returned, Text, Thinking
 from cuecard.models.repair import REPAIR_TOOLS
-from cuecard.payloads import Fields
+from cuecard.payloads import Fields, SourcePayload
+from cuecard.records import Record
 from cuecard.terminal.console import Console
 from cuecard.terminal.text import excerpt
 
@@ -59,6 +60,12 @@ def _show(console: Console, event: Event) -> None:
         case Acted(action=action, streamed=False) if action.sender == "bot":
             for role, text in _described(action):
                 console.add_message(text, role=role)
+        case Acted(action=TextAction(payload=payload)):  # its text has been streamed
+            for source in payload.sources:
+                console.add_message(_source(source), role="content")
+        case Done(message=message):
+            for record in message.sources:
+                console.add_message(_source(record), role="content")
 
 
 def as_json(value: Any) -> str:
@@ -76,12 +83,18 @@ def _described(action: Action) -> Iterator[tuple[str, str]]:
     match action:
         case TextAction():
             yield "assistant", action.payload.message
+            yield from (("content", _source(source)) for source in action.payload.sources)
         case ContentAction():
             yield from _content(action.type, action.payload)
         case _:
             return
     if choices := _choices(action.payload.quick_replies):
         yield "choice", choices
+
+
+def _source(source: SourcePayload | Record) -> str:
+    """The whole address is shown, which terminals make a link."""
+    return f"[source] {source.title}: {source.url or source.source}"
 
 
 def _content(type: str, payload: Fields) -> Iterator[tuple[str, str]]:

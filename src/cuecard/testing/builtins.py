@@ -205,7 +205,7 @@ def refute_call(machine: Tester, name: Value, arguments: Value = None) -> None:
     # A name that the model cannot call would be refuted whatever the bot did.
     version = machine.version
     known = [*version.tools, *(tool for kind, tool in machine.program.declarations if kind != "function")]
-    served = called.startswith(("memory_", *(f"{server}__" for server in version.settings.mcp)))
+    served = called.startswith(("memory_", "knowledge_search", *(f"{server}__" for server in version.settings.mcp)))
     if not (called in known or served or _REQUEST.fullmatch(called)):
         advice = did_you_mean(called, known) or '; name a declared tool, or a request such as "POST /orders"'
         raise ScriptRuntimeError(f"the bot has no tool named `{called}`{advice}")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
@@ -31,6 +31,9 @@ from cuecard.models.scripted import Line as Scripted
 from cuecard.models.scripted import ScriptedModel
 from cuecard.storage import open_database
 from cuecard.storage.conversations import UnitOfWork, find
+
+if TYPE_CHECKING:
+    from cuecard.knowledge import Knowledge
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC).timestamp()
 
@@ -108,6 +111,9 @@ class Sandbox:
         mocked = [name for name in self.served if name.startswith(tuple(f"{server}__" for server in servers))]
         return [Tool(simple_spec(name, "", {}), partial(self._serve, name)) for name in mocked], ""
 
+    def knowledge(self, folder: str) -> "Knowledge":
+        return self.real.backends.knowledge(folder)
+
     async def _serve(self, name: str, _: object) -> Value:
         return self.served[name]
 
@@ -145,7 +151,7 @@ class Sandbox:
                 self.lines.append(Line("repair", f"{action.payload.kind} {action.payload.detail}".strip()))
             case Acted(EventAction() as action):
                 self.lines.append(Line("event", action.payload.name, action.payload.payload))
-            case Acted(action) if action.type not in ("typing", "sleep", "side_effect"):
+            case Acted(action) if action.type not in ("typing", "sleep", "side_effect", "search"):
                 said, payload = spoken(action), action["payload"]
                 words = said.text if said and action.type != "template" else " ".join(_words(payload))
                 self.lines.append(Line("bot" if action.sender == "bot" else "user", words, payload))

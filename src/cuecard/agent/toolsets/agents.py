@@ -10,7 +10,7 @@ from cuecard.agent.engine import AgentEngine, AgentSettings
 from cuecard.agent.session import AgentSession
 from cuecard.agent.state import AgentState, InnerRun
 from cuecard.agent.tool_calls import running_call
-from cuecard.agent.tools import UNKNOWN_OUTCOME, Tool, simple_spec
+from cuecard.agent.tools import UNKNOWN_OUTCOME, Tool, report_search, simple_spec
 from cuecard.errors import OutputError, ProviderError, ToolError
 from cuecard.messages import Message, Usage, as_text
 from cuecard.records import Record
@@ -91,4 +91,7 @@ def _answer(session: AgentSession) -> str:
     if reason not in ("done", "max_iterations") or not last or last[0].role != "assistant":
         problem = f"the agent stopped without a whole answer ({reason})"
         raise ToolError(UNKNOWN_OUTCOME.format(problem) if session.history.call_ids else problem)
+    for message in session.history.messages:
+        for search in message.searches:
+            report_search(search)
     return last[0].text

@@ -7,6 +7,7 @@ from cuecard.interpreter.stdlib import (  # noqa: F401
     dates,
     flow,
     intents,
+    knowledge,
     kv,
     lists,
     llm,

@@ -112,10 +112,12 @@ def _outline(
         _tool(symbols, places.of_tool(tool), tool, servers)
     if prompt.response_json_schema is not None:
         check_schema(symbols, places.of_field("response_json_schema"), prompt.response_json_schema)
-    names = {tool.name for tool in prompt.tools}
+    names = {tool.name for tool in prompt.tools if tool.type != "knowledge"}
+    searches = any(tool.type == "knowledge" for tool in prompt.tools)
     if whole and not any(tool.type == "mcp" for tool in prompt.tools):
         for link in prompt.links():
-            if link not in names and not (prompt.memory and link.startswith("memory_")):
+            is_added = (prompt.memory and link.startswith("memory_")) or (searches and link.startswith("knowledge_"))
+            if link not in names and not is_added:
                 fix = symbols.suggest(link, names, "add it to `tools`")
                 message = f"the text links to `{link}`, a tool that the prompt lacks{fix}"
                 symbols.warn(places.of_link(link), "unknown-tool-link", message)
@@ -129,7 +131,9 @@ def _outline(
 
 def _tool(symbols: SymbolTable, place: Location, tool: ToolReference, servers: Collection[str]) -> None:
     kind, name = tool
-    if symbols.partial or (kind == "task" and name in symbols.python_tasks):
+    if kind == "knowledge" and name not in symbols.source.knowledge:
+        symbols.warn(place, "unknown-tool", f'write the name of a folder of articles out, as in `folder: "{name}"`')
+    if symbols.partial or kind == "knowledge" or (kind == "task" and name in symbols.python_tasks):
         return
     known, noun = (servers, "MCP server") if kind == "mcp" else (symbols.names[kind], kind)
     if name not in known:

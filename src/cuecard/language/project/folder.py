@@ -1,12 +1,14 @@
 """A bot's files on disk, as the texts that make up one version of it."""
 
 import os
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from cuecard.errors import Diagnostic, ScriptError, UsageError
+from cuecard.language.project.knowledge import may_name_folders
+from cuecard.language.project.loader import read_source
 from cuecard.language.project.settings import FILES, read_settings, read_text
 
 SUFFIXES = (".bubble", ".yaml", ".yml", ".json", ".csv", ".tsv")
@@ -43,27 +45,44 @@ def read_folder(path: str | Path) -> dict[str, str]:
 def list_files(path: Path) -> dict[str, Path]:
     """The files that a bot is read from, by relative path, apart from its settings and its Python."""
     if path.is_dir():
-        root = path.resolve()
-        return {file.relative_to(root).as_posix(): file for file in _walk(root)}
+        return _files_in(path.resolve())
     if path.is_file():
         return {path.name: path}
     raise UsageError(f"there is no bot at {path}: no such folder or file")
 
 
-def _walk(root: Path) -> Iterator[Path]:
+def _files_in(root: Path) -> dict[str, Path]:
+    """Articles are no part of the program, so a folder is left out once any file has named it as theirs."""
+
     def refuse(error: OSError) -> None:
         raise UsageError(f"cannot read {error.filename}: {error.strerror}")
 
+    found: dict[str, Path] = {}
+    articles: set[Path] = set()
     entries = 0
     for parent, folders, names in os.walk(root, onerror=refuse):
+        if Path(parent) in articles:
+            folders.clear()
+            continue
         if (entries := entries + len(folders) + len(names)) > MAX_ENTRIES:
             raise UsageError(f"{root} holds more than {MAX_ENTRIES:,} files; give the bot a folder of its own")
-        folders[:] = [name for name in folders if not _skipped(Path(parent, name))]
+        folders.sort(key=lambda name: (name.lower() != "prompts", name))
         for file in (Path(parent, name) for name in names if name.lower().endswith(SUFFIXES)):
             target = Path(os.path.realpath(file))
             private = file.name.lower() in FILES or target.name.lower() in FILES
             if not (private or _skipped(file)) and target.is_relative_to(root) and target.is_file():
-                yield file
+                found[name := file.relative_to(root).as_posix()] = file
+                named = (Path(os.path.realpath(root / folder)) for folder in _article_folders(file, name))
+                articles.update(folder for folder in named if root in folder.parents)
+        folders[:] = [name for name in folders if not (_skipped(Path(parent, name)) or Path(parent, name) in articles)]
+    return {name: file for name, file in found.items() if articles.isdisjoint(file.parents)}
+
+
+def _article_folders(file: Path, name: str) -> list[str]:
+    with suppress(ScriptError):  # it is reported when the file is read for the program
+        if file.suffix.lower() not in (".csv", ".tsv") and may_name_folders(text := read_text(file, name)):
+            return list(read_source({name: text}).knowledge)
+    return []
 
 
 def _skipped(path: Path) -> bool:

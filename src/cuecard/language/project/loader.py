@@ -14,6 +14,7 @@ from cuecard.language.diagnostics import error
 from cuecard.language.nodes import TopLevel
 from cuecard.language.parser import parse
 from cuecard.language.project.data import Document, Keys, read_json, read_yaml
+from cuecard.language.project.knowledge import may_name_folders, named_folders
 from cuecard.language.project.settings import FILES, Settings, settings_from
 from cuecard.language.project.tables import Table, read_table
 from cuecard.language.prompts.prompt import PromptSpec, read_prompt
@@ -65,6 +66,8 @@ class Source(Struct):
     """The first row of each text in the tables of translations."""
     bot: dict[str, Any] = {}
     includes: tuple[str, ...] = ()
+    knowledge: dict[str, Location] = {}
+    """The folders of articles that the bot names, each with the first place that does."""
     problems: list[Diagnostic] = []
     incomplete: set[str] = set()
     """Those of `prompts`, `schemas`, `intents` and `integrations` of which a name may be lost to a mistake."""
@@ -94,6 +97,8 @@ def read_source(files: Mapping[str, str]) -> Source:
             _read(source, file)
         except ScriptError as failure:
             source.problems += failure.problems
+    if any(map(may_name_folders, files.values())):
+        source.knowledge = named_folders(source.forms, source.data, source.places)
     source.problems = [replace(problem, excerpt=source.excerpt(problem.place)) for problem in source.problems]
     return source
 

@@ -21,11 +21,12 @@ _LINK = re.compile(r"\[[^\[\]]*\]\(urn:tool_call:([\w.?!-]+)\)")
 _MARKER = re.compile(r"\[\[ *([A-Za-z_]\w*) *\]\]")
 _BOUNDARY = re.compile(rf"^({'|'.join(ROLES)}):|{_MARKER.pattern}", re.MULTILINE)
 _LIQUID = re.compile(r"\{[{%]")
-_TOOL_KEYS = {"task": "task", "dialog": "dialog", "mcp": "server"}
+_TOOL_KEYS = {"task": "task", "dialog": "dialog", "mcp": "server", "knowledge": "folder"}
+_USE_KNOWLEDGE = "add `{type: knowledge, folder: help}` to the prompt's tools"
 
 
 class ToolReference(NamedTuple):
-    type: Literal["task", "dialog", "mcp"]
+    type: Literal["task", "dialog", "mcp", "knowledge"]
     name: str
 
 
@@ -76,7 +77,7 @@ class PromptSpec(Struct, frozen=True):
 def read_prompt(fields: Mapping[str, Any]) -> PromptSpec:
     """The prompt with these fields, or a `ScriptRuntimeError`."""
     if fields.get("knowledge"):
-        raise ValidationError("knowledge bases are unsupported; give the prompt a tool that searches", "knowledge")
+        raise ValidationError(f"the field `knowledge` is unsupported; {_USE_KNOWLEDGE}", "knowledge")
     given = {key: value for key, value in fields.items() if key not in ("label", "scopes", "knowledge")}
     tools = given.pop("tools", None) or []
     if not isinstance(tools, list | tuple):
@@ -86,7 +87,7 @@ def read_prompt(fields: Mapping[str, Any]) -> PromptSpec:
         raise ValidationError("`text` has no version in any locale", "text")
     for text in versions:
         if "[!kb]" in _split(text)[0]:
-            raise ValidationError("`[!kb]` is unsupported; give the prompt a tool that searches", "text")
+            raise ValidationError(f"`[!kb]` is unsupported; {_USE_KNOWLEDGE}", "text")
     has_schema = prompt.response_json_schema is not None
     response_format = given.get("response_format") or ("json_schema" if has_schema else "text")
     if response_format not in ("text", "json_object", "json_schema"):

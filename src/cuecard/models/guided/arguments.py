@@ -7,6 +7,7 @@ from typing import Any
 
 from cuecard.messages import ToolSpec
 from cuecard.models.guided.asker import Asker
+from cuecard.models.knowledge import is_search
 from cuecard.words import words
 
 BARE_REQUEST = "I would like this, please: {}"
@@ -17,6 +18,8 @@ NUMBERS = dict(zip(re.findall(r"\w+", "one two three four five six seven eight n
 
 async def find_arguments(asker: Asker, tool: ToolSpec, said: Sequence[str]) -> dict[str, Any]:
     """From the last of the user's messages, or from all of them if it lacks one that is required."""
+    if is_search(tool):
+        return {"query": said[-1]}
     arguments = await _extract(asker, tool, said[-1])
     if missing(tool, arguments) and len(said) > 1:
         arguments = await _extract(asker, tool, "\n".join(said)) | arguments

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cuecard.events import Emit
 from cuecard.messages import Message, Usage, parse_object
 from cuecard.models.protocol import Reply, Request
-from cuecard.text import extract_json
+from cuecard.text import extract_json, without_control_tokens
 
 Send: TypeAlias = Callable[[Request, Emit | None], Awaitable[Reply]]
 
@@ -44,7 +44,14 @@ class Asker:
         return parse_object(extract_json(reply.message.text)) or {}
 
     async def _ask(self, request: Request, emit: Emit | None) -> Reply:
-        reply = await self._send(request, emit)
+        reply = await self._send(replace(request, messages=list(map(_as_data, request.messages))), emit)
         if reply.usage:
             self.usage = (self.usage or Usage()) + reply.usage
         return reply
+
+
+def _as_data(message: Message) -> Message:
+    """The server pastes each text into its chat template, where a control token would open a role."""
+    if isinstance(message.content, str) and (text := without_control_tokens(message.content)) != message.content:
+        return replace(message, content=text)
+    return message

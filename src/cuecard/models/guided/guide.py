@@ -13,6 +13,7 @@ from cuecard.models.guided.asker import Asker, Send
 from cuecard.models.guided.history import add_note, as_plain_text, parting_words
 from cuecard.models.guided.intents import classify, ending
 from cuecard.models.guided.paused import Pause, find_pause, read_reply
+from cuecard.models.knowledge import is_search
 from cuecard.models.protocol import Reply, Request
 from cuecard.models.repair import ANSWER_QUESTION, CANCEL_DIALOG, CHANGE_ANSWER, REPAIR_TOOLS
 
@@ -85,6 +86,8 @@ class _Guide:
         # The classifier goes by subject, and would start the refund for a question about refunds.
         excluded = [dialog.dialog, *(() if reading.intent == "request" else dialog.other_dialogs)]
         call = await self._side_call(pause.said, excluded)
+        if not call and (search := next(filter(is_search, self._tools.values()), None)):
+            call = self._call(search, {"query": pause.said})
         return call or await self._answer([*pause.before, Message("user", pause.said)], ASIDE)
 
     async def _after_call(self, pause: Pause) -> Reply:
@@ -106,7 +109,8 @@ class _Guide:
         messages = as_plain_text(history)
         if note:
             add_note(messages, note)
-        return await self._asker.answer(messages, brief=bool(note or self._pause or history[-1].transcript))
+        brief = note or self._pause or history[-1].transcript or history[-1].searches
+        return await self._asker.answer(messages, brief=bool(brief))
 
     def _call(self, tool: ToolSpec, arguments: dict[str, Any]) -> Reply:
         call = ToolCall(new_call_id(), tool.name, json.dumps(arguments, ensure_ascii=False))

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from cuecard.messages import Message
+from cuecard.models.guided.articles import search_note
+from cuecard.models.knowledge import described
 from cuecard.models.repair import BACKED_OUT
 
 AFTER_RESULT = "Result of {call}: {result}\nAnswer briefly, using only this result."
@@ -34,6 +36,9 @@ def as_plain_text(history: Sequence[Message]) -> list[Message]:
                 remarks.append(AFTER_HANDOFF)
             if remarks:
                 add_note(plain, " ".join(remarks))
+        elif message.searches and message.text == described(message.searches[0]):
+            if not (following and following.role == "assistant"):  # once answered, they would only slow each request
+                add_note(plain, search_note(message))
         elif message.role == "tool":
             note = AFTER_FAILURE if message.failed else AFTER_RESULT
             add_note(plain, note.format(call=calls.get(message.call_id, "a tool"), result=message.text))

@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from cuecard.messages import Message, ToolSpec
+from cuecard.models.guided import articles
 from cuecard.models.guided.asker import Asker
+from cuecard.models.knowledge import SEARCH
 
 GENERAL_INTENTS = {
     "goodbye": "The user is done: says goodbye, is leaving, says no, or has all that they need",
@@ -41,9 +43,12 @@ ENDING = re.compile(
 async def classify(asker: Asker, tools: Mapping[str, ToolSpec], text: str, earlier: Sequence[Message] = ()) -> str:
     """The name of a tool, or one of the `GENERAL_INTENTS`."""
     own = {name: tool.description or name for name, tool in tools.items()}
+    questions: dict[str, str] = {}
+    if tools.get(SEARCH.name) == SEARCH:
+        own[SEARCH.name], questions = articles.INTENT, dict.fromkeys(articles.EXAMPLES, SEARCH.name)
     intents = own | {name: meaning for name, meaning in GENERAL_INTENTS.items() if name not in own}
     listed = "".join(f"- {name}: {meaning}\n" for name, meaning in intents.items())
-    examples = EXAMPLES | {meaning: name for name, meaning in own.items()} | _previous_call(earlier)
+    examples = EXAMPLES | {meaning: name for name, meaning in own.items()} | questions | _previous_call(earlier)
     found = await asker.fill(
         {"type": "object", "properties": {"intent": {"enum": list(intents)}}, "required": ["intent"]},
         f"Classify the user's message as one of these intents:\n{listed}",

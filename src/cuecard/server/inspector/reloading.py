@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 
 from cuecard import blocking
-from cuecard.bots.bot import Bot, read_bot
+from cuecard.bots.bot import Bot, check_articles, read_bot
 from cuecard.bots.build import build
 from cuecard.conversations.agent_engine import AgentHost
 from cuecard.conversations.factories import load_factory, names_factory
@@ -119,14 +119,25 @@ class _BotReloader(_Polling):
         self.problems = _problems_of(bot)
 
     def _files(self) -> list[Path]:
-        return [*list_files(self._path).values(), *settings_files(self._path)]
+        return [*list_files(self._path).values(), *settings_files(self._path), *self._articles()]
+
+    def _articles(self) -> list[Path]:
+        if not (named := self._bot.versions.current.source.knowledge):
+            return []
+        from cuecard.knowledge.folders import article_files
+
+        return article_files(self.folder.resolve(), named)
 
     def _is_outdated(self) -> bool:
         current, files = self._bot.versions.current, read_folder(self._path)
+        if current.source.knowledge and current.folder != self.folder.resolve():
+            return True
+        if any(self._bot.backends.knowledge(folder).is_outdated() for folder in current.source.knowledge):
+            return True
         return read_settings(self._path, os.environ) != current.settings or _differs(current.source, files)
 
     def _reload(self) -> list[Problem]:
-        version, problems = read_bot(self._path, self._bot.given_tools, reuse_python=True)
+        version, problems = read_bot(self._path, self._bot.given_tools, reuse_python=True, articles=True)
         if not version:
             return _shown(problems)
         settings_changed = version.settings != self._bot.versions.current.settings
@@ -172,7 +183,8 @@ def _restart_needed(first: Settings, now: Settings) -> list[Problem]:
 
 def _problems_of(bot: Bot) -> list[Problem]:
     version = bot.versions.current
-    return _shown(build(version.source.files, version.settings, version.tools)[1])
+    problems = build(version.source.files, version.settings, version.tools)[1]
+    return _shown([*problems, *check_articles(version, read=True)])
 
 
 def _shown(problems: Iterable[Diagnostic]) -> list[Problem]:

@@ -1,0 +1,160 @@
+"""A web page, without its menus and scripts."""
+
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from cuecard.errors import Diagnostic, Location
+from cuecard.knowledge.articles import Article, Block, web_address
+from cuecard.language.diagnostics import error
+from cuecard.language.project.settings import read_text
+
+MAX_TAGS_DEEP = 100
+
+_LEFT_OUT = "script, style, template, noscript, svg, iframe, select, nav, [role=navigation], del, s, strike"
+_PAGE_FRAME = "body > header:not(:has(h1)), body > footer, body > aside, [role=banner], [role=contentinfo]"
+_LEVELS = {"h1": 1, "h2": 2, "h3": 3, "h4": 4, "h5": 5, "h6": 6, "summary": 7, "dt": 7}
+_BLOCK = re.compile(
+    "address|article|aside|blockquote|caption|center|dd|details|div|dl|fieldset|figcaption|figure|footer|form|header"
+    "|hr|legend|main|ol|p|section|table|td|th|tr|ul"
+)
+
+
+def read(path: Path, file: str, problems: list[Diagnostic]) -> list[Article]:
+    page = LexborHTMLParser(read_text(path, file))
+    for node in reversed(page.css(_PAGE_FRAME)):
+        node.decompose()
+    main = page.css("main, [role=main]") or page.css("article")
+    blocks = blocks_of(main[0] if len(main) == 1 else page.body, file)
+    title = page.css_first("head > title")
+    return [
+        Article(
+            blocks,
+            title=next((block.text for block in blocks if block.level == 1), title.text() if title else ""),
+            url=_attribute(page, "link[rel=canonical]", "href")
+            or _attribute(page, 'meta[property="og:url"]', "content"),
+            locale=_attribute(page, "html", "lang"),
+        )
+    ]
+
+
+def read_fragment(html: str, file: str) -> list[Block]:
+    return blocks_of(LexborHTMLParser(f"<body>{html}").body, file)
+
+
+def blocks_of(root: LexborNode | None, file: str) -> list[Block]:
+    if root is None:
+        return []
+    for node in reversed(root.css(_LEFT_OUT)):
+        node.decompose()
+    return _Writer(file, 0).blocks_in(root)
+
+
+def _attribute(page: LexborHTMLParser, selector: str, name: str) -> str:
+    node = page.css_first(selector)
+    return (node.attributes.get(name) or "").strip() if node else ""
+
+
+class _Writer:
+    """Turns elements into paragraphs of plain text, which keep the marks of lists and the addresses of links."""
+
+    def __init__(self, file: str, depth: int) -> None:
+        self._file, self._depth = file, depth
+        self._blocks: list[Block] = []
+        self._line: list[str] = []
+
+    def blocks_in(self, node: LexborNode) -> list[Block]:
+        self._children(node)
+        self._end_paragraph()
+        return self._blocks
+
+    def _text_in(self, node: LexborNode, between: str = " ") -> str:
+        return between.join(block.text for block in _Writer(self._file, self._depth).blocks_in(node))
+
+    def _children(self, node: LexborNode) -> None:
+        self._depth += 1
+        if self._depth > MAX_TAGS_DEEP:
+            raise error(Location(self._file, 1, 1), f"its tags are nested more than {MAX_TAGS_DEEP} deep")
+        for child in node.iter(include_text=True):
+            self._write(child)
+        self._depth -= 1
+
+    def _write(self, node: LexborNode) -> None:
+        tag = node.tag or ""
+        if node.is_text_node:
+            self._line.append(re.sub(r"\s+", " ", node.text_content or ""))
+        elif tag == "br":
+            self._line.append("\n")
+        elif tag == "img":
+            self._line.append(node.attributes.get("alt") or "")
+        elif tag in _LEVELS:
+            self._add(self._text_in(node).strip(" ¶"), _LEVELS[tag])
+        elif tag == "pre":
+            self._add(node.text())
+        elif tag in ("ul", "ol") and not node.css_first(", ".join(_LEVELS)):
+            self._add(self._list(node))
+        elif tag == "table" and not node.css_first(f"td table, {', '.join(_LEVELS)}"):  # else it is a page's layout
+            self._add(self._table(node))
+        elif tag == "li" or _BLOCK.fullmatch(tag):
+            self._end_paragraph()
+            self._children(node)
+            self._end_paragraph()
+        elif tag == "a":
+            self._link(node)
+        else:
+            self._line.append("^" if tag == "sup" else "")
+            self._children(node)
+
+    def _link(self, node: LexborNode) -> None:
+        target, label = node.attributes.get("href") or "", node.text().strip()
+        if target.startswith("#") and label in ("#", "¶"):  # a heading's link to itself
+            return
+        self._children(node)
+        if target.startswith(("mailto:", "tel:")):
+            target = urlsplit(target).path
+        elif not web_address(target):
+            return
+        if label and target not in label:
+            self._line.append(f" ({target})")
+
+    def _list(self, node: LexborNode) -> str:
+        start = node.attributes.get("start") or ""
+        number = int(start) if re.fullmatch("[0-9]{1,9}", start) else 1
+        lines = []
+        for item in node.iter(include_text=True):
+            text = (item.text_content or "").strip() if item.is_text_node else self._text_in(item, "\n")
+            text = text.replace("\n", "\n  ")
+            if item.tag == "li":
+                lines.append(f"{number}. {text}" if node.tag == "ol" else f"- {text}")
+                number += 1
+            elif text:
+                lines.append(f"  {text}")
+        return "\n".join(lines)
+
+    def _table(self, node: LexborNode) -> str:
+        """A line for each row, with each cell under its column's name, so that a row makes sense in any passage."""
+        lines = [self._text_in(caption) for caption in node.css("caption")]
+        rows = [[cell for cell in row.iter() if cell.tag in ("td", "th")] for row in node.css("tr")]
+        names: list[str] = []
+        is_regular = len(set(map(len, rows))) == 1 and not node.css_first("[colspan], [rowspan]")
+        if is_regular and len(rows) > 1 and all(cell.tag == "th" for cell in rows[0]):
+            names = [self._text_in(cell) for cell in rows.pop(0)]
+        for row in rows:
+            cells = [self._text_in(cell) for cell in row]
+            if names:
+                cells = [f"{name}: {cell}" if name else cell for name, cell in zip(names, cells, strict=True) if cell]
+            lines.append(" | ".join(cells))
+        return "\n".join(lines)
+
+    def _add(self, text: str, level: int = 0) -> None:
+        self._end_paragraph()
+        if text.strip():
+            self._blocks.append(Block(text, level))
+
+    def _end_paragraph(self) -> None:
+        lines = [" ".join(line.split()) for line in "".join(self._line).split("\n")]
+        self._line = []
+        if text := "\n".join(filter(None, lines)):
+            self._blocks.append(Block(text))
