@@ -1,10 +1,11 @@
 """The benchmarks still run on Cuecard. Each scenario checks its own work; no time is asserted."""
 
 import sys
+from itertools import pairwise
 
 import pytest
 
-from benchmarks import plan, report, run, understanding
+from benchmarks import plan, report, run, tasks, understanding
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
 
@@ -48,3 +49,15 @@ def test_the_best_peer_sets_the_bar():
 def test_each_bound_names_figures_that_are_taken():
     for scenario, target, _ in (name.split() for bound in plan.BOUNDS for name in (bound.figure, bound.base)):
         assert target in plan.SCENARIOS[scenario].targets
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+@pytest.mark.parametrize("name", tasks.SHOP_TASKS | tasks.AGENT_TASKS)
+def test_a_request_repeats_the_one_before_it_up_to_what_is_new(name, api):
+    """A repair adds its tools, and its description of the paused dialog gives way to the next."""
+    requests = tasks.requests_of((tasks.SHOP_TASKS | tasks.AGENT_TASKS)[name], api, bot=name in tasks.SHOP_TASKS)
+    for earlier, later in pairwise(requests):
+        paused = [at for at, message in enumerate(earlier.messages) if "open_question" in message]
+        kept = earlier.messages[: min(paused, default=None)]
+        assert later.messages[: len(kept)] == kept
+        assert later.tools == requests[0].tools or any("open_question" in message for message in later.messages)
