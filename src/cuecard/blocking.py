@@ -12,7 +12,7 @@ import inspect
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
@@ -30,6 +30,9 @@ Producer: TypeAlias = Callable[[Callable[[E], None]], Coroutine[Any, Any, T]]
 
 WORKER_THREADS = 256
 SIGNAL_SECONDS = 0.1
+QUICK_SECONDS = 0.0002
+UNAWAITED_JOBS = 20
+"""After a function that was not quick, a loop does not stand still for this many others."""
 
 _caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 """The blocking call whose thread runs this task's plain functions."""
@@ -45,23 +48,31 @@ _starting = threading.Lock()
 _thread = threading.local()
 
 
-class _Job(Future[Any]):
+class _Job:
     """A plain function to run on another thread, in the context of the coroutine that waits for it."""
 
     def __init__(self, function: Callable[[], Any]) -> None:
-        super().__init__()
         self._function, self._context, self.must_finish = function, copy_context(), _finishing.get()
         self._context.run(_finishing.set, False)
         self._context.run(_caller.set, None)  # a thread that runs a job cannot also serve a loop that the job starts
+        self._result: Any = None
+        self._error: BaseException | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self._unfinished = threading.Lock()
+        self._unfinished.acquire()
+        self.done = False
 
     def run(self) -> None:
-        if self.set_running_or_notify_cancel():
-            try:
-                self.set_result(self._context.run(self._function))
-            except StopIteration as error:  # an asyncio future refuses to carry this one
-                self._fail_in_place_of(error)
-            except Exception as error:
-                self.set_exception(error)
+        if self._waiter and self._waiter.cancelled():
+            return
+        try:
+            self._result = self._context.run(self._function)
+        except StopIteration as error:  # a coroutine cannot raise this one
+            self._fail_in_place_of(error)
+        except Exception as error:
+            self.end(error)
+        else:
+            self.end(None)
 
     def run_in_worker(self) -> None:
         """Run on a thread that no caller watches, where `sys.exit()` would leave the coroutine waiting for ever."""
@@ -73,7 +84,41 @@ class _Job(Future[Any]):
     def _fail_in_place_of(self, error: BaseException) -> None:
         failure = RuntimeError(repr(error))
         failure.__cause__ = error
-        self.set_exception(failure)
+        self.end(failure)
+
+    def end(self, error: BaseException | None) -> None:
+        self._error, self.done = error, True
+        self._unfinished.release()
+        if self._waiter:
+            _wake_from_afar(self._waiter)
+
+    async def outcome(self) -> Any:
+        if not self._ends_at_once():
+            self._waiter = asyncio.get_running_loop().create_future()
+            if not self.done:
+                await self._waiter
+        if self._error is not None:
+            raise self._error
+        return self._result
+
+    def _ends_at_once(self) -> bool:
+        """The loop stands still for a moment, since for a quick function that costs less than being woken."""
+        if unawaited := getattr(_thread, "unawaited", 0):
+            _thread.unawaited = unawaited - 1
+        elif not self._unfinished.acquire(timeout=QUICK_SECONDS):
+            _thread.unawaited = UNAWAITED_JOBS
+        return self.done
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
+
+
+def _wake_from_afar(waiter: asyncio.Future[None]) -> None:
+    """From another thread than that of its loop."""
+    with suppress(RuntimeError):  # the loop has closed
+        waiter.get_loop().call_soon_threadsafe(_wake, waiter)
 
 
 class Caller:
@@ -163,14 +208,14 @@ def stream(producer: Producer[E, T]) -> Generator[E, None, T]:
                 job.run()
     except BaseException as error:
         loop.call_soon_threadsafe(lambda: task.cancel())
-        if job and not job.cancel() and not job.done():  # it was the job that raised this
-            job.set_exception(CancelledError())
+        if job and not job.done:  # it was the job that raised this
+            job.end(asyncio.CancelledError())
         while not isinstance(item, asyncio.Task):
             while job := caller.take_job():
                 if job.must_finish and isinstance(error, Exception | GeneratorExit):
                     job.run_in_worker()
                 else:
-                    job.cancel()
+                    job.end(asyncio.CancelledError())
             item = caller.next_item()
         raise
     finally:
@@ -202,8 +247,7 @@ async def stream_async(producer: Producer[E, object]) -> AsyncGenerator[E, None]
     wakeup = loop.create_future()
 
     def wake(_: object = None) -> None:
-        if not wakeup.done():
-            wakeup.set_result(None)
+        _wake(wakeup)
 
     def emit(event: E) -> None:
         events.append(event)
@@ -271,8 +315,27 @@ async def call(function: Callable[[], T], *, abandonable: bool = False) -> T:
         caller.submit(job)
     else:
         _workers().submit(job.run_in_worker)
-    result: T = await asyncio.wrap_future(job)
+    result: T = await job.outcome()
     return result
+
+
+async def on_loop(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine on the loop of another thread. This costs half of what asyncio's two chained futures do."""
+    waiter = asyncio.get_running_loop().create_future()
+    task: asyncio.Task[T]
+
+    def start() -> None:
+        nonlocal task
+        task = _start(coroutine)
+        task.add_done_callback(lambda _: _wake_from_afar(waiter))
+
+    loop.call_soon_threadsafe(start)
+    try:
+        await waiter
+    except asyncio.CancelledError:
+        loop.call_soon_threadsafe(lambda: task.cancel())
+        raise
+    return task.result()
 
 
 def async_form(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], Coroutine[Any, Any, T]]:

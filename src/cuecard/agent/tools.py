@@ -185,7 +185,7 @@ async def run(tool: Tool, call: ToolCall, arguments: Record, key: Callable[[], s
     undecided: list[Callable[[], list[str]]] = []
     tokens = _key.set(key), _undecided.set(undecided)
     try:
-        result = await call_tool(call, partial(_handle, tool, arguments))
+        result = await call_tool(call, partial(_handle if tool.timeout is None else _handle_in_time, tool, arguments))
     finally:
         _key.reset(tokens[0])
         _undecided.reset(tokens[1])
@@ -199,13 +199,17 @@ async def run(tool: Tool, call: ToolCall, arguments: Record, key: Callable[[], s
 
 async def _handle(tool: Tool, arguments: Record) -> Any:
     assert tool.handler
+    handle = partial(_call_handler, tool.handler, arguments)
+    result = handle() if tool.is_async else await blocking.call(handle, abandonable=bool(tool.timeout))
+    if inspect.isasyncgen(result):
+        return evaluated(await collected(result))
+    return evaluated(await result) if inspect.isawaitable(result) else result
+
+
+async def _handle_in_time(tool: Tool, arguments: Record) -> Any:
     try:
         async with asyncio.timeout(tool.timeout) as deadline:
-            handle = partial(_call_handler, tool.handler, arguments)
-            result = handle() if tool.is_async else await blocking.call(handle, abandonable=bool(tool.timeout))
-            if inspect.isasyncgen(result):
-                return evaluated(await collected(result))
-            return evaluated(await result) if inspect.isawaitable(result) else result
+            return await _handle(tool, arguments)
     except TimeoutError:
         if deadline.expired():
             raise TimeoutError(UNKNOWN_OUTCOME.format(f"the tool timed out after {tool.timeout:g} s")) from None
