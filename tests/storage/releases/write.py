@@ -1,6 +1,11 @@
-"""Writes the store of the current format. Run it once for each new format: `python -m tests.storage.releases.write`."""
+"""Writes the store of the current format. Run it once for each new format: `python -m tests.storage.releases.write`.
+
+Given a Python and the format of the Cuecard that it has, it writes that format's stores of waits instead.
+"""
 
 import sqlite3
+import subprocess
+import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +16,8 @@ from cuecard.storage import open_database
 from cuecard.storage.database import FORMAT
 from cuecard.testing import ScriptedModel, call
 from tests.support.bots import Chat
+from tests.support.postgres import Postgres, new_database
+from tests.support.programs import require
 
 HERE = Path(__file__).parent
 
@@ -34,6 +41,27 @@ def fill(folder):
     return store
 
 
+def keep(store, name):
+    (HERE / name).unlink(missing_ok=True)
+    with closing(sqlite3.connect(store)) as connection:
+        connection.execute("VACUUM INTO ?", (str(HERE / name),))
+
+
+def write_waits(python, format):
+    with tempfile.TemporaryDirectory() as folder, Postgres("fsync=off") as server:
+        file, url = f"{folder}/cuecard.db", new_database(server.url)
+        for store in (file, url):
+            subprocess.run([python, HERE / "waiting.py", store], check=True)
+        keep(file, f"waits-{format}.sqlite")
+        dump = [Path(require("initdb")).resolve().parent / "pg_dump", "--inserts", "--no-owner", url]
+        lines = subprocess.run(dump, check=True, capture_output=True, text=True).stdout.splitlines(keepends=True)
+        statements = [line for line in lines if line.strip() and not line.startswith(("--", "\\"))]
+        (HERE / f"waits-{format}.sql").write_text("".join(statements))
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, closing(sqlite3.connect(fill(Path(folder)))) as connection:
-        connection.execute("VACUUM INTO ?", (str(HERE / f"format-{FORMAT}.sqlite"),))
+    if sys.argv[1:]:
+        write_waits(*sys.argv[1:])
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            keep(fill(Path(folder)), f"format-{FORMAT}.sqlite")

@@ -1,0 +1,1 @@
+- {provider: keyvalue_db, alias: shelf, context: bot}
