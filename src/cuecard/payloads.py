@@ -68,6 +68,8 @@ class TextPayload(JsonStruct):
     message: str
     quick_replies: list[Fields] | None = None
     class_: Any = field(name="class", default=None)
+    message_parts: list[str] | None = None
+    """If `message` repeats a user's words that could be read as Markdown: Markdown and such words in turn."""
     sources: list[SourcePayload] = []
     """The articles on which a model's reply rests."""
 

@@ -233,6 +233,14 @@ def test_on_a_terminal_it_renders_markdown_and_ends_by_saying_how_to_resume(shel
         assert chat.wait() == 130
 
 
+def test_on_a_terminal_a_customers_text_is_repeated_as_typed(shell):
+    shell.write("bold.bubble", 'dialog main, do: say "Hi **#{ask("Name?")}**."')
+    with shell.terminal("cuecard", "chat", "bold.bubble") as chat:
+        chat.expect_exact("Name?")
+        chat.sendline("__init__")
+        chat.expect_exact("Hi \x1b[1m__init__")
+
+
 def test_the_command_to_resume_works_where_cuecard_is_not_on_the_path(tmp_path):
     shell = Shell(tmp_path)
     shell.write("ask.bubble", 'dialog main, do: ask "Name?"')

@@ -114,7 +114,7 @@ def test_a_forms_data_is_held_to_its_schema(play):
       say answer.data.age
     end""").start()
     assert chat.actions[1].payload.input_method.type == "form"
-    chat.user("sent", data={}).bot("Sorry, I did not understand that.", "?")
+    chat.user("sent", data={}).bot("Please check what you entered.", "?")
     chat.user("sent", data={"age": 7}).bot("7")
 
 

@@ -137,3 +137,18 @@ def test_uploads_have_a_quota_for_each_conversation_and_each_address(serve):
     assert [answer.status_code for answer in answers] == [200, 429]
     assert "`upload_bytes_per_hour` is 55,000" in answers[-1].text
     assert attach(site, b"d" * 10_000, headers=ELSEWHERE).is_success
+
+
+def test_a_visitors_upload_must_be_what_it_is_sent_as(serve):
+    site = serve(public=True).open()
+
+    def send(kind, claimed, content):
+        payload = {"type": kind, "url": f"data:{claimed};base64,{base64.b64encode(content).decode()}"}
+        return site.http.post(f"{site.path}/inputs", json={"type": "user_attachment", "payload": payload})
+
+    pdf, png = b"%PDF-1.4\n", b"\x89PNG\r\n\x1a\n"
+    assert "it is sent as image, but its content is application/pdf" in send("image", "image/png", pdf).text
+    wrong = [("image", "image/png", b"words"), ("image", "image/png", b""), ("video", "video/mp4", png)]
+    assert [send(*one).status_code for one in [*wrong, ("audio", "text/plain", b"words")]] == [400] * 4
+    right = [("image", "image/jpeg", png), ("audio", "audio/mpeg", b"ID3\x04"), ("file", "image/png", pdf)]
+    assert [send(*one).status_code for one in right] == [200] * 3

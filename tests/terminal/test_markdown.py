@@ -1,6 +1,10 @@
+from io import StringIO
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from rich.console import Console
 
 from cuecard.terminal.markdown import PREVIEW, Blocks, markdown
 
@@ -33,3 +37,20 @@ def test_finished_blocks_leave_and_a_long_one_is_parsed_a_bounded_number_of_time
     text = "```\n" + "a line of code\n" * 10_000
     assert streamed(text, 100) == [text]
     assert sum(parsed) < 6 * len(text)
+
+
+def drawn(*parts):
+    console = Console(width=100, file=StringIO())
+    console.print(markdown(*parts))
+    return "\n".join(line.strip() for line in console.file.getvalue().strip().splitlines())
+
+
+@pytest.mark.parametrize("text", ["j***n@a.test and k***e@b.test", "***-**-1234, ****1234 and 5678****", "2*3*4"])
+def test_asterisks_that_mask_or_multiply_are_text(text):
+    assert drawn(f"**注意：**请 *a {text} b*") == f"注意：请 a {text} b"
+
+
+def test_a_users_words_stay_as_typed():
+    assert drawn("**", "_a_ `b`", "** `", "*c*", "` [d](https://a.test/", "e_f", ")") == (
+        "_a_ `b` *c* d (https://a.test/e_f)"
+    )

@@ -203,9 +203,9 @@ class ConversationService:
         input.restart = restart and reply_to is None
         if reply_to is not None and not taps.is_button(input):
             seen = reply_to  # so it answers no later question
-        upload = detach_upload(input)
         if isinstance(input, AttachmentInput):
             input.from_visitor = not caller.trusted
+        upload = detach_upload(input)
 
         def admit(connection: Connection) -> Posted:
             row = self._row(caller, target, connection)

@@ -48,10 +48,25 @@ def detach_upload(input: Input) -> Upload | None:
         return None
     try:
         upload = Upload.from_data_url(input.payload.url)
+        if input.from_visitor and input.payload.type != "file":
+            _check_content(input.payload.type, upload)
     except ValueError as error:
         raise UsageError(f"this user_attachment cannot be taken: {error}") from None
     input.payload.url = f"uploads/{upload.id}"
     return upload
+
+
+def _check_content(kind: str, upload: Upload) -> None:
+    """Refuse a file that is not the image, audio or video that it is sent as, going by its first bytes."""
+    import filetype
+
+    found = filetype.guess_mime(upload.content) or ""
+    if kind == "image":
+        fits = found.startswith("image/")
+    else:  # audio and video share their containers, and not each of their formats has a signature
+        fits = (found or upload.content_type).startswith(("audio/", "video/"))
+    if not fits:
+        raise ValueError(f"it is sent as {kind}, but its content is {found or 'in no format for that'}")
 
 
 def is_data_url(url: object) -> bool:

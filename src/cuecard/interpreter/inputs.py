@@ -11,13 +11,16 @@ from cuecard.interpreter.routing import notify, offer_upload
 from cuecard.interpreter.state import Accept, Asking, Frame, Prompting, Question, Repairing, Repeat, Resolve
 from cuecard.interpreter.stdlib.flow import give_up
 from cuecard.interpreter.stdlib.remember import restore
+from cuecard.interpreter.stdlib.widgets import is_widget_data
 from cuecard.interpreter.timers import postpone_expiry
 from cuecard.interpreter.values.texts import upload_address, with_links
 from cuecard.interpreter.values.types import Value, text
+from cuecard.interpreter.values.verbatim import from_user
 from cuecard.language.lookahead import only_precedes_agentloop
 
 HEARD_MESSAGES = 5
 MAX_HEARD_CHARACTERS = 1000
+MAX_SET_ASIDE = 500
 
 
 def begin(machine: Machine) -> None:
@@ -49,6 +52,9 @@ def receive(machine: Machine, input: Input) -> None:
         machine.effects.append(Redact(replace(input, payload=shown)))
     seen = input.seen if input.seen < state.actions else None
     machine.act(input.type, shown.to_dict() if shown else payload, sender="user", input=input.id, seen=seen)
+    is_widget = kind == "message" and is_widget_data(payload)
+    if is_widget:  # until a question takes it
+        state.set_aside = [*state.set_aside, state.actions][-MAX_SET_ASIDE:]
     if kind != "event":
         state.restarts = input.restart
         if _stays_ended(machine):
@@ -59,8 +65,12 @@ def receive(machine: Machine, input: Input) -> None:
         return machine.push(Repeat())
     if isinstance(input, AttachmentInput):
         payload["url"] = upload_address(payload["url"], from_visitor=input.from_visitor)
+        payload = from_user(payload) | {"url": payload["url"]}
     elif isinstance(input, EventInput) and not (input.from_button or input.payload.sender):
         payload = with_links(payload)  # a back end's own; one that a script made may hold its user's text
+    if state.idle and is_widget:
+        begin(machine)
+        return start_main(machine)
     if state.idle and kind != "event":
         return _open(machine, kind, payload, state.actions - 1)
     state.renew_limits()
@@ -72,8 +82,12 @@ def receive(machine: Machine, input: Input) -> None:
         state.variables[kind] = payload
         machine.overhear("User", _described(kind, payload))
         return offer_upload(machine, kind, early=is_early(machine, input))
-    machine.overhear("User", shown.text if shown else payload["text"])
-    return _hear(machine, payload | {"private": True} if shown else payload, early=is_early(machine, input))
+    words, accept = shown.text if shown else payload["text"], Accept(is_early(machine, input))
+    if is_widget:
+        accept.action, accept.words = state.actions, words
+    else:
+        machine.overhear("User", words)
+    return _hear(machine, payload | {"private": True} if shown else payload, accept)
 
 
 def _stays_ended(machine: Machine) -> bool:
@@ -99,9 +113,9 @@ def _open(machine: Machine, kind: str, payload: dict[str, Value], transcript_sta
         machine.start_hooks("before __user_message__")
 
 
-def _hear(machine: Machine, payload: dict[str, Value], *, early: bool) -> None:
+def _hear(machine: Machine, payload: dict[str, Value], accept: Accept) -> None:
     machine.state.variables["message"] = privacy.with_origins(matching.utterance(**payload))
-    machine.push(Accept(early))
+    machine.push(accept)
     machine.start_hooks("before __user_message__")
 
 
@@ -129,7 +143,7 @@ def release_waiting(machine: Machine) -> None:
         _open(machine, "message", state.early.pop(0), state.actions)
     else:
         state.renew_limits()
-        _hear(machine, state.early.pop(0), early=bool(state.stack) and isinstance(state.stack[-1], Question))
+        _hear(machine, state.early.pop(0), Accept(bool(state.stack) and isinstance(state.stack[-1], Question)))
 
 
 def _offer_opening(machine: Machine) -> None:

@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.values.types import Capture, Entity, Intent, Utterance, Value, text
+from cuecard.interpreter.values.verbatim import from_user
 from cuecard.understanding.patterns import Found, Match, Pattern, compile_pattern, reads_as_pattern, search, tokenise
 from cuecard.understanding.patterns.states import Kind, Mark, Step
 from cuecard.understanding.tokens import Sentence, check_length, fold
 
 
 def utterance(text: str, **fields: Value) -> Utterance:
-    return Utterance({"text": text, "type": "text", "data": None, "intent": None, "captures": {}} | fields)
+    defaults: dict[str, Value] = {"text": text, "type": "text", "data": None, "intent": None, "captures": {}}
+    return Utterance(from_user(defaults | fields))
 
 
 def extract_entity(context: Environment, source: Value, matcher: Value) -> Capture | None:
@@ -40,7 +42,7 @@ def expected(context: Environment, expecting: Value, message: Utterance, questio
     typed, listed = text(message), choices(expecting)
     check_length(typed)
     if typed in listed:  # a tap on a quick reply
-        return Utterance(message, text=typed, raw=typed)
+        return Utterance(message, text=typed, raw=from_user(typed))
     others = matchers(expecting)
     for option in others:
         if _is_label(option, typed):
@@ -49,7 +51,7 @@ def expected(context: Environment, expecting: Value, message: Utterance, questio
         from cuecard.understanding.choices import read_choice
 
         if (choice := read_choice(listed, typed, context.locale, context.now, question)) is not None:
-            return Utterance(message, text=choice, raw=typed)
+            return Utterance(message, text=choice, raw=from_user(typed))
     return _matched_answer(context, others, message, question) if others else None
 
 
@@ -147,7 +149,7 @@ def _enriched(context: Environment, message: Utterance, matcher: Value, found: M
     for name, captured in found.captures.items():
         source = context.constant(name) if name in concepts else None
         captures[name] = (
-            _capture(captured, source) if isinstance(captured, Found) or type(source) is Entity else captured
+            _capture(captured, source) if isinstance(captured, Found) or type(source) is Entity else from_user(captured)
         )
     returned = matcher.get("return") if isinstance(matcher, Entity) else None
     matched = matcher if isinstance(matcher, Intent) else None
@@ -156,10 +158,10 @@ def _enriched(context: Environment, message: Utterance, matcher: Value, found: M
 
 def _capture(captured: str | Found, matcher: Value) -> Capture:
     found = captured if isinstance(captured, Found) else Found("pattern", captured, captured)
-    value: Value = found.value
+    value: Value = from_user(found.value)
     if isinstance(matcher, Entity) and matcher.get("return") is not None:
         value = matcher["return"]
-    return Capture(kind=found.kind, value=value, raw=found.raw, provider="cuecard", extra=dict(found.extra))
+    return Capture(kind=found.kind, value=value, raw=from_user(found.raw), provider="cuecard", extra=dict(found.extra))
 
 
 def _is_choice(option: Value) -> bool:

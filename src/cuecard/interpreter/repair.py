@@ -30,7 +30,9 @@ from cuecard.interpreter.stdlib.llm import read_prompt
 from cuecard.interpreter.stdlib.output import speech
 from cuecard.interpreter.stdlib.remember import record_paths
 from cuecard.interpreter.stdlib.widgets import matchers_of
+from cuecard.interpreter.values.texts import joined
 from cuecard.interpreter.values.types import Utterance, Value, text
+from cuecard.interpreter.values.verbatim import from_user
 from cuecard.messages import Message, ToolCall
 from cuecard.models.repair import BACKED_OUT, INSTRUCTION, AnsweredQuestion, OpenQuestion, PausedDialog
 
@@ -260,7 +262,8 @@ def _read_back(machine: Machine, confirming: Confirming) -> None:
     machine.finish()
     question = machine.stack[-1]
     pair = [phrase("yes", machine.locale), phrase("no", machine.locale)]
-    said = speech(machine, phrase("did_you_mean", machine.locale, meant), pair)
+    before, _, after = phrase("did_you_mean", machine.locale, "{}").partition("{}")
+    said = speech(machine, joined([before, from_user(meant), after]), pair)
     machine.push(confirming)
     wait_for_user(machine, Asking([said], pair, timeout=question.timeout if isinstance(question, Asking) else None))
 

@@ -24,7 +24,8 @@ from cuecard.interpreter.state import (
     Resolve,
 )
 from cuecard.interpreter.stdlib import answers
-from cuecard.interpreter.stdlib.ask import ask_again, prompt_choices
+from cuecard.interpreter.stdlib.ask import ask_again, prompt_choices, refuse_widget_data
+from cuecard.interpreter.stdlib.widgets import is_widget_data
 from cuecard.interpreter.values.coerce import as_number
 from cuecard.interpreter.values.operators import equal, read
 from cuecard.interpreter.values.types import Atom, Intent, Utterance, Value, listed, text
@@ -49,6 +50,9 @@ def _is_postback(message: Utterance) -> bool:
 @stage(Accept)
 def _accept(machine: Machine, entry: Accept) -> None:
     message, early = _message(machine), entry.early
+    if is_widget_data(message):
+        _accept_widget_data(machine, entry, message)
+        return
     match machine.stack[-2:]:
         case [*_, Repairing() as agent]:
             if not _trigger(machine, message, _handlers(machine, "trigger", "label")):
@@ -71,6 +75,22 @@ def _accept(machine: Machine, entry: Accept) -> None:
             return
     machine.push(Resolve(fallback=not early or _is_postback(message), early=early))
     machine.start_hooks("before __resolve__")
+
+
+def _accept_widget_data(machine: Machine, entry: Accept, message: Utterance) -> None:
+    """A widget's value answers the open question or nothing. It is not chat, so no trigger and no model reads it."""
+    match machine.stack[-2:]:
+        case [Confirming(), Asking()]:
+            is_taken = _settles_read_back(machine, message, early=entry.early)
+        case [*_, question]:
+            is_taken = not entry.early and _is_answered(machine, question, message)
+        case _:
+            is_taken = False
+    if is_taken:
+        machine.state.set_aside = [id for id in machine.state.set_aside if id != entry.action]
+        machine.overhear("User", entry.words)
+    else:
+        refuse_widget_data(machine, message, early=entry.early)
 
 
 def _settles_read_back(machine: Machine, message: Utterance, *, early: bool) -> bool:
@@ -142,7 +162,7 @@ def _would_be_an_answer(machine: Machine, message: Utterance, *, opening: bool) 
 
 
 def _is_for_model(message: Utterance) -> bool:
-    return bool(text(message).strip()) and not message.get("private") and message.get("data") is None
+    return bool(text(message).strip()) and not message.get("private")
 
 
 def _trigger(machine: Machine, message: Utterance, dialogs: Iterator[Routine]) -> bool:

@@ -1,6 +1,6 @@
 """JSON Schemas, and what declarations promise with them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 from typing import Any
 
@@ -8,6 +8,14 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.values.numbers import asked_number
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Value, plain, text
+
+_WITH_LIMIT = frozenset(
+    [
+        *("type", "const", "pattern", "format", "multipleOf"),
+        *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+        *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
+    ]
+)
 
 
 class Schema:
@@ -39,6 +47,39 @@ class Schema:
             where = ".".join(map(str, problem.instance_path))
             raise ValueError(f"{problem.message:.300}" + (f" (at `{where}`)" if where else ""))
         return value
+
+    def errors(self, data: Value) -> Iterator[dict[str, Value]]:
+        """Each way in which plain data does not fit: the `path` to the value, the `keyword`, and maybe its `limit`."""
+        return _described(self._validator.iter_errors(data))
+
+
+def _described(problems: Iterable[Any]) -> Iterator[dict[str, Value]]:
+    """None of these repeats a value, which may be private."""
+    for problem in problems:
+        path, keyword, detail = problem.instance_path, problem.kind.name, problem.kind.value
+        if keyword == "required":
+            yield {"path": [*path, detail], "keyword": keyword}
+        elif keyword in ("additionalProperties", "unevaluatedProperties"):
+            yield from ({"path": [*path, name], "keyword": "falseSchema"} for name in detail)
+        elif keyword in ("anyOf", "oneOf"):
+            yield from _nearest_branch(path, keyword, [list(_described(branch)) for branch in detail])
+        elif keyword in _WITH_LIMIT:
+            yield {"path": path, "keyword": keyword, "limit": detail}
+        else:
+            yield {"path": path, "keyword": keyword}
+
+
+def _nearest_branch(path: list[Value], keyword: str, branches: list[list[dict[str, Value]]]) -> list[dict[str, Value]]:
+    """Of alternatives, such as a number or null, the errors of the only one that has the value's type."""
+    of_its_type = [
+        errors for errors in branches if not any(one["keyword"] == "type" and one["path"] == path for one in errors)
+    ]
+    if len(of_its_type) == 1 and of_its_type[0]:
+        return of_its_type[0]
+    if not of_its_type:
+        types = [name for errors in branches for one in errors if one["keyword"] == "type" for name in one["limit"]]
+        return [{"path": path, "keyword": "type", "limit": types}]
+    return [{"path": path, "keyword": keyword}]
 
 
 class Contract:

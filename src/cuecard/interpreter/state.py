@@ -42,6 +42,10 @@ class Accept(Stage, tag="accept"):
 
     early: bool = False
     """Its sender had not been shown the open question, so it is no answer to that."""
+    action: int = 0
+    """For a widget's value, its action, which is kept from models unless a question takes it."""
+    words: str = ""
+    """What that action shows."""
 
 
 class Resolve(Stage, tag="resolve"):
@@ -167,7 +171,8 @@ class Prompting(Question, tag="prompting"):
     @property
     def text(self) -> str:
         """The wording that was used last."""
-        return str(self.texts[min(self.count, len(self.texts)) - 1]) if self.texts else ""
+        wording: str = self.texts[min(self.count, len(self.texts)) - 1] if self.texts else ""
+        return wording
 
 
 class Awaiting(Wait, tag="awaiting"):

@@ -13,6 +13,8 @@ from cuecard.language.signatures import HTTP_OPTIONS
 UNKNOWN = ""
 AUTHOR = "author"
 """A script or a data file."""
+USER = "user"
+"""What a user sent, if it could be read as Markdown. It is trusted no more than a text of unknown origin."""
 LINK = "link"
 """An address that a back end or an upload gave. It is trusted as an address, but not as a part of another."""
 PRIVATE = "private"

@@ -47,7 +47,7 @@ class Console:
     def add_message(self, *parts: object, label: str = "", role: str = "") -> None:
         """Show the parts, with spaces between. An `assistant`'s text is Markdown, unless some of it is `styled`."""
         texts = [part if isinstance(part, str) else str(part) for part in parts]
-        text = " ".join(texts)
+        text = texts[0] if len(texts) == 1 else " ".join(texts)
         if any(isinstance(part, Styled) for part in texts):
             text = from_spans([span for part in texts for span in [(" ", ""), *spans(part)]][1:])
         self.view.show(text, *self._heading(role, label))

@@ -13,7 +13,7 @@ from cuecard.models.repair import REPAIR_TOOLS
 from cuecard.payloads import Fields, SourcePayload
 from cuecard.records import Record
 from cuecard.terminal.console import Console
-from cuecard.terminal.text import excerpt
+from cuecard.terminal.text import Quoting, excerpt
 
 _REPAIR_TOOLS = {spec.name for spec in REPAIR_TOOLS}
 
@@ -82,7 +82,8 @@ def _described(action: Action) -> Iterator[tuple[str, str]]:
     """An action as messages, each with its role. Pacing and side effects have none."""
     match action:
         case TextAction():
-            yield "assistant", action.payload.message
+            parts = action.payload.message_parts
+            yield "assistant", Quoting(parts) if parts else action.payload.message
             yield from (("content", _source(source)) for source in action.payload.sources)
         case ContentAction():
             yield from _content(action.type, action.payload)

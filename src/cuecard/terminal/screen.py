@@ -27,7 +27,7 @@ from rich.text import Text
 from cuecard.errors import inert
 from cuecard.terminal.markdown import Blocks, markdown
 from cuecard.terminal.plain import Plain
-from cuecard.terminal.text import Styled, spans
+from cuecard.terminal.text import Quoting, Styled, spans
 
 FRAME_SECONDS = 0.08
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -196,7 +196,7 @@ class Screen(Plain):
         """A message, as lines with escapes. Only our own get through: Markdown has ways to spell any character."""
         body: RenderableType
         if role == "assistant" and not isinstance(text, Styled):
-            body = markdown(inert(text))
+            body = markdown(*map(inert, text.parts if isinstance(text, Quoting) else [text]))
         else:
             pieces = ((inert(piece), color) for piece, color in spans(text))
             body = Text.assemble("› " if role == "user" else "", *pieces, style=STYLES.get(role, ""))

@@ -1,6 +1,7 @@
 """Text for the console: shortened, or in colour."""
 
 import re
+from typing import Self
 
 from cuecard.errors import UsageError
 
@@ -24,6 +25,17 @@ class Styled(str):
 
     def __radd__(self, other: str) -> str:
         return from_spans([*spans(other), *self.spans])
+
+
+class Quoting(str):
+    """Markdown that repeats a user's words. Its `parts` are in turn Markdown, and words that are shown as typed."""
+
+    parts: list[str]
+
+    def __new__(cls, parts: list[str]) -> Self:
+        text = super().__new__(cls, "".join(parts))
+        text.parts = parts
+        return text
 
 
 def spans(text: str) -> list[tuple[str, str]]:

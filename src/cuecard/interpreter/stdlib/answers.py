@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cuecard.interpreter import matching, privacy, rewind
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import Answered, Asking
-from cuecard.interpreter.stdlib.widgets import answer_to, item_titles, matchers_of
+from cuecard.interpreter.stdlib.widgets import answer_to, item_titles, matchers_of, names_widget
 from cuecard.interpreter.values.numbers import with_number
 from cuecard.interpreter.values.types import Utterance, Value, plain, text
 
@@ -16,7 +16,7 @@ MAX_VALUE = 300
 def read_answer(machine: Machine, question: Asking, message: Utterance) -> Utterance | None:
     """The message as a clear answer to the question, or `None`."""
     if question.expecting is None:
-        return message
+        return None if names_widget(message) else message
     return answer_to(machine, question.expecting, message, question.text)
 
 

@@ -8,10 +8,11 @@ from cuecard.interpreter.state import AnyEntry, Asking, Awaiting, Closing, Promp
 from cuecard.interpreter.stdlib import answers
 from cuecard.interpreter.stdlib.flow import invoke
 from cuecard.interpreter.stdlib.output import send, speech
-from cuecard.interpreter.stdlib.widgets import hint_for, offers
+from cuecard.interpreter.stdlib.widgets import errors_in, hint_for, offers
 from cuecard.interpreter.values.coerce import duration
 from cuecard.interpreter.values.operators import read
-from cuecard.interpreter.values.types import Value, listed, text, truthy
+from cuecard.interpreter.values.texts import as_text
+from cuecard.interpreter.values.types import Utterance, Value, listed, text, truthy
 from cuecard.language.signatures import PREFILLED_CONSENT
 
 
@@ -39,7 +40,7 @@ def ask(
     typing_indicator: Value = None,
 ) -> None:
     expecting = matching.with_labels(expecting, lambda option: option in machine.version.literals)
-    replies, widgets = offers(expecting)
+    replies, widgets = offers(machine, expecting)
     delivery = {"as_": as_, "delay": delay, "typing_indicator": typing_indicator}
     said = speech(machine, question, replies if quick_replies is None else quick_replies, class_, **delivery)
     actions = [said, *(["template", widget, {}] for widget in widgets)]
@@ -47,6 +48,8 @@ def ask(
     asking = Asking(actions, None if expecting == [] else expecting, default, seconds, private=truthy(private))
     if asking.private and any(reply["content_type"] != "text" for reply in replies if isinstance(reply, dict)):
         raise ScriptRuntimeError('an upload cannot be `private:`; for a place, ask with `input_method("location")`')
+    for widget in widgets if asking.private else ():
+        widget["input_method"]["private"] = True  # so that a client stores nothing of what is entered
     known = machine.state.password_fields
     known += [path for path in privacy.password_fields(asking.expecting) if path not in known]
     if prefill is not None:
@@ -62,7 +65,7 @@ def ask(
 def prompt(
     machine: Machine, texts: Value = None, *, dialog: Value = None, quick_replies: Value = None, class_: Value = None
 ) -> None:
-    wordings = [text(one) for one in listed(texts) if one is not None]
+    wordings = [as_text(one) for one in listed(texts) if one is not None]
     wait_for_user(machine, Prompting(wordings, [quick_replies, class_], dialog and text(dialog)))
 
 
@@ -84,6 +87,28 @@ def ask_again(machine: Machine) -> None:
     machine.push(Repeat())
 
 
+def refuse_widget_data(machine: Machine, message: Utterance, *, early: bool) -> None:
+    """After a widget's value that no question took, say so, and put the waiting question again with the reasons."""
+    from cuecard.understanding.phrases import hint
+
+    question = machine.stack[-1] if machine.stack else None
+    actions = [*question.actions] if isinstance(question, Asking) else []
+    has_errors = False
+    for at, (type, payload, delivery) in enumerate(actions[1:], 1):
+        widget = payload["input_method"]
+        errors = [] if early else errors_in(machine, widget, message)
+        actions[at] = [type, payload | {"input_method": widget | {"errors": errors}}, delivery]
+        has_errors = has_errors or bool(errors)
+    # An early one is mostly a second tap, and one without words is a timer's.
+    is_unnoticed = early or not text(message).strip()
+    if (has_errors or not is_unnoticed) and (said := hint("unfit" if has_errors else "unasked", machine.locale)):
+        send(machine, *speech(machine, said))
+    if isinstance(question, Asking):
+        _put(machine, question, actions)
+    else:
+        machine.push(Repeat())
+
+
 @stage(Repeat)
 def _put_question(machine: Machine, _: Repeat) -> None:
     if machine.stack and isinstance(new := machine.stack[-1], Question) and not new.asked:
@@ -92,10 +117,7 @@ def _put_question(machine: Machine, _: Repeat) -> None:
             return answers.accept_in_place_of_reply(machine, known)
     match machine.stack[-1:]:
         case [Asking() as question]:
-            question.deadline = machine.time_after(question.timeout)
-            _show(machine, question, question.actions)
-            if question.private:
-                machine.state.private_span = question.asked, machine.state.actions
+            _put(machine, question, question.actions)
         case [Awaiting(arrived=event)] if event:
             machine.finish(event)
         case [Prompting(dialog=str(name))]:
@@ -105,6 +127,13 @@ def _put_question(machine: Machine, _: Repeat) -> None:
             _, class_ = question.options
             _show(machine, question, [speech(machine, question.text, prompt_choices(machine, question), class_)])
     return None
+
+
+def _put(machine: Machine, question: Asking, actions: list[Value]) -> None:
+    question.deadline = machine.time_after(question.timeout)
+    _show(machine, question, actions)
+    if question.private:
+        machine.state.private_span = question.asked, machine.state.actions
 
 
 def _show(machine: Machine, question: Question, actions: list[Value]) -> None:

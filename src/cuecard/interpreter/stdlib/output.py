@@ -12,6 +12,7 @@ from cuecard.interpreter.values.escaping import shown_address
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.texts import as_text, joined
 from cuecard.interpreter.values.types import Content, Value, measure, text
+from cuecard.interpreter.values.verbatim import in_parts
 from cuecard.language.origins import authored
 from cuecard.text import as_typed
 from cuecard.understanding.locales import canonical, nearest
@@ -51,7 +52,24 @@ def send(machine: Machine, type: str, payload: Value, delivery: dict[str, Value]
     if typing := _milliseconds(delivery.get("typing_indicator", machine.constant("typing_indicator"))):
         machine.act("typing", True, delay=typing)
     delay = _milliseconds(delivery.get("delay", machine.constant("delay")))
-    machine.act(type, payload, streamed=streamed, delay=delay, **_given(as_=delivery.get("as")))
+    machine.act(type, _with_parts(machine, payload), streamed=streamed, delay=delay, **_given(as_=delivery.get("as")))
+
+
+def _with_parts(machine: Machine, content: Value) -> Value:
+    """A payload or card in which each Markdown field that repeats the user's words has `_parts` that tell which."""
+    if type(content) is not dict:
+        return content
+    result = dict(content)
+    for name in ("message", "text", "caption"):
+        parts = name in content and in_parts(content[name])
+        # A private answer that runs across two parts is masked in the whole, but in neither part.
+        if parts and "".join(machine.masked(parts)) == machine.masked(content[name]):
+            result[f"{name}_parts"] = parts
+    if "card" in content:
+        result["card"] = _with_parts(machine, content["card"])
+    if type(content.get("elements")) is list:
+        result["elements"] = [_with_parts(machine, card) for card in content["elements"]]
+    return result
 
 
 @builtin(converses=True)
@@ -164,7 +182,7 @@ def _with_shown_addresses(value: Value, name: str = "") -> Value:
 @builtin("%buttons", converses=True)
 def _buttons(machine: Machine, message: Value, clauses: list[Value], *, class_: Value = None) -> None:
     buttons = [{"title": text(title)} | as_map("buttons", action) for title, action in clauses]
-    payload = {"template_type": "buttons", "text": text(message), "buttons": buttons} | _given(class_=class_)
+    payload = {"template_type": "buttons", "text": as_text(message), "buttons": buttons} | _given(class_=class_)
     send(machine, "template", payload, {})
 
 

@@ -6,7 +6,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from urllib.parse import quote
 
 from cuecard.interpreter.values.types import Capture, Template, Utterance, Value, bounded, sized, text
-from cuecard.language.origins import AUTHOR, LINK, PRIVATE, SETTINGS, TOKENS, UNKNOWN, Part, Traced, is_trusted, marked
+from cuecard.language.origins import (
+    AUTHOR,
+    LINK,
+    PRIVATE,
+    SETTINGS,
+    TOKENS,
+    UNKNOWN,
+    USER,
+    Part,
+    Traced,
+    is_trusted,
+    marked,
+)
 
 MAX_TRACED = 8192
 """A joined text with more characters or parts is plain again, so that a loop can add to it in linear time."""
@@ -30,7 +42,11 @@ def as_text(value: Value) -> str:
         return as_text(value.get("text"))
     if type(value) is Capture and value.get("private"):
         return marked(PRIVATE, text(value))
-    return str(value) if type(value) is int else text(value)
+    if type(value) is int:
+        return str(value)
+    whole = text(value)
+    data = value.get("value") if type(value) is Capture else value
+    return marked(USER, whole) if any(part.origin == USER for part in _parts_in(data)) else whole
 
 
 def as_key(value: Value) -> str:
