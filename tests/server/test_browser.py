@@ -233,7 +233,8 @@ def test_hostile_text_stays_text_and_loads_nothing(chat, page, showcase):
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     html = '<img src="leak" onerror="throw 1"><script>throw 2</script>'
-    links = "[a](javascript:alert(1)) [b](JaVa\x01ScRiPt:x) [c](data:text/html,x) [d](\x01javascript:x)"
+    links = "[a](javascript:alert(1)) [b](<JaVa\x01ScRiPt:x>) [c](data:text/html,x) [d](<\x01javascript:x>)"
+    chat.user("markdown").bot("What shall I render?")
     chat.user(f"{html} ![picture]({showcase}leak) {links}").bot(f"{html} picture a b c d")
     assert page.locator("#log :is(img, script)").count() == 0
     assert chat.links() == [f"{showcase}leak", f"{showcase}JaVa%01ScRiPt:x"]
@@ -241,7 +242,7 @@ def test_hostile_text_stays_text_and_loads_nothing(chat, page, showcase):
 
 
 MARKDOWN = {
-    "*a* **b** ***c*** ~~d~~ `*e*`": "<p><em>a</em> <strong>b</strong> <strong><em>c</em></strong> <del>d</del> "
+    "*a* **b** ***c*** ~~d~~ `*e*`": "<p><em>a</em> <strong>b</strong> <em><strong>c</strong></em> <del>d</del> "
     "<code>*e*</code></p>",
     r"snake_case_name, 2*3*4, 2 * 3, \*a\*, [1], **open": "<p>snake_case_name, 2*3*4, 2 * 3, *a*, [1], **open</p>",
     "**a _b_**\r\nc\n\nd": "<p><strong>a <em>b</em></strong>\nc</p><p>d</p>",
@@ -249,11 +250,12 @@ MARKDOWN = {
     '<a href="https://a.test/x">https://a.test/x</a>.</p>',
     "(https://a.test/b_(c))": '<p>(<a href="https://a.test/b_(c)">https://a.test/b_(c)</a>)</p>',
     "# a\n> b\n---": "<h2>a</h2><blockquote><p>b</p></blockquote><hr>",
-    "a\n3. b\n   - c\n\n4. d\ne": '<p>a</p><ol start="3"><li><p>b</p><ul><li><p>c</p></li></ul></li>'
+    "a\n\n3. b\n   - c\n\n4. d\n\ne": '<p>a</p><ol start="3"><li><p>b</p><ul><li><p>c</p></li></ul></li>'
     "<li><p>d</p></li></ol><p>e</p>",
     "```py\n<b>\n\n# c\n```\nd": "<pre><code>&lt;b&gt;\n\n# c</code></pre><p>d</p>",
-    "| a | b |\n|---|--:|\n| `c` | d\\|e |": "<table><tr><th>a</th><th>b</th></tr>"
-    "<tr><td><code>c</code></td><td>d|e</td></tr></table>",
+    "| a | b |\n|---|--:|\n| `c` | d\\|e |": '<div class="table"><div role="group" aria-label="Table"><table>'
+    '<thead><tr><th>a</th><th data-align="right">b</th></tr></thead>'
+    '<tbody><tr><td><code>c</code></td><td data-align="right">d|e</td></tr></tbody></table></div></div>',
 }
 RENDER = """async (text) => {
     const [{ markdown }, { el }] = await Promise.all([import("./markdown.js"), import("./dom.js")]);
@@ -316,7 +318,7 @@ def test_a_large_photo_is_scaled_down_and_a_large_file_refused(chat, page):
     bitmap = struct.pack("<2sI4xIIiiHH24x", b"BM", 768_054, 54, 40, 2560, 100, 1, 24) + bytes(768_000)
     chat.user("uploads")
     chat.upload("Image", "wide.bmp", bitmap).upload("File", "wide.bmp", bitmap)
-    expect(page.locator("#log .user img")).to_have_attribute("src", re.compile("/conversations/.*/uploads/"))
+    expect(page.locator("#log .user img")).to_have_attribute("src", re.compile("^blob:"))
     expect(page.locator(".user img")).to_have_js_property("naturalWidth", 1280)
     chat.shows("#notice", "too large")
 

@@ -1,13 +1,15 @@
 // The chat page: what the session hears goes on the screen, and what the user does goes to the session.
 
 import { CONTENT, bubble } from "./content.js";
-import { byId, el, listed, picture } from "./dom.js";
+import { byId, el, listed } from "./dom.js";
 import { onChange, ready, request } from "./identity.js";
+import { picture } from "./media.js";
 import { Pacer } from "./pacing.js";
 import { quickReply } from "./replies.js";
 import { load, save, watch } from "./saved.js";
 import { Session, outbox } from "./session.js";
 import { widget } from "./widgets.js";
+import { forgetDraft } from "./widgets/drafts.js";
 
 const ENDINGS = {
   closed: "This conversation has ended.",
@@ -51,6 +53,7 @@ function restart() {
   takeBack(outbox());
   save("outbox", []);
   save("id", null);
+  forgetDraft();
   begin();
 }
 

@@ -1,9 +1,12 @@
 // What an action looks like. `send(type, payload)` gives the conversation an input.
 
-import { button, el, isUpload, link, listed, picture, source } from "./dom.js";
+import { button, el, listed } from "./dom.js";
+import { asText } from "./json.js";
 import { markdown } from "./markdown.js";
+import { isUpload, link, nameUpload, picture, withSource } from "./media.js";
+import { t } from "./words.js";
 
-export const bubble = (text) => el("div.bubble.prose", { dir: "auto" }, markdown(text));
+export const bubble = (text, parts) => el("div.bubble.prose", { dir: "auto" }, markdown(text, parts));
 const plain = (text) => el("div.bubble", { dir: "auto" }, el("p", {}, text));
 
 /** What a button of a template does, on whatever is given as its face. */
@@ -14,7 +17,7 @@ export function control({ type, url, event, payload, title }, send, face = title
   return button("button", () => send(...input), face);
 }
 
-function card({ title, subtitle, text, image_url, buttons, default_action }, send) {
+function card({ title, subtitle, text, text_parts, image_url, buttons, default_action }, send) {
   const heading =
     title && el("strong", {}, default_action ? control({ title, ...default_action }, send, title) : title);
   const controls = listed(buttons).map((one) => control(one, send));
@@ -22,7 +25,7 @@ function card({ title, subtitle, text, image_url, buttons, default_action }, sen
     "div.card",
     {},
     picture(image_url),
-    el("div.about.prose", {}, heading, subtitle && el("small", {}, subtitle), markdown(text)),
+    el("div.about.prose", {}, heading, subtitle && el("small", {}, subtitle), markdown(text, text_parts)),
     controls.length > 0 && el("div.controls", {}, controls),
   );
 }
@@ -37,23 +40,47 @@ function template(payload, send) {
   );
 }
 
-function media({ kind, url, caption, alt, preview_image }) {
-  const src = source(url);
+function media({ kind, url, caption, caption_parts, alt, preview_image }) {
   const label = alt ?? caption;
-  const shown =
-    kind === "image"
-      ? picture(url, label ?? "Image")
-      : kind === "audio" || kind === "video"
-        ? el(kind, { src, controls: true, preload: "metadata", poster: source(preview_image), "aria-label": label })
-        : [picture(preview_image), el("div.controls", {}, link(url, kind === "web" ? url : "Open the file"))];
-  return el("figure.card", {}, caption && el("figcaption.about.prose", {}, markdown(caption)), shown);
+  let shown;
+  if (kind === "image") {
+    shown = picture(url, label ?? t("image"));
+  } else if (kind === "audio" || kind === "video") {
+    shown = el(kind, { controls: true, preload: "metadata", "aria-label": label });
+    withSource(shown, "src", url);
+    withSource(shown, "poster", preview_image);
+  } else {
+    shown = [picture(preview_image), el("div.controls", {}, link(url, kind === "web" ? url : t("open_file")))];
+  }
+  return el("figure.card", {}, caption && el("figcaption.about.prose", {}, markdown(caption, caption_parts)), shown);
+}
+
+/** A customer's own file. One with an address elsewhere is only named, so that the page loads nothing from there. */
+function attachment({ type, url, caption }) {
+  if (caption && isUpload(url)) nameUpload(url, caption);
+  const isOwn = isUpload(url) || url.startsWith("data:");
+  return type === "image" && isOwn ? media({ kind: type, url, alt: caption }) : plain(caption ?? url);
+}
+
+/** The articles that a message rests on. */
+function sourceList(sources) {
+  const item = ({ source, title, url }) => {
+    const name = asText(title || source);
+    return el("li", {}, /^https?:\/\//i.test(url) ? link(url, name) : name);
+  };
+  return el("div.sources", {}, el("small", {}, t("sources")), el("ul", {}, sources.map(item)));
+}
+
+function message({ message: text, message_parts, sources }) {
+  const shown = bubble(text, message_parts);
+  return sources?.length ? [shown, sourceList(sources)] : shown;
 }
 
 /** A link to a map, since a map's tiles would have to come from elsewhere. */
 function place({ lat, lon, zoom = 15, caption }, send) {
   const url = `https://www.openstreetmap.org/?mlat=${lat}&mlon=${lon}#map=${zoom}/${lat}/${lon}`;
   const subtitle = `${lat.toFixed(5)}, ${lon.toFixed(5)}`;
-  return card({ title: caption ?? "Location", subtitle, buttons: { title: "Open the map", url } }, send);
+  return card({ title: caption ?? t("location"), subtitle, buttons: { title: t("open_map"), url } }, send);
 }
 
 function contact({ name, org, phones, emails, urls, addresses, birthday }) {
@@ -80,13 +107,12 @@ function contact({ name, org, phones, emails, urls, addresses, birthday }) {
 
 /** By the action's type. The types that are missing show nothing. */
 export const CONTENT = {
-  text: ({ message }) => bubble(message),
+  text: message,
   media,
   location: place,
   contact,
   template,
   user_message: ({ text }) => text && plain(text),
   user_location: place,
-  user_attachment: ({ type, url, caption }) =>
-    type === "image" && (isUpload(url) || url.startsWith("data:")) ? media({ kind: type, url }) : plain(caption ?? url),
+  user_attachment: attachment,
 };

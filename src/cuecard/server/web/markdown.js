@@ -1,136 +1,89 @@
-// The Markdown that models write, as nodes, in linear time. HTML stays text, and an image becomes a link.
+// Markdown as nodes. HTML stays text, an image becomes a link, and so nothing in a message can run or load.
 
-import { el, link } from "./dom.js";
+import { el } from "./dom.js";
+import { parse } from "./markdown/parser.js";
+import { scrolling } from "./markdown/table.js";
+import { link } from "./media.js";
 
-const MAX_DEPTH = 8;
-const FENCE = /^ *(`{3,}(?![^`]*`)|~{3,})/;
-const HEADING = /^ {0,3}(#{1,6}) +/;
-const RULE = /^ {0,3}(-{3,}|\*{3,}|_{3,}) *$/;
-const TABLE_RULE = /^(?=.*\|)(?=.*-)[ |:-]+$/;
-const QUOTE = /^ {0,3}> ?/;
-const ITEM = /^( *)(?:[-*+]|(\d{1,9})[.)]) +/;
-const INLINE = new RegExp(
-  [
-    /\\(?<escaped>[!-/:-@[-`{-~])/,
-    /``(?<spaced>.+?)``|`(?<code>[^`\n]+)`/,
-    /(?<opening>!?\[)/,
-    /(?<closing>\])(?:\((?<target>[^\s()]*(?:\([^\s()]*\)[^\s()]*)*)(?: "[^"\n]*")?\))?/,
-    /(?<address>https?:\/\/(?:[^\s<>[\]()]|\([^\s()]*\))+(?<![.,:;!?*_~'"]))/,
-    /(?<mark>\*+|_+|~~)/,
-  ]
-    .map((part) => part.source)
-    .join("|"),
-  "g",
-);
-const STYLES = { "*": ["em"], "**": ["strong"], "***": ["em", "strong"], "~~": ["del"] };
-const LETTER = /[\p{L}\p{N}]/u;
+// While a text is parsed, each of the customer's parts is its number between two of Unicode's noncharacters.
+const STAND_IN = /\ufdd0(\d+)\ufdd1/g;
+const MAX_DEPTH = 40;
 
-export const markdown = (text) => blocks(String(text ?? "").split(/\r\n?|\n/), 0);
+/** `parts`, if given, is the same text in pieces: in turn Markdown, and what a customer typed. */
+export function markdown(text, parts) {
+  const whole = String(text ?? "");
+  const source = parts?.map((part, at) => (at % 2 ? `\ufdd0${at}\ufdd1` : part)).join("") ?? whole;
+  const tokens = parse(source);
+  if (!tokens) return [el("p", {}, whole)];
+  const root = el("div");
+  build(root, tokens, parts ?? []);
+  return [...root.childNodes];
+}
 
-function blocks(lines, depth) {
-  const nodes = [];
-  let at = 0;
-  const take = (fits) => {
-    const start = at;
-    while (at < lines.length && fits(lines[at])) at++;
-    return lines.slice(start, at);
-  };
-  const isTable = () => lines[at].includes("|") && TABLE_RULE.test(lines[at + 1] ?? "");
-  const opens = (line) => [FENCE, HEADING, RULE, QUOTE, ITEM].some((pattern) => pattern.test(line)) || isTable();
+const restored = (text, parts) => text.replace(STAND_IN, (standIn, at) => parts[at] ?? standIn);
 
-  function list([, indent, start]) {
-    const items = [];
-    for (let item; (item = lines[at]?.match(ITEM)) && !item[2] === !start && !RULE.test(lines[at]);) {
-      const first = lines[at++].slice(item[0].length);
-      const rest = take((line) => !line.trim() || line.search(/\S/) > indent.length + 1);
-      const outdented = rest.map((line) => line.slice(Math.min(item[0].length, line.search(/\S|$/))));
-      items.push(el("li", {}, blocks([first, ...outdented], depth + 1)));
-    }
-    return el(start ? "ol" : "ul", { start }, items);
-  }
+/** What a customer typed can start an address. Further on, it is a value in it. */
+function address(text, parts) {
+  return text.replace(STAND_IN, (_, at, offset) => (offset ? encodeURIComponent(parts[at]) : parts[at]));
+}
 
-  while (take((line) => !line.trim()) && at < lines.length) {
-    const line = lines[at];
-    let found;
-    if ((found = line.match(FENCE))) {
-      at++;
-      nodes.push(
-        el("pre", { tabindex: 0 }, el("code", {}, take((one) => !one.trim().startsWith(found[1])).join("\n"))),
-      );
-      at++;
-    } else if ((found = line.match(HEADING))) {
-      nodes.push(el(`h${Math.min(found[1].length + 1, 6)}`, {}, inline(lines[at++].slice(found[0].length))));
-    } else if (RULE.test(line)) {
-      nodes.push(el("hr"));
-      at++;
-    } else if (depth < MAX_DEPTH && QUOTE.test(line)) {
-      const quoted = take((one) => QUOTE.test(one)).map((one) => one.replace(QUOTE, ""));
-      nodes.push(el("blockquote", {}, blocks(quoted, depth + 1)));
-    } else if (depth < MAX_DEPTH && (found = line.match(ITEM))) {
-      nodes.push(list(found));
-    } else if (isTable()) {
-      nodes.push(table(take((one) => one.includes("|"))));
+function build(root, tokens, parts) {
+  const open = [root];
+  for (const token of tokens) {
+    const parent = open.at(-1);
+    if (token.nesting < 0) {
+      open.pop();
+    } else if (token.nesting === 0) {
+      addLeaf(parent, token, parts);
+    } else if (open.length > MAX_DEPTH) {
+      open.push(parent);
     } else {
-      at++;
-      nodes.push(el("p", {}, inline([line, ...take((one) => one.trim() && !opens(one))].join("\n"))));
+      const node = container(token, parts);
+      parent.append(token.tag === "table" ? scrolling(node) : node);
+      open.push(node);
     }
   }
-  return nodes;
 }
 
-function table([head, , ...rows]) {
-  const cells = (line) =>
-    line
-      .trim()
-      .replace(/^\||\|$/g, "")
-      .split(/(?<!\\)\|/);
-  const row = (tag, line) =>
-    el(
-      "tr",
-      {},
-      cells(line).map((cell) => el(tag, {}, inline(cell.trim()))),
-    );
-  return el(
-    "table",
-    { tabindex: 0 },
-    row("th", head),
-    rows.map((line) => row("td", line)),
-  );
-}
-
-/** One mark of each kind is open at a time, which bounds both the nesting and how often a node is moved. */
-function inline(text) {
-  const nodes = [];
-  const open = new Map();
-  const begin = (kind, token) => open.set(kind, nodes.push(token) - 1);
-  const end = (kind) => {
-    const start = open.get(kind);
-    for (const [other, at] of open) if (at >= start) open.delete(other);
-    return nodes.splice(start).slice(1);
-  };
-  let done = 0;
-  for (const { 0: token, index, groups } of text.matchAll(INLINE)) {
-    const { escaped, spaced, code = spaced, opening, closing, target, address, mark } = groups;
-    nodes.push(text.slice(done, index));
-    done = index + token.length;
-    const [before, after] = [text[index - 1] ?? " ", text[done] ?? " "];
-    const styles = STYLES[mark?.replaceAll("_", "*")];
-    // `snake_case` and `2*3*4` are meant as typed.
-    const apart = (neighbour) => !(mark[0] === "_" || mark === "*") || !LETTER.test(neighbour);
-    if (code) nodes.push(el("code", {}, code));
-    else if (opening) begin("[", token);
-    else if (target && open.has("[")) {
-      const label = end("[");
-      nodes.push(link(target, label.some(Boolean) ? label : target));
-    } else if (address && !open.has("[")) nodes.push(link(address, address));
-    else if (styles && open.has(mark) && before.trim() && apart(after)) {
-      const content = end(mark);
-      nodes.push(styles.reduce((inner, tag) => el(tag, {}, inner), content));
-    } else if (styles && after.trim() && apart(before)) begin(mark, token);
-    else {
-      if (closing) open.delete("[");
-      nodes.push(escaped ?? token);
-    }
+function container(token, parts) {
+  switch (token.type) {
+    case "link_open":
+      return link(address(token.attrGet("href"), parts));
+    case "heading_open":
+      return el(`h${Math.min(Number(token.tag[1]) + 1, 6)}`); // the page's title is its h1
+    case "ordered_list_open":
+      return el("ol", { start: token.attrGet("start") });
+    case "s_open":
+      return el("del");
+    case "th_open":
+    case "td_open":
+      return el(token.tag, { "data-align": token.attrGet("style")?.replace("text-align:", "") });
+    default:
+      return el(token.tag);
   }
-  return [nodes, text.slice(done)];
+}
+
+function addLeaf(parent, token, parts) {
+  const content = restored(token.content, parts);
+  switch (token.type) {
+    case "inline":
+      build(parent, token.children, parts);
+      for (const empty of parent.querySelectorAll("a:empty")) empty.append(empty.href);
+      return;
+    case "softbreak":
+    case "hardbreak":
+      return parent.append("\n");
+    case "code_inline":
+      return parent.append(el("code", {}, content));
+    case "fence":
+      return parent.append(el("pre", { tabindex: 0 }, el("code", {}, content.replace(/\n$/, ""))));
+    case "hr":
+      return parent.append(el("hr"));
+    case "image": {
+      const target = address(token.attrGet("src"), parts);
+      return parent.append(parent.closest("a") ? content : link(target, content || target));
+    }
+    default:
+      return parent.append(content);
+  }
 }

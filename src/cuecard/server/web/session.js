@@ -1,6 +1,7 @@
 // One conversation's traffic. An input stays in the outbox, and is resent under its id, until its action comes back.
 
 import { request } from "./identity.js";
+import { parse, stringify } from "./json.js";
 import { load, save } from "./saved.js";
 
 const REFUSALS = {
@@ -53,10 +54,10 @@ export class Session {
     const post = body && {
       method: "POST",
       headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(body),
+      body: stringify(body),
     };
     const response = await request(`conversations${path}`, { ...post, signal: this.#ending.signal });
-    if (response.ok) return response.json();
+    if (response.ok) return parse(await response.text());
     throw { status: response.status, seconds: Number(response.headers.get("Retry-After")) };
   }
 
@@ -97,7 +98,7 @@ export class Session {
     const path = () => `/${this.#id}/actions?after=${this.#last}`;
     for (const action of (await this.#request(path())).actions) this.#receive(action, false);
     const stream = (this.#stream = new EventSource(`conversations${path()}`));
-    const hear = (name, listener) => stream.addEventListener(name, ({ data }) => listener(JSON.parse(data)));
+    const hear = (name, listener) => stream.addEventListener(name, ({ data }) => listener(parse(data)));
     hear("action", (action) => this.#receive(action, true));
     hear("text", ({ text }) => this.#on.text(text));
     hear("reset", this.#on.reset);

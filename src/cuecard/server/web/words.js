@@ -2,9 +2,12 @@
 // Each file in words/ maps keys to a text in every language. A text's `{name}` stands for a value.
 
 import chat from "./words/chat.js";
+import content from "./words/content.js";
+import reasons from "./words/reasons.js";
+import widgets from "./words/widgets.js";
 
 const LANGUAGES = ["en", "nl", "de", "fr", "es", "pt"];
-const WORDS = { ...chat };
+const WORDS = { ...chat, ...content, ...reasons, ...widgets };
 
 const preferred = navigator.languages.map((tag) => tag.split("-")[0].toLowerCase());
 export const language = preferred.find((one) => LANGUAGES.includes(one)) ?? "en";

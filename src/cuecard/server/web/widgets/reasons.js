@@ -1,0 +1,36 @@
+// Why an entry is refused, in the customer's words. An error has a JSON Schema `keyword`, and its value as `limit`.
+
+import { listed } from "../dom.js";
+import { asText } from "../json.js";
+import { language, t } from "../words.js";
+import { writeNumber } from "./numbers.js";
+
+const WITH_LIMIT = [
+  ...["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"],
+  ...["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties", "num_digits"],
+];
+const WITHOUT_LIMIT = ["required", "pattern", "enum", "uniqueItems", "contains", "falseSchema"];
+
+export function writeDay(day) {
+  const locale = navigator.language.startsWith(language) ? navigator.language : language;
+  return new Date(day).toLocaleDateString(locale, { dateStyle: "long", timeZone: "UTC" });
+}
+
+export function reasonFor({ keyword, limit }) {
+  if (WITH_LIMIT.includes(keyword)) return t(`refused_${keyword}`, { limit: writeNumber(limit) });
+  if (WITHOUT_LIMIT.includes(keyword)) return t(`refused_${keyword}`);
+  switch (keyword) {
+    case "min_date":
+    case "max_date":
+      return t(`refused_${keyword}`, { limit: writeDay(limit) });
+    case "const":
+      return typeof limit === "boolean" ? t(`refused_const_${limit}`) : t("refused_const", { limit: asText(limit) });
+    case "type":
+      if (listed(limit).includes("number")) return t("type_number");
+      return listed(limit).includes("integer") ? t("type_integer") : t("refused");
+    case "format":
+      return t("refused_pattern");
+    default:
+      return t("refused");
+  }
+}
