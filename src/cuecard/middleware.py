@@ -13,12 +13,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from cuecard import tracing
-from cuecard.errors import UsageError
+from cuecard.errors import EmptyReplyError, UsageError
 from cuecard.events import Emit, Event, Reset, Text
-from cuecard.messages import ToolCall
+from cuecard.messages import Message, ToolCall
 from cuecard.models.protocol import Model, Reply, Request
 
 AskModel = Callable[[Request], Awaitable[Reply]]
+Meter = Callable[[Model, Request, Reply], None]
 
 
 class Middleware:
@@ -45,6 +46,7 @@ def checked_middleware(given: Iterable[Middleware]) -> list[Middleware]:
 _active = ContextVar[tuple[Middleware, ...]]("middleware", default=())
 _observers = ContextVar[tuple[Middleware, ...]]("observers", default=())
 _watchers = ContextVar[tuple[Emit, ...]]("watchers", default=())
+_meter = ContextVar[Meter | None]("meter", default=None)
 
 
 @contextmanager
@@ -77,6 +79,31 @@ def watching(watcher: Emit) -> Iterator[None]:
         _watchers.reset(token)
 
 
+@contextmanager
+def metering(meter: Meter) -> Iterator[None]:
+    """Tell `meter` of each reply as the model gives it, also to an agent that a middleware asks."""
+    token = _meter.set(meter)
+    try:
+        yield
+    finally:
+        _meter.reset(token)
+
+
+def _ask(model: Model, request: Request, emit: Emit | None = None) -> Awaitable[Reply]:
+    meter = _meter.get()
+    return _metered(meter, model, request, emit) if meter else tracing.reply(model, request, emit)
+
+
+async def _metered(meter: Meter, model: Model, request: Request, emit: Emit | None) -> Reply:
+    try:
+        reply = await tracing.reply(model, request, emit)
+    except EmptyReplyError:  # the model did read it
+        meter(model, request, Reply(Message("assistant")))
+        raise
+    meter(model, request, reply)
+    return reply
+
+
 async def _through_middleware(active: Sequence[Middleware], model: Model, request: Request, emit: Emit | None) -> Reply:
     checks = [one for one in reversed(active) if type(one).check_text is not Middleware.check_text]
     stream = _Stream(model, emit, held=bool(checks))
@@ -102,11 +129,11 @@ class _Stream:
 
     async def ask(self, request: Request) -> Reply:
         if not self._emit:
-            return await tracing.reply(self._model, request)
+            return await _ask(self._model, request)
         self.settle("")  # middleware may ask more than once
         listeners = _watchers.get() if self._held else (*_watchers.get(), self._emit)
         emit = listeners[0] if len(listeners) == 1 else partial(_emit_to_all, listeners)
-        reply = await tracing.reply(self._model, request, emit)
+        reply = await _ask(self._model, request, emit)
         self._shown = "" if self._held else reply.message.text
         return reply
 
@@ -139,9 +166,7 @@ async def request_model(model: Model, request: Request, emit: Emit | None = None
     active = _active.get() + _observers.get()
     tokens = _requesting.set(True), _active.set(())
     try:
-        return await (
-            _through_middleware(active, model, request, emit) if active else tracing.reply(model, request, emit)
-        )
+        return await (_through_middleware(active, model, request, emit) if active else _ask(model, request, emit))
     finally:
         _requesting.reset(tokens[0])
         _active.reset(tokens[1])

@@ -78,9 +78,12 @@ class TurnRunner:
     def after_commit(self, callback: Callable[[], None]) -> None:
         self._after_commit.append(callback)
 
+    def checkpoint(self) -> object:
+        return self._engine.checkpoint()
+
     async def commit(self) -> None:
         """Store the engine's state with all that is staged. Only then does anyone hear of it."""
-        state = self._engine.checkpoint()
+        state = self.checkpoint()
         callbacks, self._after_commit = self._after_commit, []
         if self.work:
             await self.work.commit(state)

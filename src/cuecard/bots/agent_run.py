@@ -14,6 +14,7 @@ from cuecard.bots.context import ScriptContext
 from cuecard.bots.prompts import opening, withholding
 from cuecard.bots.toolset import open_toolset
 from cuecard.conversations import notices
+from cuecard.insights.notes import Note
 from cuecard.interpreter import handoff
 from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.schemas import Schema
@@ -84,6 +85,7 @@ class AgentRun:
         self._speak(answer.message)
         if notice:
             send(self._machine, "text", {"message": notice}, {})
+            self._machine.effects.append(Note("error"))
 
     def _speak(self, message: Message) -> None:
         if message.role == "assistant" and message.text.strip():

@@ -127,6 +127,10 @@ class Bot(Host):
         file = picture_file(self.folder, settings) if self.folder else None
         return Appearance(settings.color, file or settings.profile_picture)
 
+    @property
+    def version(self) -> str:
+        return self.versions.current.digest
+
     def first_state(self, identity: Identity) -> State:
         seed, user_id = self.seed or os.urandom(16).hex(), identity.user_id or identity.id
         return State(seed, user_id, identity.id, identity.frontend, identity.locale, identity.timezone)

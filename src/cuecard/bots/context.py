@@ -17,6 +17,8 @@ from cuecard.conversations.engine import InboxEngine, decode_actions
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.events import Emit
 from cuecard.inputs import EventInput, Input
+from cuecard.insights.notes import Note, Position
+from cuecard.interpreter import notes
 from cuecard.interpreter.effects import Effect, Forward, Log, Put, Redact
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.values.types import Value
@@ -93,6 +95,9 @@ class ScriptContext(InboxEngine):
             state.chained_events += 1
         return input
 
+    def position(self) -> Position:
+        return notes.position(self.machine, self.resources.clock())
+
     def scope(self, personal: bool) -> str:
         name, row = self.resources.name, self.work.row
         return scopes.personal(name, row.user_id, row.id) if personal else scopes.shared(name)
@@ -129,6 +134,8 @@ class ScriptContext(InboxEngine):
                 input = EventInput(UserEventPayload(**event), time=now, hops=hops)
                 owner = Owner(work.row.kind, work.row.bot or "")
                 work.add_write(partial(inbox.post_to_user, user_id=user_id, owner=owner, input=input))
+            case Note():
+                self.runner.recorder.add(effect)
             case Redact(masked):
                 work.add_write(partial(inbox.overwrite, key=work.row.key, input=masked))
             case event:

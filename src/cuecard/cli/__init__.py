@@ -18,6 +18,7 @@ COMMANDS = {
     "serve": "Serve a bot's HTTP API and web chat.",
     "worker": "Handle conversations without serving HTTP.",
     "conversations": "List, show, export, delete and back up stored conversations.",
+    "stats": "Show how a bot is doing.",
 }
 
 

@@ -1,10 +1,12 @@
 """A Python agent behind an inbox, so that it can be served like a bot."""
 
+import hashlib
 import inspect
 import logging
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from cuecard import blocking
@@ -24,6 +26,7 @@ from cuecard.conversations.service import Identity
 from cuecard.errors import OutputError, UsageError, UsageLimitError
 from cuecard.events import Acted, Emit
 from cuecard.inputs import AttachmentInput, EventInput, Input, LocationInput, MessageInput
+from cuecard.insights.notes import Note, Position
 from cuecard.messages import IMAGE_TYPES, Message
 from cuecard.runner import Recovery
 from cuecard.storage import open_database, uploads
@@ -45,6 +48,11 @@ class AgentHost(Host):
 
     def switch_to(self, factory: Callable[..., Any]) -> None:
         self._factory, self._wanted = factory, wanted_arguments(factory)
+        self._version = _version_of(factory)
+
+    @property
+    def version(self) -> str:
+        return self._version
 
     def first_state(self, identity: Identity) -> AgentState:
         return AgentState(locale=identity.locale)
@@ -80,6 +88,16 @@ def _name_of(factory: Callable[..., Any]) -> str:
     if isinstance(factory, partial):
         return _name_of(factory.func)
     return f"{factory.__module__}:{getattr(factory, '__qualname__', type(factory).__qualname__)}"
+
+
+def _version_of(factory: Callable[..., Any]) -> str:
+    """A digest of the file that defines it, if there is one."""
+    if isinstance(factory, partial):
+        return _version_of(factory.func)
+    try:
+        return hashlib.sha256(Path(inspect.getfile(inspect.unwrap(factory))).read_bytes()).hexdigest()[:32]
+    except (TypeError, OSError):
+        return ""
 
 
 class ServedAgentEngine(InboxEngine):
@@ -125,12 +143,15 @@ class ServedAgentEngine(InboxEngine):
             refusals.give_up(self._agent.loop)
         else:
             refusals.set_aside(self._agent.loop)
-        self._act("text", {"message": notices.wording(notice, self._locale)})
+        self._apologise(notices.wording(notice, self._locale))
         return Recovery.GO_ON
 
     @property
     def _locale(self) -> str:
         return self._session.state.locale or "en"
+
+    def position(self) -> Position:
+        return Position(self._host.version, self._host.clock(), midway=bool(self._session.state.progress.awaiting))
 
     def checkpoint(self) -> AgentState:
         turn = self._session.state.progress.turn
@@ -150,7 +171,7 @@ class ServedAgentEngine(InboxEngine):
             log.warning("the model gave no whole answer (%s)", outcome.stop_reason)
             if notices.sets_aside(outcome, history.messages):
                 refusals.set_aside_with_reply(self._agent.loop, outcome.message)
-            self._act("text", {"message": notices.wording(notice, self._locale)})
+            self._apologise(notices.wording(notice, self._locale))
 
     def _receive(self, input: Input) -> None:
         self._act(input.type, input.payload.to_dict(), sender="user", input=input.id)
@@ -184,6 +205,10 @@ class ServedAgentEngine(InboxEngine):
             return Message("user", text)
         image = {"type": "image_url", "image_url": {"url": upload.to_data_url()}}
         return Message("user", [{"type": "text", "text": text}, image])
+
+    def _apologise(self, apology: str) -> None:
+        self._act("text", {"message": apology})
+        self.runner.recorder.add(Note("error"))
 
     def _list_pending(self, **more: str) -> None:
         self._act("approval", {"calls": self._session.pending(), **more}, visibility="internal")

@@ -1,5 +1,6 @@
 """What a conversation with an inbox needs of the engine that advances it: a bot's, or a served agent's."""
 
+import weakref
 from abc import abstractmethod
 from collections import deque
 from typing import Any, Literal
@@ -10,8 +11,10 @@ from msgspec import Struct
 from cuecard.actions import Action, decode_action
 from cuecard.agent.limits import Limiter
 from cuecard.agent.state import Spent
-from cuecard.events import Emit
+from cuecard.events import Acted, Emit, Event
 from cuecard.inputs import Input
+from cuecard.insights.notes import Position
+from cuecard.insights.recorder import Recorder
 from cuecard.runner import Engine, TurnRunner
 from cuecard.storage.conversations import ConversationRow, UnitOfWork
 from cuecard.storage.database import Connection, Database
@@ -42,9 +45,28 @@ class Status(Struct, frozen=True):
         return self.state in ("closed", "failed")
 
 
+class RecordingRunner(TurnRunner):
+    """Adds the facts for insights to each commit."""
+
+    def __init__(self, work: UnitOfWork, emit: Emit | None, owner: "InboxEngine") -> None:
+        super().__init__(work, emit)
+        self._owner: InboxEngine = weakref.proxy(owner)  # it refers to this, and a circle would keep both in memory
+        self.recorder = Recorder(work)
+
+    def stage(self, event: Event) -> None:
+        super().stage(event)
+        if isinstance(event, Acted):
+            self.recorder.add(event.action)
+
+    def checkpoint(self) -> object:
+        state = super().checkpoint()
+        self.recorder.stage(self._owner.position(), self.after_commit)
+        return state
+
+
 class InboxEngine(Engine):
     def __init__(self, work: UnitOfWork, emit: Emit | None) -> None:
-        self.work, self.runner = work, TurnRunner(work, emit)
+        self.work, self.runner = work, RecordingRunner(work, emit, self)
         self.inbox = deque[Input]()
         """The inputs that this run has yet to take."""
         self.limiters: list[Limiter] = []
@@ -59,6 +81,9 @@ class InboxEngine(Engine):
     async def prepare(self, *, start: bool) -> None:
         """Get ready for the first step. With `start`, the caller opens the conversation."""
 
+    @abstractmethod
+    def position(self) -> Position: ...
+
     def read(self, connection: Connection, until: int) -> None:
         """Read the unhandled inputs before position `until`, and whatever else other conversations may write."""
         row = self.work.row
@@ -70,6 +95,7 @@ class InboxEngine(Engine):
         if afresh:
             self.count_afresh()
         self.work.last_input = self.inbox[0].id
+        self.runner.recorder.take(self.inbox[0])
         return self.inbox.popleft()
 
     def count_afresh(self) -> None:

@@ -33,8 +33,9 @@ from cuecard.errors import (
 )
 from cuecard.events import Emit
 from cuecard.inputs import AttachmentInput, EventInput, Input, MessageInput
+from cuecard.insights.recorder import mark_failing
 from cuecard.interpreter.values.texts import holds_link
-from cuecard.middleware import Middleware
+from cuecard.middleware import Middleware, metering
 from cuecard.storage import admin, inbox, ratings, uploads
 from cuecard.storage.conversations import (
     ConversationRow,
@@ -105,6 +106,11 @@ class EngineFactory(Protocol):
 
     def appearance(self) -> Appearance:
         return Appearance()
+
+    @property
+    @abstractmethod
+    def version(self) -> str:
+        """Tells one deploy from another."""
 
     @abstractmethod
     def first_state(self, identity: Identity) -> object: ...
@@ -288,7 +294,7 @@ class ConversationService:
             await engine.prepare(start=start)
             token = after_restore.set(bool(row.restored))
             try:
-                with within(Context(self.host.context, row.id, row.user_id)):
+                with within(Context(self.host.context, row.id, row.user_id)), metering(engine.runner.recorder.meter):
                     await engine.runner.run_until_idle(engine, self.host.title, self._middleware(engine))
             finally:
                 after_restore.reset(token)
@@ -311,7 +317,11 @@ class ConversationService:
         failure = inert(failure[:FAILURE_CHARACTERS])
         if failure != row.failure and not isinstance(error, ConflictError):
             with suppress(StorageError):
-                await self._database.run(partial(set_failure, row=row, failure=failure))
+                await self._database.run(partial(self._store_failure, row, failure))
+
+    def _store_failure(self, row: ConversationRow, failure: str, connection: Connection) -> None:
+        if set_failure(connection, row, failure):
+            mark_failing(connection, row, self.host.version, self.host.clock())
 
     def _row(self, caller: Caller, target: str | Identity, connection: Connection) -> ConversationRow:
         if isinstance(target, Identity):

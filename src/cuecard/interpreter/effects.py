@@ -7,6 +7,7 @@ from msgspec import Struct
 from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Acted, Called, Returned
 from cuecard.inputs import Input
+from cuecard.insights.notes import Note
 
 MAX_KEY_BYTES = 1000
 """PostgreSQL cannot index much more, and a commit that it refuses would be tried for ever."""
@@ -53,4 +54,4 @@ class Redact(Struct):
     input: Input
 
 
-Effect: TypeAlias = Acted | Called | Returned | Log | Put | Forward | Redact
+Effect: TypeAlias = Acted | Called | Returned | Log | Put | Forward | Redact | Note

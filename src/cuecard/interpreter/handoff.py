@@ -8,6 +8,7 @@ from cuecard.agent.tool_calls import Prepared
 from cuecard.agent.tools import failure
 from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Called, Returned
+from cuecard.insights.notes import Note
 from cuecard.interpreter import repair
 from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.state import (
@@ -150,6 +151,7 @@ def apologise(machine: Machine, entry: Wait, apology: str) -> None:
         while machine.stack and isinstance(machine.stack[-1], Frame | Accept | Resolve | Notify):
             machine.stack.pop()
     send(machine, "text", {"message": apology}, {})
+    machine.effects.append(Note("error"))
     return machine.start_root()
 
 

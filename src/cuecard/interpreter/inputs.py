@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from cuecard.inputs import AttachmentInput, EventInput, Input, MessageInput, is_postback
+from cuecard.insights.notes import Note
 from cuecard.interpreter import matching, privacy, repair
 from cuecard.interpreter.effects import Redact
 from cuecard.interpreter.machine import Machine
@@ -28,6 +29,7 @@ def begin(machine: Machine) -> None:
     state = machine.state
     user = {"id": state.user_id, "user_id": state.user_id, "frontend": state.frontend, "locale": state.locale}
     user["timezone"] = state.timezone or machine.version.source.bot["timezone"]
+    machine.effects.append(Note("started"))
     state.variables.clear()
     state.variables |= {"user": user, "conversation": {"g": state.conversation_id, "tags": []}}
     restore(machine, state.remembered)

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from cuecard.errors import Location, ScriptRuntimeError
+from cuecard.insights.notes import Note
 from cuecard.interpreter import privacy
 from cuecard.interpreter.constants import constant_value
 from cuecard.interpreter.environment import GRACE_STEPS, Environment
@@ -353,6 +354,7 @@ class Machine(Environment):
             self.result = error
             if handler:
                 self.state.open_errors += 1
+                self.effects.append(Note("error"))
                 self.push(Handled(owned=height > 0, in_root=in_root))
                 self.start(handler)
         except ScriptRuntimeError:
@@ -363,6 +365,7 @@ class Machine(Environment):
         self.state.variables["error"] = {"message": message, "file": place and place.file, "line": place and place.line}
 
     def stop(self, failure: str = "") -> None:
+        self.effects += [Note("error"), Note("ended")] if failure else [Note("ended")]
         self.stack.clear()
         self.state.running, self.state.failure, self.state.expires_at = False, self.masked(failure), None
 

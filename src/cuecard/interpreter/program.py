@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cuecard.agent.tools import Tool
+from cuecard.insights.notes import ScriptedQuestion
 from cuecard.interpreter.limits import Limits
 from cuecard.interpreter.schemas import Contract
 from cuecard.interpreter.values.serialize import pack, unpack
@@ -39,6 +40,8 @@ class Version:
     contracts: dict[tuple[str, str], Contract] = field(default_factory=dict)
     offered: dict[tuple[str, str], Tool] = field(default_factory=dict)
     """The tasks and dialogs that have been given to a model."""
+    questions: dict[str, dict[str, ScriptedQuestion]] = field(default_factory=dict)
+    """By the key of the routine, and then by slot."""
     mocks: dict[str, Routine] = field(default_factory=dict)
 
     @cached_property

@@ -11,7 +11,8 @@ from typing import TypeAlias
 import msgspec
 
 from cuecard.events import Acted
-from cuecard.interpreter import matching, privacy, rewind
+from cuecard.insights.notes import Note
+from cuecard.interpreter import matching, notes, privacy, rewind
 from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.state import (
     AgentWait,
@@ -114,7 +115,11 @@ def note_call(machine: Machine, call: ToolCall, result: str) -> None:
 
 def answered_aside(machine: Machine) -> None:
     """The model has spoken. A yes that follows may be meant for its words, until the question is put again."""
-    _, question, _ = _parts(machine)
+    from cuecard.understanding.interruptions import interruption
+
+    entry, question, _ = _parts(machine)
+    if not entry.unprompted and interruption(entry.said[-1], machine.locale) != "question":
+        _note_not_understood(machine)
     question.displaced |= isinstance(question, Asking) and answers.is_yes_no(machine, question)
     note(machine, "side_answer")
     machine.finish()
@@ -124,8 +129,15 @@ def answered_aside(machine: Machine) -> None:
 def abandon(machine: Machine, reason: str) -> None:
     machine.log(logging.WARNING, f"the question is put again, as the model gave no help: {reason}")
     note(machine, "failed")
+    _note_not_understood(machine)
     machine.finish()
     ask_again(machine)
+
+
+def _note_not_understood(machine: Machine) -> None:
+    entry, question, _ = _parts(machine)
+    is_private = isinstance(question, Asking) and privacy.is_private(question)
+    notes.not_understood(machine, entry.said[-1], private=is_private)
 
 
 # The three tools
@@ -222,7 +234,8 @@ def _tried(machine: Machine, changes: Changes) -> str | None:
         _change(trial, deepcopy(changes))
     for _ in trial.advance():
         pass
-    only_speaks = all(isinstance(one, Acted) and one.action.type != "event" for one in trial.effects)
+    effects = [one for one in trial.effects if not isinstance(one, Note)]
+    only_speaks = all(isinstance(one, Acted) and one.action.type != "event" for one in effects)
     only_speaks = only_speaks and trial.state.kv_writes == machine.state.kv_writes
     if not only_speaks or trial.state.scheduled != machine.state.scheduled or trial.place != machine.place:
         return None
@@ -235,6 +248,7 @@ def _change(machine: Machine, changes: Changes) -> None:
     assert handoff
     for index, answer in sorted(changes.items()):
         note(machine, "change", f"{handoff.answers[index].question.text} {text(answer)}".strip())
+        notes.corrected(machine, handoff.answers[index])
     record_paths(machine, rewind.go_back(machine.state, changes))
     question = machine.stack[-1]
     assert isinstance(question, Asking)
@@ -247,6 +261,7 @@ def _change(machine: Machine, changes: Changes) -> None:
 
 def cancel_dialog(machine: Machine) -> None:
     note(machine, "cancel")
+    notes.at_open_question(machine, "cancelled")
     machine.push(Cancelling(BACKED_OUT))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import astuple
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter import matching, repair
+from cuecard.interpreter import matching, notes, repair
 from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.state import (
     Accept,
@@ -137,6 +137,7 @@ def _resolve(machine: Machine, entry: Resolve) -> None:
     if may_trigger and _trigger(machine, message, _handlers(machine, "trigger", "label")):
         return
     if unknown := entry.fallback and machine.find("dialog", "__unknown__"):
+        _note_not_understood(machine, message)
         _interrupt(machine, unknown)
     elif entry.opening:
         return
@@ -147,7 +148,12 @@ def _resolve(machine: Machine, entry: Resolve) -> None:
             machine.state.early.append({"text": text(message)})
         machine.push(Repeat())
     else:
+        _note_not_understood(machine, message)
         ask_again(machine)
+
+
+def _note_not_understood(machine: Machine, message: Utterance) -> None:
+    notes.not_understood(machine, text(message), private=bool(message.get("private")))
 
 
 def _would_be_an_answer(machine: Machine, message: Utterance, *, opening: bool) -> bool:
@@ -178,6 +184,8 @@ def _trigger(machine: Machine, message: Utterance, dialogs: Iterator[Routine]) -
         if found is not None:
             machine.state.variables["message"] = found  # before the guard, which may read its captures
             if machine.applies(dialog):
+                if machine.stack and isinstance(machine.stack[-1], Prompting):
+                    notes.at_question(machine, "answered")
                 _interrupt(machine, dialog)
                 return True
             machine.state.variables["message"] = message

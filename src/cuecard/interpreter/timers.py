@@ -1,5 +1,6 @@
 """What time does to a conversation: its expiry, a question's timeout and scheduled events."""
 
+from cuecard.interpreter import notes
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.routing import notify
 from cuecard.interpreter.state import Asking, Awaiting
@@ -43,7 +44,9 @@ def fire_timer(machine: Machine) -> None:
             send_event(machine, scheduled)
     elif state.expires_at == due:
         state.expires_at = None
+        notes.at_open_question(machine, "timed_out")
         end(machine, "__timeout__")
     else:
         question = machine.stack[-1]
+        notes.at_question(machine, "timed_out")
         give_up(machine, question.default if isinstance(question, Asking) else None)

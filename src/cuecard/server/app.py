@@ -33,6 +33,7 @@ from cuecard.errors import (
     TooLargeError,
     UsageError,
 )
+from cuecard.server import insights  # noqa: F401 - it adds its routes
 from cuecard.server.access import CrowdedError, Limits, OpenRequests
 from cuecard.server.auth import Gate, client_address, unauthorized
 from cuecard.server.context import ServerContext

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from cuecard.storage import ratings, scopes, uploads
+from cuecard.storage import facts, ratings, scopes, uploads
 from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, read_log
 from cuecard.storage.database import Connection
 from cuecard.storage.search.memories import MemoryIndex
@@ -52,6 +52,7 @@ def exported(connection: Connection, row: ConversationRow) -> dict[str, Any]:
         **logs,
         "uploads": uploads.exported(connection, row),
         "ratings": ratings.listed(connection, row),
+        "insights": facts.exported(connection, row.key),
     }
 
 

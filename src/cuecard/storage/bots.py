@@ -6,7 +6,7 @@ That name is the bot's id, unless it was renamed, or is from format 1, where a b
 import os
 
 from cuecard.errors import UsageError
-from cuecard.storage import scopes
+from cuecard.storage import facts, scopes
 from cuecard.storage.database import Connection, Database
 
 
@@ -54,6 +54,7 @@ def rename(connection: Connection, old: str, new: str) -> int:
             connection.execute(
                 "INSERT INTO bots VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET scope = excluded.scope", row
             )
+    facts.rename(connection, old, new)
     return connection.execute("UPDATE conversations SET bot = ? WHERE bot = ?", (new, old)).rowcount
 
 

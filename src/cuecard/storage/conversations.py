@@ -59,6 +59,8 @@ class ConversationRow(Struct):
     state: bytes
     visitor: str
     """The pseudonym of the address against which its tokens count, if there is one."""
+    tally: bytes | None
+    """What insights have counted of its current visit."""
 
     def belongs_to(self, owner: Owner) -> bool:
         return self.kind == owner.kind and self.bot in (None, owner.name)
@@ -116,9 +118,9 @@ def set_wake_at(connection: Connection, key: int, time: float) -> None:
     connection.execute("UPDATE conversations SET wake_at = ? WHERE key = ?", (time, key))
 
 
-def set_failure(connection: Connection, row: ConversationRow, failure: str) -> None:
+def set_failure(connection: Connection, row: ConversationRow, failure: str) -> bool:
     query = "UPDATE conversations SET failure = ? WHERE key = ? AND stamp = ?"
-    connection.execute(query, (failure, row.key, row.stamp))
+    return bool(connection.execute(query, (failure, row.key, row.stamp)).rowcount)
 
 
 def set_visitor(connection: Connection, row: ConversationRow, visitor: str) -> None:
@@ -308,11 +310,11 @@ async def _to_its_end(writing: asyncio.Future[None], succeeded: Callable[[], Non
 def _update(connection: Connection, row: ConversationRow, stamp: int, last_input: str) -> None:
     """Store the row under a new stamp, provided that it is as it was read, and no restore has changed its inbox."""
     query = (
-        "UPDATE conversations SET version = version + 1, stamp = ?, failure = ?, state = ?,"
+        "UPDATE conversations SET version = version + 1, stamp = ?, failure = ?, state = ?, tally = ?,"
         " updated_at = ?, message_count = ?, action_count = ?, inputs_handled = ?,"
         " wake_at = CASE WHEN input_count > ? THEN 0 ELSE ? END WHERE key = ? AND version = ? AND stamp = ?"
     )
-    values = [stamp, row.failure, row.state, time.time(), row.message_count, row.action_count]
+    values = [stamp, row.failure, row.state, row.tally, time.time(), row.message_count, row.action_count]
     values += [row.inputs_handled, row.inputs_handled, row.wake_at, row.key, row.version, row.stamp]
     if last_input:
         query += " AND EXISTS (SELECT 1 FROM inbox WHERE conversation = ? AND seq = ? AND id = ?)"

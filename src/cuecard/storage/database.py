@@ -53,6 +53,10 @@ class Database(ABC):
     def transaction(self, *, write: bool = True) -> AbstractContextManager[Connection]:
         """A connection for this thread alone. What the block writes is committed whole or not at all."""
 
+    def snapshot(self) -> AbstractContextManager[Connection]:
+        """A transaction for long reads, which holds up no other."""
+        return self.transaction(write=False)
+
     @abstractmethod
     def run(self, work: Callable[[Connection], T], *, write: bool = True) -> asyncio.Future[T]:
         """Do `work` in a transaction, without holding up the event loop. After a deadlock it is done again."""

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from cuecard.errors import StorageError
 from cuecard.storage.database import FORMAT, Connection, marks
+from cuecard.storage.facts.backfill import count_conversations
 
 BATCH = 1000
 
@@ -28,6 +29,7 @@ def migrate(connection: Connection, version: int, translate: Callable[[str], str
             connection.execute(translate(statement))
         if number == 2:
             _assign_bots(connection)
+            count_conversations(connection)
 
 
 class _Files(Struct):

@@ -76,6 +76,20 @@ class SQLite(Database):
                 self.write_failed |= write
                 raise self._explain(error) from error
 
+    @contextmanager
+    def snapshot(self) -> Iterator[sqlite3.Connection]:
+        if not self.path:
+            with self.transaction(write=False) as connection:
+                yield connection
+            return
+        try:
+            with self._reading, closing(connect_existing(self.path)) as connection:
+                connection.execute("PRAGMA temp_store = MEMORY")  # sorting would put users' texts in temporary files
+                connection.execute("BEGIN")
+                yield connection
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
     def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> asyncio.Future[T]:
         loop = asyncio.get_running_loop()
         job = _Job(work, write, loop.create_future())
@@ -206,6 +220,7 @@ class SQLite(Database):
 
     def _reset_threads(self) -> None:
         self._lock, self._locking, self._verifying = threading.RLock(), threading.Lock(), threading.Lock()
+        self._reading = threading.Lock()
         self._thread = ThreadPoolExecutor(1, "cuecard-store")
         self._queue = deque[_Job]()
         self._drain_scheduled = False
@@ -290,6 +305,7 @@ def _close_for_fork(held: ExitStack) -> None:
     """A connection that crosses a fork believes it holds locks that it does not, and can corrupt the file."""
     for database in list(_open):
         held.enter_context(database._verifying)
+        held.enter_context(database._reading)
         held.enter_context(database._lock)
     _close_all()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cuecard.interpreter import matching, privacy, rewind
+from cuecard.interpreter import matching, notes, privacy, rewind
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import Answered, Asking
 from cuecard.interpreter.stdlib.widgets import answer_to, item_titles, matchers_of, names_widget
@@ -34,6 +34,7 @@ def accept(machine: Machine, answer: Utterance) -> None:
     assert isinstance(question, Asking)
     answer = privacy.with_origins(with_number(answer, question.expecting, machine.locale))
     rewind.record(machine, answer)
+    notes.at_question(machine, "answered")
     machine.state.variables["answer"] = answer
     machine.finish(answer)
 

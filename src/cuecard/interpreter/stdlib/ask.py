@@ -1,7 +1,7 @@
 """Statements that wait for the user or for an event."""
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter import matching, privacy, rewind
+from cuecard.interpreter import matching, notes, privacy, rewind
 from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.state import AnyEntry, Asking, Awaiting, Closing, Prompting, Question, Repeat
@@ -111,6 +111,8 @@ def refuse_widget_data(machine: Machine, message: Utterance, *, early: bool) -> 
 
 @stage(Repeat)
 def _put_question(machine: Machine, _: Repeat) -> None:
+    if machine.stack and isinstance(put := machine.stack[-1], Question):
+        notes.at_question(machine, "repeated" if put.asked else "asked")
     if machine.stack and isinstance(new := machine.stack[-1], Question) and not new.asked:
         rewind.note_changes(machine.state)
         if isinstance(new, Asking) and (known := answers.known_answer(machine, new)) is not None:

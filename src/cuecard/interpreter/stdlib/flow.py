@@ -3,7 +3,7 @@
 import logging
 
 from cuecard.errors import ScriptRuntimeError, did_you_mean
-from cuecard.interpreter import rewind
+from cuecard.interpreter import notes, rewind
 from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.registry import builtin
@@ -88,6 +88,7 @@ def give_up(machine: Machine, result: Value = None) -> None:
 def cancel_handoff(machine: Machine, reason: Value = None) -> None:
     if not machine.state.handoff:
         raise ScriptRuntimeError("`cancel_handoff` is for a dialog that an agent has called")
+    notes.at_open_question(machine, "cancelled")
     machine.push(Cancelling(text(reason)))
 
 

@@ -75,3 +75,68 @@ CREATE INDEX memory_vectors_by_slot ON memory_vectors (scope, slot);
 
 -- When a memory's text was last given to `remember`. While it is NULL, `created_at` stands for it.
 ALTER TABLE memories ADD COLUMN stated_at REAL;
+
+-- The running count of its current visit, as the JSON of a `facts.Tally`.
+ALTER TABLE conversations ADD COLUMN tally BLOB;
+
+-- What insights count as one conversation: from a start to the next. `storage/facts` describes these four tables.
+-- Their times are whole seconds, and each is ordered by bot and time, so that a report reads one range of it.
+CREATE TABLE visits (
+    bot TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    first_action INTEGER NOT NULL,
+    version TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    settles_at INTEGER NOT NULL,
+    transfer INTEGER NOT NULL,
+    first_reply INTEGER,
+    operator_wait INTEGER,
+    funnel BLOB NOT NULL,
+    PRIMARY KEY (bot, at, conversation, first_action)
+) WITHOUT ROWID;
+
+CREATE UNIQUE INDEX visits_by_conversation ON visits (conversation, first_action);
+
+CREATE TABLE questions (
+    bot TEXT NOT NULL,
+    id TEXT NOT NULL,
+    dialog TEXT NOT NULL,
+    wording TEXT NOT NULL,
+    line INTEGER NOT NULL,
+    PRIMARY KEY (bot, id)
+) WITHOUT ROWID;
+
+CREATE TABLE misses (
+    bot TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    number INTEGER NOT NULL,
+    action INTEGER NOT NULL,
+    version TEXT NOT NULL,
+    fingerprint INTEGER NOT NULL,
+    question TEXT NOT NULL,
+    said TEXT NOT NULL,
+    PRIMARY KEY (bot, kind, at, conversation, number)
+) WITHOUT ROWID;
+
+CREATE INDEX misses_by_conversation ON misses (conversation);
+
+CREATE TABLE model_usage (
+    bot TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    model TEXT NOT NULL,
+    provider TEXT NOT NULL,
+    band INTEGER NOT NULL,
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    version TEXT NOT NULL,
+    requests INTEGER NOT NULL,
+    estimated INTEGER NOT NULL,
+    prompt_tokens INTEGER NOT NULL,
+    cached_tokens INTEGER NOT NULL,
+    completion_tokens INTEGER NOT NULL,
+    PRIMARY KEY (bot, at, model, provider, band, conversation, version)
+) WITHOUT ROWID;
+
+CREATE INDEX model_usage_by_conversation ON model_usage (conversation);

@@ -1,0 +1,205 @@
+"""The facts that insights count. Each row belongs to one conversation, is written by its commits, and goes with it.
+
+Only `questions` is shared. It holds a script's own words, and a process writes each of them once.
+"""
+
+from enum import IntEnum, IntFlag
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from cuecard.storage.database import Connection, marks
+
+Outcome: TypeAlias = Literal["finished", "with_operator", "abandoned", "failed", "greeting_only"]
+MissKind: TypeAlias = Literal["not_understood", "no_article"]
+
+QUIET_SECONDS = 30 * 60
+"""A visit that has not ended is going on until its customer has been silent for this long."""
+SLOT_SECONDS = 15 * 60
+"""Model usage is summed over this long. Every time zone's midnight falls between two slots."""
+UNNAMED = ""
+"""Stands for the bot of a served agent's conversation from format 1, which recorded no name."""
+TIMED_TABLES = ("visits", "misses", "model_usage")
+
+
+class Step(IntFlag):
+    """What has happened at a question during a visit."""
+
+    REACHED = 1
+    ANSWERED = 2
+    ASKED_AGAIN = 4
+    CORRECTED = 8
+    CANCELLED = 16
+    LEFT = 32
+
+
+class Transfer(IntEnum):
+    NONE = 0
+    QUEUED = 1
+    TIMED_OUT = 2
+
+
+class Tally(Struct, omit_defaults=True):
+    """All that is known of a conversation's current visit. It is stored with the state, and holds nobody's words."""
+
+    first_action: int
+    started_at: float
+    version: str
+    active_at: float
+    """When the customer or an operator last did anything."""
+    actions: int = 0
+    """The id of the conversation's latest action."""
+    misses: int = 0
+    """How many the conversation has had, in all its visits."""
+    first_input_at: float | None = None
+    first_reply: int | None = None
+    """In milliseconds, like `operator_wait`."""
+    message: int = 0
+    """The action of the customer's latest input."""
+    replied: bool = False
+    """The customer has written since a question was last put."""
+    trouble: Literal["error", "not_understood", "no_article", "no_operator"] | None = None
+    """How their latest input was let down, if it was."""
+    steps: dict[str, int] = {}
+    """Sets of `Step`, by the id of the question."""
+    open_question: str = ""
+    midway: bool = False
+    """The conversation waits in the middle of something."""
+    gone: bool = False
+    """A timeout has run out on the customer, so where they were stays as it is until they write."""
+    ended: bool = False
+    transfer: Transfer = Transfer.NONE
+    queued_at: float | None = None
+    operator_wait: int | None = None
+    had_operator: bool = False
+    unwritten: bool = False
+    """Its row in `visits` is behind, until the turn ends."""
+
+    @property
+    def outcome(self) -> Outcome:
+        """What it comes to if nothing more happens."""
+        if self.had_operator:
+            return "with_operator"
+        if self.trouble == "error":
+            return "failed"
+        if self.first_input_at is None:
+            return "greeting_only"
+        if self.midway or self.trouble or self.queued_at is not None:
+            return "abandoned"
+        return "finished"
+
+    @property
+    def settles_at(self) -> int:
+        """From when its outcome counts."""
+        return 0 if self.ended or self.had_operator else int(self.active_at) + QUIET_SECONDS
+
+
+class Miss(Struct):
+    """A reply that was not understood, or a search that found nothing."""
+
+    kind: MissKind
+    at: int
+    number: int
+    action: int
+    version: str
+    fingerprint: int
+    """The same for texts that are counted together."""
+    question: str
+    said: str
+
+
+class Usage(Struct):
+    at: int
+    """The start of its slot."""
+    model: str
+    provider: str
+    band: int
+    """Keeps prompts apart that are of such different sizes that their tokens may have different prices."""
+    version: str
+    requests: int
+    estimated: int
+    """The requests whose provider reported no tokens."""
+    prompt_tokens: int
+    cached_tokens: int
+    completion_tokens: int
+
+
+_PUT_VISIT = (
+    f"INSERT INTO visits VALUES ({marks(11)}) ON CONFLICT (conversation, first_action) DO UPDATE SET "
+    + ", ".join(
+        f"{name} = excluded.{name}"
+        for name in ("outcome", "settles_at", "transfer", "first_reply", "operator_wait", "funnel")
+    )
+)
+_ADD_MISS = f"INSERT INTO misses (bot, conversation, {', '.join(Miss.__struct_fields__)}) VALUES ({marks(10)})"
+USAGE_COUNTS = ("requests", "estimated", "prompt_tokens", "cached_tokens", "completion_tokens")
+_ADD_USAGE = (
+    f"INSERT INTO model_usage (bot, conversation, {', '.join(Usage.__struct_fields__)}) VALUES ({marks(12)})"
+    " ON CONFLICT (bot, at, model, provider, band, conversation, version) DO UPDATE SET "
+    + ", ".join(f"{name} = model_usage.{name} + excluded.{name}" for name in USAGE_COUNTS)
+)
+
+
+def visit_row(bot: str, conversation: int, tally: Tally) -> tuple[Any, ...]:
+    """Its funnel is one value, since most visits take one of a few paths, and a report then counts those."""
+    steps = tally.steps
+    if tally.open_question:
+        steps = steps | {tally.open_question: steps.get(tally.open_question, Step.REACHED) | Step.LEFT}
+    identity = bot, int(tally.started_at), conversation, tally.first_action, tally.version
+    waits = int(tally.transfer), tally.first_reply, tally.operator_wait
+    return *identity, tally.outcome, tally.settles_at, *waits, msgspec.json.encode(steps)
+
+
+def put_visits(connection: Connection, rows: list[tuple[Any, ...]]) -> None:
+    connection.executemany(_PUT_VISIT, rows)
+
+
+def add_miss(connection: Connection, bot: str, conversation: int, miss: Miss) -> None:
+    connection.execute(_ADD_MISS, (bot, conversation, *astuple(miss)))
+
+
+def add_usage(connection: Connection, bot: str, conversation: int, usage: Usage) -> None:
+    connection.execute(_ADD_USAGE, (bot, conversation, *astuple(usage)))
+
+
+def put_question(connection: Connection, bot: str, id: str, dialog: str, wording: str, line: int) -> None:
+    """Unlike an upsert, this locks no row that is already right."""
+    connection.execute(
+        "INSERT INTO questions VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", (bot, id, dialog, wording, line)
+    )
+    connection.execute("UPDATE questions SET line = ? WHERE bot = ? AND id = ? AND line <> ?", (line, bot, id, line))
+
+
+def rename(connection: Connection, old: str, new: str) -> None:
+    for table in TIMED_TABLES:
+        connection.execute(f"UPDATE {table} SET bot = ? WHERE bot = ?", (new, old))
+    copies = "SELECT ?, id, dialog, wording, line FROM questions WHERE bot = ?"
+    connection.execute(f"INSERT INTO questions {copies} ON CONFLICT DO NOTHING", (new, old))
+
+
+def exported(connection: Connection, conversation: int) -> dict[str, list[dict[str, Any]]]:
+    def read(table: str, columns: str, order: str) -> list[dict[str, Any]]:
+        query = f"SELECT {columns} FROM {table} WHERE conversation = ? ORDER BY {order}"
+        return [dict(zip(columns.split(", "), row, strict=True)) for row in connection.execute(query, (conversation,))]
+
+    def described(bot: str, id: str) -> dict[str, Any]:
+        found = connection.execute("SELECT dialog, wording FROM questions WHERE bot = ? AND id = ?", (bot, id))
+        dialog, wording = found.fetchone() or (None, None)
+        return {"dialog": dialog, "question": wording}
+
+    columns = "bot, first_action, at, version, outcome, settles_at, transfer, first_reply, operator_wait, funnel"
+    visits = read("visits", columns, "first_action")
+    for visit in visits:
+        bot, steps = visit.pop("bot"), msgspec.json.decode(visit["funnel"])
+        visit["transfer"] = Transfer(visit["transfer"]).name.lower()
+        visit["funnel"] = [
+            described(bot, id) | {"steps": [str(step.name).lower() for step in Step(taken)]}
+            for id, taken in steps.items()
+        ]
+    misses = read("misses", "bot, kind, at, action, version, said, question", "number")
+    for miss in misses:
+        miss |= described(miss.pop("bot"), miss["question"])
+    usage = read("model_usage", f"at, version, model, provider, {', '.join(USAGE_COUNTS)}", "at, model")
+    return {"visits": visits, "misses": misses, "model_usage": usage}
