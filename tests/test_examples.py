@@ -21,6 +21,10 @@ def test_an_example_is_clean_and_its_tests_reach_every_dialog(name, monkeypatch)
     assert "never reached" not in result.output
 
 
+def test_the_storefronts_bot_is_clean():
+    assert check_bot(EXAMPLES / "storefront/bot") == []
+
+
 def test_the_support_bot_works_with_its_own_servers(monkeypatch):
     monkeypatch.setenv("ORDERS_TOKEN", "a-test-token")
     orders, stock = (runpy.run_path(EXAMPLES / "support" / file) for file in ("orders_api.py", "stock_server.py"))

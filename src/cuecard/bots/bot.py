@@ -21,7 +21,8 @@ from cuecard.events import Emit
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.state import State
 from cuecard.language.project.folder import read_folder
-from cuecard.language.project.settings import picture_file, read_settings
+from cuecard.language.project.picture import check_picture, find_picture
+from cuecard.language.project.settings import read_settings
 from cuecard.middleware import Middleware, checked_middleware
 from cuecard.models.choice import Models
 from cuecard.storage import bots, open_database
@@ -52,7 +53,7 @@ def read_bot(
     if version is None:
         return None, problems
     version.folder = (Path(path) if Path(path).is_dir() else Path(path).parent).resolve()
-    problems += check_articles(version, read=articles)
+    problems += check_picture(version.folder, settings) + check_articles(version, read=articles)
     return None if any(problem.severity == "error" for problem in problems) else version, problems
 
 
@@ -77,7 +78,6 @@ class Bot(Host):
         super().__init__(database, Owner("bot", id), version.source.bot["title"] or id)
         self.models, self.versions = models, Versions(version, database)
         self.scope_name = bots.scope_name(database, id, explicit=bool(version.settings.id))
-        self.folder: Path | None = None
         self._live = LiveBackends(self.versions, database)
         self.given_tools: ToolRegistry | None = None
         # A bot under test is given others of these, and another `clock`.
@@ -113,7 +113,7 @@ class Bot(Host):
         models = Models(client, model, settings.model, base_url or settings.base_url, settings.api_key)
         bot = cls(version, open_database(store or settings.db or ":memory:"), models)
         bot.context, bot.usage_limits, bot.middleware = context, checked_limits(limits), checked_middleware(middleware)
-        bot.given_tools, bot.folder = registry, Path(path).absolute()
+        bot.given_tools = registry
         bot._live.read_articles(version)
         return bot
 
@@ -123,9 +123,8 @@ class Bot(Host):
         self.versions.current, self.title = version, version.source.bot["title"] or self.owner.name
 
     def appearance(self) -> Appearance:
-        settings = self.versions.current.settings
-        file = picture_file(self.folder, settings) if self.folder else None
-        return Appearance(settings.color, file or settings.profile_picture)
+        settings, folder = self.versions.current.settings, self.versions.current.folder
+        return Appearance(settings.color, find_picture(folder, settings) if folder else None)
 
     @property
     def version(self) -> str:

@@ -13,6 +13,7 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Called, Returned
 from cuecard.inputs import EventInput, MessageInput
 from cuecard.interpreter import handoff, inputs, repair, timers
+from cuecard.interpreter.claims import follow_claims
 from cuecard.interpreter.effects import Effect
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import (
@@ -30,6 +31,7 @@ from cuecard.interpreter.stdlib.remember import REMEMBERED, catch_up
 from cuecard.interpreter.values.types import measure
 from cuecard.runner import Recovery
 from cuecard.storage import kv, programs
+from cuecard.storage.conversations import read_claims
 from cuecard.storage.database import Connection
 
 
@@ -55,6 +57,7 @@ class ScriptEngine(ScriptContext):
     async def prepare(self, *, start: bool) -> None:
         await self._upgrade()
         catch_up(self.machine, self._remembered)
+        follow_claims(self.machine, read_claims(self.work.row))
         state, self._began = self.machine.state, self.resources.clock()
         # A first message or upload starts `main` by itself, as it is received.
         opened_by_event = self.inbox and isinstance(self.inbox[0], EventInput) and not state.variables

@@ -16,6 +16,7 @@ COMMANDS = {
     "test": "Run a bot's test blocks.",
     "new": "Write a small bot to start from.",
     "serve": "Serve a bot's HTTP API and web chat.",
+    "token": "Make a signed-in customer's token, for trying.",
     "worker": "Handle conversations without serving HTTP.",
     "conversations": "List, show, export, delete and back up stored conversations.",
     "stats": "Show how a bot is doing.",

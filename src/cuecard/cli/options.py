@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound="Struct")
 
-EXTRAS = {"server": ("starlette", "uvicorn", "ag_ui"), "postgres": ("psycopg", "procrastinate")}
+EXTRAS = {"server": ("starlette", "uvicorn", "ag_ui", "jwt"), "postgres": ("psycopg", "procrastinate")}
 
 base_url_option = click.option(
     "--base-url", envvar="CUECARD_BASE_URL", show_envvar=True, metavar="URL", help="The model provider's address."

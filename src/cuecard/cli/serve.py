@@ -33,6 +33,7 @@ COLLECT_AFTER = 50_000
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes a free one.")
 @click.option("--public", is_flag=True, help="Admit anonymous visitors.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A name under which a proxy offers this server.")
+@click.option("--allow-origin", multiple=True, metavar="ORIGIN", help="A site that may embed the chat or call the API.")
 @click.option("--dev", is_flag=True, help="Add the inspector, and reload the bot when a file is saved.")
 @click.option("--access-log", is_flag=True, help="Log each request, without its conversation's id.")
 @options.limit_option
@@ -45,6 +46,7 @@ def command(
     port: int,
     public: bool,
     allow_host: tuple[str, ...],
+    allow_origin: tuple[str, ...],
     dev: bool,
     access_log: bool,
     limits: tuple[str, ...],
@@ -71,7 +73,17 @@ def command(
     with _listen(host, port) as listener, load_host(bot, model, base_url, db) as served:
         options.log_to_stderr()
         names = allow_host or (() if local else ("*",))
-        app = create_app(served, key=key, public=public, allow_hosts=names, dev=dev, watch=bot, limits=chosen)
+        app = create_app(
+            served,
+            key=key,
+            public=public,
+            allow_hosts=names,
+            allow_origins=allow_origin,
+            token_secret=os.environ.get("CUECARD_TOKEN_SECRET") or None,
+            dev=dev,
+            watch=bot,
+            limits=chosen,
+        )
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn passes it on, and the host has yet to close
         click.echo(f"Serving on {url}" + (f", with the inspector at {url}inspector/" if dev else ""), err=True)

@@ -30,14 +30,14 @@ from cuecard.insights.notes import Note, Position
 from cuecard.messages import IMAGE_TYPES, Message
 from cuecard.runner import Recovery
 from cuecard.storage import open_database, uploads
-from cuecard.storage.conversations import ConversationRow, Owner, UnitOfWork
+from cuecard.storage.conversations import ConversationRow, Owner, UnitOfWork, read_claims
 from cuecard.storage.database import Database
 
 log = logging.getLogger(__name__)
 
 
 class AgentHost(Host):
-    """`factory` makes an `Agent` for each turn. It gets `conversation_id` and `user_id` if it has such parameters.
+    """`factory` makes an `Agent` for each turn. It gets `conversation_id`, `user_id` and `claims` if it asks.
 
     `name` keeps its conversations apart from those of other agents in the store. It defaults to `MODULE:FUNCTION`.
     """
@@ -61,7 +61,7 @@ class AgentHost(Host):
         return ServedAgentEngine(self, work, emit)
 
     async def agent(self, row: ConversationRow) -> Agent:
-        known = {"conversation_id": row.id, "user_id": row.user_id}
+        known = {"conversation_id": row.id, "user_id": row.user_id, "claims": read_claims(row)}
         made = await blocking.call(partial(self._factory, **{name: known[name] for name in self._wanted}))
         if not isinstance(agent := await made if inspect.isawaitable(made) else made, Agent):
             raise UsageError(f"the factory must return an Agent, not {agent!r:.60}")
@@ -76,11 +76,12 @@ def wanted_arguments(factory: Callable[..., Any]) -> set[str]:
     if not callable(factory):
         raise UsageError(f"to serve an agent, name a function that returns a new Agent, not {factory!r:.60}")
     signature = inspect.signature(factory)
-    wanted = signature.parameters.keys() & {"conversation_id", "user_id"}
+    wanted = signature.parameters.keys() & {"conversation_id", "user_id", "claims"}
     try:
         signature.bind(**dict.fromkeys(wanted))
     except TypeError as error:
-        raise UsageError(f"an agent's factory is given only `conversation_id` and `user_id` ({error})") from None
+        given = "`conversation_id`, `user_id` and `claims`"
+        raise UsageError(f"an agent's factory is given only {given} ({error})") from None
     return wanted
 
 

@@ -1,6 +1,8 @@
 """What a caller may see and do, as a value."""
 
+import math
 import re
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -8,16 +10,41 @@ from msgspec import Struct
 
 from cuecard.actions import Action, UserEvent
 from cuecard.payloads import UserEventPayload
+from cuecard.storage.conversations import ConversationRow
 
 _UNGUESSABLE = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I | re.A)
 
 
+class Customer(Struct, frozen=True):
+    """Someone who has signed in to the company's site, as their verified token describes them."""
+
+    user_id: str
+    claims: dict[str, Any]
+
+
 class Caller(Struct, frozen=True):
-    """A trusted caller is the operator's own program. Any other is an anonymous visitor."""
+    """A trusted caller is the company's own program. Any other has a visitor's rights, also one who has signed in."""
 
     trusted: bool
     visitor: str = ""
     """The pseudonym of a visitor's address, against which their conversations' tokens count."""
+    customer: Customer | None = None
+    expires_at: float = math.inf
+    """When the token that they came with runs out, and with it whatever they are following."""
+
+    @property
+    def user_id(self) -> str | None:
+        return self.customer.user_id if self.customer else None
+
+    @property
+    def has_expired(self) -> bool:
+        return time.time() >= self.expires_at
+
+    def may_open(self, row: ConversationRow) -> bool:
+        """A customer has only their own conversations, and one that was opened with a token is closed to visitors."""
+        if self.customer:
+            return row.user_id == self.customer.user_id
+        return self.trusted or row.claims is None
 
     def may_name(self, id: str) -> bool:
         """A visitor's id is their password. A store can also hold conversations that a program called `1` or `demo`."""

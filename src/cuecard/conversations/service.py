@@ -45,6 +45,7 @@ from cuecard.storage.conversations import (
     find,
     find_or_create,
     read_log,
+    renew_claims,
     set_failure,
     set_visitor,
     set_wake_at,
@@ -230,6 +231,8 @@ class ConversationService:
                 uploads.put(connection, row, upload, self.host.limits.upload_bytes)
             if caller.visitor or isinstance(input, MessageInput):
                 set_visitor(connection, row, caller.visitor)
+            if caller.customer:
+                renew_claims(connection, row, msgspec.json.encode(caller.customer.claims))
             return Posted(row, *inbox.post(connection, row, input, seen))
 
         return await self._database.run(admit)
@@ -324,16 +327,27 @@ class ConversationService:
             mark_failing(connection, row, self.host.version, self.host.clock())
 
     def _row(self, caller: Caller, target: str | Identity, connection: Connection) -> ConversationRow:
+        """Every way to a conversation leads through here. One that the caller may not open is one that is not there."""
         if isinstance(target, Identity):
-            if not caller.trusted and (target.user_id or not caller.may_name(target.id)):
-                raise ForbiddenError("a visitor cannot choose a user_id, or an id that can be guessed")
-            state = msgspec.json.encode(self.host.first_state(target))
-            kind, name = self.host.owner
-            return find_or_create(connection, target.id, kind, target.user_id, state, name)
-        row = find(connection, target) if caller.may_name(target) else None
-        if not row or not row.belongs_to(self.host.owner):
+            row = self._find_or_create(caller, target, connection)
+        else:
+            row = find(connection, target) if caller.may_name(target) else None
+        if not (row and row.belongs_to(self.host.owner) and caller.may_open(row)):
             raise NotFoundError("there is no such conversation")
         return row
+
+    def _find_or_create(self, caller: Caller, identity: Identity, connection: Connection) -> ConversationRow | None:
+        if not caller.trusted and (identity.user_id != caller.user_id or not caller.may_name(identity.id)):
+            raise ForbiddenError("a visitor cannot choose a user_id, or an id that can be guessed")
+        state = msgspec.json.encode(self.host.first_state(identity))
+        claims = msgspec.json.encode(caller.customer.claims) if caller.customer else None
+        kind, name = self.host.owner
+        try:
+            return find_or_create(connection, identity.id, kind, identity.user_id, state, name, claims)
+        except UsageError:  # it says whose the id is
+            if caller.trusted:
+                raise
+            return None
 
     def _actions(self, row: ConversationRow, start: int, stop: int, connection: Connection) -> list[Action]:
         return decode_actions(self._database, row, read_log(connection, "actions", row, start, stop))

@@ -307,6 +307,8 @@ class State(Struct, omit_defaults=True):
     """The customer may have been told of these, so a waiting `prompt` keeps them through a deploy."""
     remembered: dict[str, str] = {}
     """What the user's record held when it was last seen, as JSON by path."""
+    claims: dict[str, Any] = {}
+    """The fields of `user` that come from the customer's token."""
     kv_writes: dict[str, Put] = {}
     """Those of the open `KV` transaction, by `Put.name_of`."""
     early: list[dict[str, Any]] = []

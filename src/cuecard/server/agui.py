@@ -16,6 +16,7 @@ from starlette.requests import Request
 
 from cuecard.actions import Envelope, TextAction
 from cuecard.conversations.engine import Status
+from cuecard.conversations.rights import Caller
 from cuecard.conversations.service import Identity, Posted
 from cuecard.errors import NotFoundError, UsageError
 from cuecard.events import Reset, Text
@@ -24,7 +25,10 @@ from cuecard.storage.conversations import ConversationRow
 from cuecard.workers.feed import FeedItem
 
 MAX_NEW_MESSAGES = 100
+EXPIRED = "the token has expired; what you sent is stored, so repeat the run with a new token"
 
+_INSTRUCTING_ROLES = ("system", "developer")
+"""A client may put these anywhere in its list. They are not read, and are no reply to the user."""
 _encode = EventEncoder().encode
 
 
@@ -35,7 +39,8 @@ async def run(server: ServerContext, request: Request, body: dict[str, Any]) -> 
     except ValidationError as error:
         first = error.errors()[0]
         raise UsageError(f"this is no RunAgentInput: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    new = [(one.id, _text(one)) for one in takewhile(lambda one: one.role == "user", reversed(given.messages))][::-1]
+    said = [one for one in given.messages if one.role not in _INSTRUCTING_ROLES]
+    new = [(one.id, _text(one)) for one in takewhile(lambda one: one.role == "user", reversed(said))][::-1]
     if len(new) > MAX_NEW_MESSAGES:
         raise UsageError(f"a run takes at most {MAX_NEW_MESSAGES} new messages")
     row = await _thread(server, request, given.thread_id)
@@ -44,8 +49,9 @@ async def run(server: ServerContext, request: Request, body: dict[str, Any]) -> 
         # No reply stands between these messages, so each has seen only what the first had.
         seen = posted[0].input.seen if posted else None
         posted.append(await server.post(request, row.id, "user_message", {"text": text}, id, seen))
-    to_answer = posted if given.messages else [row]
-    return _events(given, [server.feed.answer(caller_of(request), one, live=True) for one in to_answer])
+    to_answer = posted if said else [row]
+    caller = caller_of(request)
+    return _events(caller, given, [server.feed.answer(caller, one, live=True) for one in to_answer])
 
 
 async def _thread(server: ServerContext, request: Request, id: str) -> ConversationRow:
@@ -67,7 +73,9 @@ def _text(message: Any) -> str:
     return "\n".join(part.text for part in message.content)
 
 
-async def _events(given: core.RunAgentInput, answers: list[AsyncGenerator[FeedItem]]) -> AsyncGenerator[bytes]:
+async def _events(
+    caller: Caller, given: core.RunAgentInput, answers: list[AsyncGenerator[FeedItem]]
+) -> AsyncGenerator[bytes]:
     yield _encode(core.RunStartedEvent(thread_id=given.thread_id, run_id=given.run_id)).encode()
     transcript, last = _Transcript(given.messages), None
     for answer in answers:
@@ -75,7 +83,7 @@ async def _events(given: core.RunAgentInput, answers: list[AsyncGenerator[FeedIt
             async for last in answer:
                 yield "".join(map(_encode, transcript.add(last))).encode() or b":\n\n"
         if not isinstance(last, Status) or last.state in ("error", "deleted"):
-            ending = [*transcript.add(Reset()), core.RunErrorEvent(message=RETRYING)]
+            ending = [*transcript.add(Reset()), core.RunErrorEvent(message=EXPIRED if caller.has_expired else RETRYING)]
             yield "".join(map(_encode, ending)).encode()
             return
     yield _encode(core.RunFinishedEvent(thread_id=given.thread_id, run_id=given.run_id)).encode()

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route, Router
@@ -52,7 +53,8 @@ POLICY = (
     " base-uri 'none'; form-action 'none'; frame-src 'self'; frame-ancestors 'self'"
 )
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
-_PAGE_HEADERS = [*_HEADERS, (b"content-security-policy", POLICY.encode()), (b"referrer-policy", b"no-referrer")]
+_FRAMED_PAGES = ("/", "/erase.html")
+"""The only ones that an allowed origin may frame."""
 _STATUSES: dict[type, int] = {ForbiddenError: 403, NotFoundError: 404, StaleTapError: 409, TooLargeError: 413}
 _CONVERSATION = re.compile(r"(?<=/conversations/)[^/?]+")
 
@@ -72,6 +74,16 @@ class App:
         routes.append(Route("/openapi.json", _description))
         self._keyless = {*files, "/openapi.json", "/picture"}
         self._router = Router(routes, lifespan=self.lifespan)
+        self._page_headers = _page_headers(POLICY)
+        self._framed_headers = _page_headers(" ".join([POLICY, *gate.origins]))
+        self._answer_any_site = CORSMiddleware(
+            self._answer,
+            allow_origins=gate.origins,
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["Authorization", "Last-Event-ID"],
+            expose_headers=["Retry-After"],
+            max_age=3600,
+        )
 
     @asynccontextmanager
     async def lifespan(self, _: object = None) -> AsyncIterator[None]:
@@ -101,12 +113,17 @@ class App:
         if scope["type"] != "http":
             return await self._router(scope, receive, send)
         self._start()
-        started = False
+        if self._gate.origins and not _path(scope).startswith("/inspector"):
+            return await self._answer_any_site(scope, receive, send)
+        return await self._answer(scope, receive, send)
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started, added = False, self._headers(scope)
 
         async def send_headed(message: Message) -> None:
             nonlocal started
             if not started:
-                headers = [*message.get("headers", ()), *(_PAGE_HEADERS if scope["method"] == "GET" else _HEADERS)]
+                headers = [*message.get("headers", ()), *added]
                 started, message = True, {**message, "headers": headers}
             await send(message)
 
@@ -123,10 +140,16 @@ class App:
                 await send({"type": "http.response.body"})
             else:
                 await response(scope, receive, send_headed)
-        return None
+
+    def _headers(self, scope: Scope) -> list[tuple[bytes, bytes]]:
+        if scope["method"] != "GET":
+            return _HEADERS
+        return self._framed_headers if _path(scope) in _FRAMED_PAGES else self._page_headers
 
     def _admit(self, scope: Scope) -> None:
-        path, headers = scope["path"].removeprefix(scope.get("root_path", "")), dict(scope["headers"])
+        path, headers = _path(scope), dict(scope["headers"])
+        if path.startswith("/inspector") and self._gate.is_embedded(headers):
+            raise HTTPException(403, "the inspector is closed to other sites")
         if path != "/healthz":  # a load balancer calls it by any address
             self._gate.check_site(headers)
             scope["caller"] = VISITOR if path in self._keyless else self._gate.identify(scope, headers)
@@ -136,6 +159,15 @@ def _page_files() -> dict[str, Path]:
     """The chat's files by their paths. The inspector serves its own."""
     files = {f"/{file.relative_to(WEB).as_posix()}": file for file in WEB.rglob("*.*")}
     return {path.removesuffix("index.html"): file for path, file in files.items() if not path.startswith("/inspector/")}
+
+
+def _path(scope: Scope) -> str:
+    """Without the prefix under which the app is mounted."""
+    return str(scope["path"].removeprefix(scope.get("root_path", "")))
+
+
+def _page_headers(policy: str) -> list[tuple[bytes, bytes]]:
+    return [*_HEADERS, (b"content-security-policy", policy.encode()), (b"referrer-policy", b"no-referrer")]
 
 
 async def _inspect(inspector: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
@@ -179,6 +211,8 @@ def create_app(
     key: str | None = None,
     public: bool = False,
     allow_hosts: Collection[str] = (),
+    allow_origins: Collection[str] = (),
+    token_secret: str | None = None,
     dev: bool = False,
     watch: str | Path | None = None,
     limits: Limits | None = None,
@@ -187,7 +221,9 @@ def create_app(
 
     The agents' conversations are kept in `store`, or else in memory.
     Whoever has `key` is trusted, and `public` admits all others as visitors. With neither, it serves this machine.
+    A token that is signed with `token_secret` admits a customer. The sites in `allow_origins` can embed the chat.
     """
+    gate = Gate(key, public, allow_hosts, allow_origins, token_secret)
     if not isinstance(host, Host):
         host = AgentHost(host, store or ":memory:")
     elif store:
@@ -201,7 +237,7 @@ def create_app(
         from cuecard.server.inspector import Inspector
 
         inspector = Inspector(worker, watch, limits.inspected_requests)
-    return App(ServerContext(worker, limits), Gate(key, public, allow_hosts), inspector)
+    return App(ServerContext(worker, limits), gate, inspector)
 
 
 def _worker(service: ConversationService, limits: Limits) -> Worker:

@@ -3,10 +3,11 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from starlette.requests import Request
 
 from cuecard.conversations.rates import HOUR, Rate, pseudonym
-from cuecard.conversations.rights import Caller
+from cuecard.conversations.rights import Caller, Customer
 from cuecard.conversations.service import Identity, Posted
 from cuecard.conversations.validation import is_data_url
 from cuecard.errors import TooLargeError
@@ -14,6 +15,8 @@ from cuecard.server.access import Limits
 from cuecard.server.auth import client_address
 from cuecard.storage.conversations import ConversationRow
 from cuecard.storage.ratings import Rating
+from cuecard.understanding.locales import canonical
+from cuecard.understanding.timezones import find_zone
 from cuecard.workers.base import Worker
 from cuecard.workers.feed import Feed
 
@@ -25,6 +28,17 @@ def caller_of(request: Request) -> Caller:
     return caller
 
 
+def _as_customer(identity: Identity, customer: Customer) -> Identity:
+    """What a token says outweighs what the browser does, where it makes sense."""
+    locale, timezone = customer.claims.get("locale"), customer.claims.get("timezone")
+    return replace(
+        identity,
+        user_id=customer.user_id,
+        locale=(canonical(locale) if isinstance(locale, str) else None) or identity.locale,
+        timezone=timezone if find_zone(timezone) else identity.timezone,
+    )
+
+
 class ServerContext:
     def __init__(self, worker: Worker, limits: Limits) -> None:
         self.service, self.worker, self.limits = worker.service, worker, limits
@@ -34,6 +48,8 @@ class ServerContext:
         self._uploads = Rate("uploads", limits.upload_bytes_per_hour, "upload_bytes_per_hour", HOUR)
 
     async def open(self, request: Request, identity: Identity) -> ConversationRow:
+        if customer := caller_of(request).customer:
+            identity = _as_customer(identity, customer)
         return await self.service.open(
             self._admit(request, self._conversations), identity, self.limits.greeting_seconds
         )
@@ -71,7 +87,7 @@ class ServerContext:
         address = client_address(request.scope)
         rate.spend(address)
         self.service.tokens.check(visitor := pseudonym(address))
-        return Caller(trusted=False, visitor=visitor)
+        return replace(caller, visitor=visitor)
 
     def _check_length(self, payload: dict[str, Any]) -> None:
         """A script can pass any part of an input to a model, so all parts count."""

@@ -12,13 +12,17 @@ from cuecard.server.routes import Operation
 
 _REFUSALS = {
     400: "The request is malformed.",
-    401: "It needs the key.",
+    401: "It needs the key, or a customer's valid token.",
     403: "Its Host, Origin or event is not allowed.",
-    404: "There is no such conversation.",
+    404: "There is no such conversation, or it is another customer's.",
     409: "It is a second tap, or one on a question that is no longer open.",
     413: "Its body, its message or its upload is too large.",
     429: "A limit on rate, tokens, open requests or waiting input is reached.",
     503: "The store or the model is down. Repeat the request.",
+}
+_SCHEMES = {
+    "key": {"type": "http", "scheme": "bearer", "description": "The server's key."},
+    "token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT", "description": "A signed-in customer's."},
 }
 
 
@@ -59,8 +63,8 @@ def describe(operations: Sequence[Operation], root: str) -> dict[str, Any]:
         "info": {"title": "Cuecard", "version": version("cuecard")},
         "servers": [{"url": root or "/"}],
         "paths": paths,
-        "components": {"schemas": components, "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
-        "security": [{"key": []}, {}],
+        "components": {"schemas": components, "securitySchemes": _SCHEMES},
+        "security": [{"key": []}, {"token": []}, {}],
     }
 
 

@@ -148,7 +148,10 @@ def event_stream(events: AsyncGenerator[bytes]) -> Response:
 
 @route("POST", "/conversations", body=Opening, query=Waiting, reply=Reply)
 async def start(server: ServerContext, request: Request, body: Opening, query: Waiting) -> Response:
-    """Start a conversation. Its id grants access to it. Only a trusted caller may give a user_id."""
+    """Start a conversation. Its id grants access to it, but a customer's also needs their token.
+
+    Only a trusted caller may give a user_id.
+    """
     if body.user_id and not caller_of(request).trusted:
         raise unauthorized()
     locale, timezone = canonical(body.locale or "") or None, body.timezone

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from cuecard.storage import facts, ratings, scopes, uploads
-from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, read_log
+from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, read_claims, read_log
 from cuecard.storage.database import Connection
 from cuecard.storage.search.memories import MemoryIndex
 
@@ -49,6 +49,7 @@ def exported(connection: Connection, row: ConversationRow) -> dict[str, Any]:
         "kind": row.kind,
         "bot": row.bot,
         "user_id": row.user_id,
+        "claims": read_claims(row),
         **logs,
         "uploads": uploads.exported(connection, row),
         "ratings": ratings.listed(connection, row),

@@ -61,6 +61,8 @@ class ConversationRow(Struct):
     """The pseudonym of the address against which its tokens count, if there is one."""
     tally: bytes | None
     """What insights have counted of its current visit."""
+    claims: bytes | None
+    """If a signed-in customer opened it, the claims of their latest token, as a JSON object."""
 
     def belongs_to(self, owner: Owner) -> bool:
         return self.kind == owner.kind and self.bot in (None, owner.name)
@@ -82,13 +84,19 @@ def checked_id(subject: str, id: object) -> str:
 
 
 def find_or_create(
-    connection: Connection, id: str, kind: str, user_id: str | None = None, state: bytes = b"{}", bot: str | None = None
+    connection: Connection,
+    id: str,
+    kind: str,
+    user_id: str | None = None,
+    state: bytes = b"{}",
+    bot: str | None = None,
+    claims: bytes | None = None,
 ) -> ConversationRow:
     while not (row := find(connection, id)):
         connection.execute(
-            "INSERT INTO conversations (id, kind, bot, user_id, stamp, updated_at, state) VALUES (?, ?, ?, ?, ?, ?, ?)"
-            " ON CONFLICT DO NOTHING",
-            (id, kind, bot, user_id, new_stamp(), time.time(), state),
+            "INSERT INTO conversations (id, kind, bot, user_id, stamp, updated_at, state, claims)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            (id, kind, bot, user_id, new_stamp(), time.time(), state, claims),
         )
     if row.kind != kind:
         raise UsageError(f"conversation `{id}` is not one that this {kind} can go on with; choose another id")
@@ -126,6 +134,16 @@ def set_failure(connection: Connection, row: ConversationRow, failure: str) -> b
 def set_visitor(connection: Connection, row: ConversationRow, visitor: str) -> None:
     if row.visitor != visitor:
         connection.execute("UPDATE conversations SET visitor = ? WHERE key = ?", (visitor, row.key))
+
+
+def renew_claims(connection: Connection, row: ConversationRow, claims: bytes) -> None:
+    """One that was opened without a token gets none, since whoever has its id can read it."""
+    if row.claims not in (None, claims):
+        connection.execute("UPDATE conversations SET claims = ? WHERE key = ?", (claims, row.key))
+
+
+def read_claims(row: ConversationRow) -> dict[str, Any]:
+    return msgspec.json.decode(row.claims, type=dict[str, Any]) if row.claims else {}
 
 
 def read_log(connection: Connection, log: str, row: ConversationRow, start: int, stop: int) -> list[bytes]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import TypeAlias
@@ -101,7 +102,10 @@ class Feed:
     async def _updates(
         self, caller: Caller, row: ConversationRow, pace: float, *, live: bool, schedule: bool
     ) -> AsyncGenerator[Update | Quiet]:
-        """What is published from now on. It begins with a `Status`, which a scheduled turn will send by itself."""
+        """What is published from now on. It begins with a `Status`, which a scheduled turn will send by itself.
+
+        It ends when the caller's token does.
+        """
         queue = asyncio.Queue[Update | None]()
 
         def listen(update: Update) -> None:
@@ -119,7 +123,8 @@ class Feed:
                     await self._worker.schedule(row.id)
                 clock = asyncio.get_running_loop().time
                 quiet_at = clock() + pace
-                while update := await self._next(queue, quiet_at):
+                expires_at = clock() + caller.expires_at - time.time()
+                while (update := await self._next(queue, min(quiet_at, expires_at))) and clock() < expires_at:
                     yield update
                     if isinstance(update, Quiet):
                         quiet_at = clock() + pace

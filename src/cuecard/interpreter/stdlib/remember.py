@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from cuecard.interpreter.claims import write_claims
 from cuecard.interpreter.effects import Put
 from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.machine import Machine
@@ -82,11 +83,12 @@ def restore(machine: Machine, record: Mapping[str, str | None]) -> None:
             variables[name] = removed(variables.get(name), keys, machine.limits)
         else:
             variables[name] = written(variables.get(name), keys, decoded(machine, stored), Ownership(), machine.limits)
+    write_claims(machine)  # what the company says now outweighs what was remembered
     machine.follow_default_locale(locale)
 
 
 def catch_up(machine: Machine, record: dict[str, str]) -> None:
     """Take over what the user's other conversations have remembered or forgotten."""
     seen, machine.state.remembered = machine.state.remembered, record
-    if machine.state.variables:
+    if machine.state.variables and seen != record:
         restore(machine, {key: record.get(key) for key in seen.keys() | record if seen.get(key) != record.get(key)})

@@ -1,6 +1,5 @@
 """`app.yaml`: how a bot is run. Any value in it may be a secret, so none is shown in a repr or an error."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,7 +18,6 @@ from cuecard.understanding.timezones import check_zone
 FILES = ("app.yaml", "app.yml")
 BOT_FIELDS = ("id", "title", "purpose", "privacy_url", "profile_picture", "locale", "timezone")
 INCLUDES = ("legacy_agentloop",)
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg")
 MAX_FILE_BYTES = 5_000_000
 
 _COLOR = re.compile(r"#([0-9a-f]{3}){1,2}", re.IGNORECASE)
@@ -72,15 +70,6 @@ class Settings(_Private, frozen=True):
     def bot(self) -> dict[str, str | None]:
         """What scripts read as `bot`, apart from its tokens."""
         return {name: getattr(self, name) for name in BOT_FIELDS}
-
-
-def picture_file(folder: Path, settings: Settings) -> Path | None:
-    """The image in the bot's folder that `profile_picture` names, if it does."""
-    name = settings.profile_picture or ""
-    if not name.lower().endswith(PICTURE_SUFFIXES) or not name.isprintable():
-        return None
-    file = Path(os.path.realpath(folder / name))
-    return file if file.is_relative_to(folder.resolve()) and file.is_file() else None
 
 
 def read_text(path: Path, file: str) -> str:

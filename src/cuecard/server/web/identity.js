@@ -1,6 +1,8 @@
 // Who the customer is. In the frame that widget.js makes, the host page hands over their token; elsewhere there is none.
 // A token is kept in memory only, and what is stored for one customer is erased when another takes their place.
 
+import { claimsOf, customerOf } from "./embed/claims.js";
+
 const RENEW_SECONDS = 30; // before a token expires
 const ANSWER_SECONDS = 10;
 
@@ -8,7 +10,7 @@ const ANSWER_SECONDS = 10;
 const host = parent === window ? null : new URLSearchParams(location.search).get("host");
 const CHAT = `cuecard ${new URL(".", import.meta.url).pathname} `;
 const SITE = `${CHAT}${host} `;
-const WHO = `${SITE}who`;
+const isOnAnotherSite = parent !== window && !frameElement;
 
 const listeners = [];
 let token = null;
@@ -35,11 +37,12 @@ export async function request(url, options = {}) {
     if (customer !== sender) throw new DOMException("The customer has changed.", "AbortError");
     const headers = new Headers(options.headers);
     const isOurs = new URL(url, location.href).origin === location.origin;
-    if (token && isOurs) headers.set("Authorization", `Bearer ${token}`);
+    if (isOurs && token) headers.set("Authorization", `Bearer ${token}`);
+    if (isOurs && isOnAnotherSite) headers.set("Cuecard-Framed", "1"); // so it is not trusted for being on loopback
     return fetch(url, { ...options, headers });
   };
   if (Date.now() >= renewAt) {
-    renewAt = Infinity; // once for each token, since this device's clock may be wrong
+    renewAt = Infinity;
     await renew();
   }
   const used = token;
@@ -59,48 +62,42 @@ function askForToken() {
   return asking.promise;
 }
 
-/** The claims only choose where to store and when to renew. It is the server that verifies them. */
-function claimsOf(jwt) {
-  try {
-    const bytes = atob(jwt.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
-    return JSON.parse(new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)))) ?? {};
-  } catch {
-    return {};
-  }
+/** A token that is about to expire as it arrives shows that this device's clock is wrong. A 401 will then tell. */
+function renewalTime(given) {
+  const time = 1000 * (claimsOf(given).exp - RENEW_SECONDS);
+  return time > Date.now() ? time : Infinity;
 }
 
 function adopt(given) {
   const previous = customer;
-  const { sub = "", exp = Infinity } = given ? claimsOf(given) : { sub: null };
-  if (given !== token) renewAt = 1000 * (exp - RENEW_SECONDS);
+  if (given !== token) renewAt = renewalTime(given);
   token = given;
-  customer = sub;
-  if (previous === undefined || previous === customer) return;
-  for (const listener of listeners) listener();
+  customer = customerOf(given);
+  if (previous === customer) return;
+  eraseOthers();
+  if (previous !== undefined) for (const listener of listeners) listener();
 }
 
-/** Erase what is stored for anyone else, and tell the site's other tabs who is here now. */
+/** Erase what is stored for anyone else on this site. */
 function eraseOthers() {
   try {
     for (const storage of [localStorage, sessionStorage]) {
       const others = Object.keys(storage).filter((key) => key.startsWith(SITE) && !key.startsWith(storageKey("")));
-      for (const key of others) if (key !== WHO) storage.removeItem(key);
+      for (const key of others) storage.removeItem(key);
     }
-    localStorage.setItem(WHO, JSON.stringify(customer));
   } catch {
     // Storage is forbidden in this frame, so nothing is in it.
   }
 }
 
 if (host) {
+  document.documentElement.classList.add("embedded");
   addEventListener("message", ({ source, origin, data }) => {
     if (source !== parent || origin !== host || data?.cuecard !== "token") return;
-    const previous = customer;
     adopt(data.token || null);
-    if (customer !== previous) eraseOthers();
     asking?.resolve();
     asking = null;
-    parent.postMessage({ cuecard: "adopted" }, host);
+    parent.postMessage({ cuecard: "adopted", customer }, host);
   });
   addEventListener("keydown", (event) => {
     const isFree = !event.defaultPrevented && !event.isComposing && !document.querySelector("dialog[open]");

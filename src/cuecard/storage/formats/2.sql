@@ -140,3 +140,6 @@ CREATE TABLE model_usage (
 ) WITHOUT ROWID;
 
 CREATE INDEX model_usage_by_conversation ON model_usage (conversation);
+
+-- The claims of its customer's latest token, as JSON. Where there are any, its id alone does not open it.
+ALTER TABLE conversations ADD COLUMN claims BLOB;

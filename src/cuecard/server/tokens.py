@@ -1,0 +1,95 @@
+"""The tokens with which a company's back end says who its signed-in customer is: JWTs, signed with HS256.
+
+A back end may copy a customer's profile into the claims, so they are only data. No claim ever grants a right.
+"""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from cuecard.conversations.rights import Caller, Customer
+from cuecard.errors import UsageError
+from cuecard.storage.conversations import checked_id
+
+ALGORITHM = "HS256"
+MIN_SECRET_BYTES = 32
+"""As long as the hash, which RFC 7518 demands."""
+MAX_TOKEN_BYTES = 8000
+MAX_CLAIM_DEPTH = 10
+MAX_DAYS = 366
+"""An `exp` in milliseconds would otherwise make a token that never expires."""
+
+REGISTERED_CLAIMS = frozenset({"iss", "sub", "aud", "exp", "nbf", "iat", "jti"})
+
+
+class TokenError(UsageError):
+    """A token is refused. The message never holds the token."""
+
+
+class Tokens:
+    def __init__(self, secret: str) -> None:
+        self._secret = secret.encode(errors="surrogateescape")
+        if len(self._secret) < MIN_SECRET_BYTES:
+            raise UsageError(
+                f"the token secret (CUECARD_TOKEN_SECRET) needs at least {MIN_SECRET_BYTES} bytes, or it can be guessed"
+                " from any token; make one with `openssl rand -hex 32`"
+            )
+        import jwt
+
+        try:
+            jwt.encode({}, self._secret, ALGORITHM)
+        except jwt.InvalidKeyError as error:
+            raise UsageError(f"the token secret (CUECARD_TOKEN_SECRET) cannot be used: {error}") from None
+
+    def sign(self, user_id: str, claims: Mapping[str, Any], seconds: int) -> str:
+        """A customer's token, as their back end would make it."""
+        import jwt
+
+        token = jwt.encode({**claims, "sub": user_id, "exp": int(time.time()) + seconds}, self._secret, ALGORITHM)
+        self.verify(token.encode())
+        return token
+
+    def verify(self, token: bytes) -> Caller:
+        """The customer whom a token names, or `TokenError`."""
+        claims = self._decode(token)
+        try:
+            user_id = checked_id("its `sub`", claims["sub"])
+        except UsageError as error:
+            raise TokenError(f"the token is refused: {error}") from None
+        if (expires_at := int(claims["exp"])) > time.time() + MAX_DAYS * 86_400:
+            raise TokenError(f"the token's `exp` is over {MAX_DAYS} days away; give it in seconds since 1970")
+        own = {name: value for name, value in claims.items() if name not in REGISTERED_CLAIMS}
+        _check_storable(own)
+        return Caller(trusted=False, customer=Customer(user_id, own), expires_at=expires_at)
+
+    def _decode(self, token: bytes) -> dict[str, Any]:
+        import jwt
+
+        if len(token) > MAX_TOKEN_BYTES:
+            raise TokenError(f"a token is limited to {MAX_TOKEN_BYTES:,} bytes")
+        try:
+            # `iat` is not checked, since a back end's clock that is a second ahead would spoil each new token.
+            return jwt.decode(
+                token, self._secret, [ALGORITHM], options={"require": ["exp", "sub"], "verify_iat": False}
+            )
+        except jwt.ExpiredSignatureError:
+            raise TokenError("the token has expired") from None
+        except jwt.InvalidAudienceError:
+            raise TokenError("the token has an `aud`, so it is meant for another service") from None
+        except (jwt.InvalidTokenError, OverflowError, TypeError, RecursionError) as error:
+            raise TokenError(f"the token is refused: {error}") from None
+
+
+def _check_storable(claims: dict[str, Any]) -> None:
+    values = list(claims.values())
+    for _ in range(MAX_CLAIM_DEPTH):
+        maps = [item for value in values if isinstance(value, dict) for item in value.values()]
+        values = maps + [item for value in values if isinstance(value, list) for item in value]
+    if values:
+        raise TokenError(f"the token's claims are nested over {MAX_CLAIM_DEPTH} levels deep")
+    try:
+        msgspec.json.decode(msgspec.json.encode(claims))
+    except (UnicodeError, msgspec.DecodeError) as error:
+        raise TokenError(f"the token's claims cannot be stored: {error}") from None
