@@ -128,6 +128,13 @@ def test_an_upload_never_runs_as_a_page_or_a_script(serve, type):
     assert headers["x-content-type-options"] == "nosniff" and "sandbox" in headers["content-security-policy"]
 
 
+def test_a_document_is_saved_with_the_extension_that_opens_it(serve):
+    site = serve(public=True).open()
+    attach(site, b"%PDF-1.4", "application/pdf")
+    headers = site.http.get(f"{site.path}/{site.actions()[1]['payload']['url']}").headers
+    assert headers["content-disposition"] == 'attachment; filename="upload.pdf"'
+
+
 def test_uploads_have_a_quota_for_each_conversation_and_each_address(serve):
     site = serve(public=True, limits=Limits(upload_bytes=25_000, upload_bytes_per_hour=55_000)).open()
     answers = [attach(site, letter * 10_000) for letter in (b"a", b"b", b"a", b"c")]

@@ -177,6 +177,17 @@ def test_nullable_referred_and_nested_fields(chat, page):
     chat.click("Done").bot('Got {"Age":30,"Height":1.8,"Shoe":null,"Seat":false}')
 
 
+def test_reasons_that_concern_several_fields_or_none(chat, page):
+    fields = {"Phone": {}, "Mail": {}, "Days": {"type": "array", "items": {"enum": ["Sat", "Sun"]}, "maxItems": 1}}
+    open_form(chat, fields, anyOf=[{"required": ["Phone"]}, {"required": ["Mail"]}], required=["unlisted"])
+    for day in ("Sat", "Sun"):
+        page.get_by_label(day).check()
+    chat.click("Done")
+    either = "Please fill in this or another marked field."
+    expect_reasons(page, Phone=either, Mail=either, Sun="Choose at most 1.")
+    chat.shows("#offers", "“unlisted”: Please fill this in.")
+
+
 def test_a_date_before_now_is_refused_at_its_field(chat, page):
     chat.user("delivery").bot("When?")
     today = datetime.now(ZoneInfo("Pacific/Kiritimati")).date()

@@ -79,6 +79,9 @@ def _nearest_branch(path: list[Value], keyword: str, branches: list[list[dict[st
     if not of_its_type:
         types = [name for errors in branches for one in errors if one["keyword"] == "type" for name in one["limit"]]
         return [{"path": path, "keyword": "type", "limit": types}]
+    missing = [one for errors in of_its_type for one in errors]
+    if all(of_its_type) and all(one["keyword"] == "required" for one in missing):
+        return [one | {"keyword": "required_any"} for one in missing]
     return [{"path": path, "keyword": keyword}]
 
 

@@ -1,5 +1,6 @@
 """The routes of the HTTP API. Their docstrings and shapes are also its OpenAPI description."""
 
+import mimetypes
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
@@ -33,6 +34,10 @@ Id = Annotated[str, Meta(min_length=1, max_length=500)]
 
 _INERT_MEDIA = re.compile(r"image/(png|jpeg|gif|webp|avif|bmp)|(audio|video)/(mp4|mpeg|ogg|webm|wav|aac|quicktime)")
 """Types that a browser never runs as a page, unlike HTML and SVG."""
+_DOCUMENTS = re.compile(
+    r"application/(pdf|zip|json|msword|vnd\.(openxmlformats|oasis).+)|text/(plain|csv)|image/(heic|tiff)"
+)
+"""Types whose download gets an extension, without which a saved file does not open."""
 Seen = Annotated[Count, Meta(description="The id of the last action that the sender had been shown.")]
 
 
@@ -240,6 +245,8 @@ async def read_upload(server: ServerContext, request: Request, id: str, upload: 
     found = await server.service.upload(caller_of(request), id, upload)
     shown = _INERT_MEDIA.fullmatch(found.content_type)
     headers = {"Content-Security-Policy": "sandbox", "Content-Disposition": "inline" if shown else "attachment"}
+    if _DOCUMENTS.fullmatch(found.content_type) and (extension := mimetypes.guess_extension(found.content_type)):
+        headers["Content-Disposition"] += f'; filename="upload{extension}"'
     return Response(found.content, 200, headers, found.content_type if shown else "application/octet-stream")
 
 

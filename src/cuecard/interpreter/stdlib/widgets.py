@@ -147,7 +147,7 @@ def _item_picker(context: Environment, config: dict[str, Value], message: Uttera
     offered = [item.get("value", item.get("title")) for item in items]
     by_title = {text(item.get("title")): value for item, value in zip(items, offered, strict=True)}
     several, data = config.get("mode") == "multiple", message.get("data")
-    if data is None and is_widget_data(message):  # an item whose value is `nil`
+    if data is None and None in offered and names_widget(message):  # an item whose value is `nil`
         chosen = [None]
     elif data is None:
         typed = text(message).split(",") if several else [text(message)]
@@ -194,9 +194,8 @@ def _with_days(context: Environment, config: dict[str, Value]) -> dict[str, Valu
 
 
 def _date_picker(context: Environment, config: dict[str, Value], message: Utterance) -> Value:
-    if is_widget_data(message):
-        given = text(message.get("data"))
-        time = date_parse(context, given) if given else None
+    if message.get("data") is not None:
+        time = date_parse(context, message["data"])
     else:
         answer = matching.expected(context, "[date]", message)
         time = text(answer["captures"]["date"]) if answer else None

@@ -17,11 +17,11 @@ export const isUpload = (address) => UPLOAD.test(address);
 /** Note the name that an upload is saved under. */
 export const nameUpload = (address, name) => names.set(address, name);
 
-/** An upload's `blob:` address. Each is fetched once, and kept until the conversation changes. */
+/** An upload's `blob:` `url`, and the server's `name` for it. Each is fetched once, and kept until the conversation changes. */
 function upload(address) {
   const conversation = load("id");
   if (fetched.conversation !== conversation) {
-    for (const file of fetched.files.values()) file.then(URL.revokeObjectURL).catch(() => {});
+    for (const file of fetched.files.values()) file.then(({ url }) => URL.revokeObjectURL(url)).catch(() => {});
     fetched = { conversation, files: new Map() };
   }
   const { files } = fetched;
@@ -36,7 +36,8 @@ function upload(address) {
 async function download(path) {
   const response = await request(path);
   if (!response.ok) throw new Error(`an upload was answered with status ${response.status}`);
-  return URL.createObjectURL(await response.blob());
+  const name = response.headers.get("Content-Disposition")?.match(/filename="(.+)"/)?.[1];
+  return { url: URL.createObjectURL(await response.blob()), name };
 }
 
 function allowed(address, protocols) {
@@ -48,7 +49,10 @@ function allowed(address, protocols) {
 export function withSource(node, attribute, address) {
   const set = (url) => node.setAttribute(attribute, url);
   if (isUpload(address)) {
-    upload(address).then(set, () => set("data:,"));
+    upload(address).then(
+      ({ url }) => set(url),
+      () => set("data:,"),
+    );
   } else if (allowed(address, SOURCES)) {
     set(allowed(address, SOURCES));
   }
@@ -74,8 +78,8 @@ function uploadLink(address, children) {
     event.preventDefault();
     failure.remove();
     try {
-      const url = await upload(address);
-      el("a", { href: url, download: names.get(address) ?? "" }).click();
+      const { url, name } = await upload(address);
+      el("a", { href: url, download: names.get(address) ?? name ?? "" }).click();
     } catch {
       node.append(failure);
     }

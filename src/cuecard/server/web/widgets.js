@@ -53,6 +53,7 @@ function coordinate(name, title, initial, limit) {
   const input = el("input", { required: true, value: initial == null ? "" : writeNumber(initial) });
   const read = () => readNumber(input.value);
   function problem() {
+    if (!input.value.trim()) return t("refused_required");
     const { value, problem: key } = read();
     if (key) return t(key);
     if (value < -limit) return reasonFor({ keyword: "minimum", limit: -limit });

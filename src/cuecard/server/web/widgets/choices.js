@@ -6,7 +6,6 @@ import { picture } from "../media.js";
 import { t } from "../words.js";
 import { Entry } from "./entry.js";
 import { form } from "./form.js";
-import { reasonFor } from "./reasons.js";
 
 const face = ({ title, subtitle, image_url }) => [
   picture(image_url),
@@ -38,8 +37,8 @@ export function itemPicker(config, answer, question) {
   const { boxes, nodes, chosen } = checkboxes(items, config.default_value);
   const [least, most] = [config.min_items ?? 1, config.max_items ?? items.length];
   function problem() {
-    if (chosen().length < least) return reasonFor({ keyword: "minItems", limit: least });
-    return chosen().length > most ? reasonFor({ keyword: "maxItems", limit: most }) : null;
+    if (chosen().length < least) return t("choose_minItems", { limit: least });
+    return chosen().length > most ? t("choose_maxItems", { limit: most }) : null;
   }
   const entry = new Entry([], boxes, { problem });
   const all = (key) => chosen().map((item) => item[key]);

@@ -37,7 +37,8 @@ export function form(config, question, entries, nodes, submit) {
     const entry = entries.findLast(({ path }) => path.every((name, at) => name === error.path[at]));
     const inside = error.path[entry?.path.length ?? 0];
     const subject = inside === undefined ? null : (entry?.item(inside) ?? inside);
-    const reason = subject === null ? reasonFor(error) : `“${subject}”: ${reasonFor(error)}`;
+    const words = reasonFor(error, entry?.controls[0]?.type === "checkbox");
+    const reason = subject === null ? words : `“${subject}”: ${words}`;
     if (entry) return entry.refuse(reason);
     general.textContent = reason;
     general.hidden = false;

@@ -9,14 +9,16 @@ const WITH_LIMIT = [
   ...["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"],
   ...["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties", "num_digits"],
 ];
-const WITHOUT_LIMIT = ["required", "pattern", "enum", "uniqueItems", "contains", "falseSchema"];
+const WITHOUT_LIMIT = ["required", "required_any", "pattern", "enum", "uniqueItems", "contains", "falseSchema"];
 
 export function writeDay(day) {
   const locale = navigator.language.startsWith(language) ? navigator.language : language;
   return new Date(day).toLocaleDateString(locale, { dateStyle: "long", timeZone: "UTC" });
 }
 
-export function reasonFor({ keyword, limit }) {
+/** `isChoice` is whether the entry is ticked and not typed. */
+export function reasonFor({ keyword, limit }, isChoice = false) {
+  if (isChoice && (keyword === "minItems" || keyword === "maxItems")) return t(`choose_${keyword}`, { limit });
   if (WITH_LIMIT.includes(keyword)) return t(`refused_${keyword}`, { limit: writeNumber(limit) });
   if (WITHOUT_LIMIT.includes(keyword)) return t(`refused_${keyword}`);
   switch (keyword) {
@@ -28,6 +30,8 @@ export function reasonFor({ keyword, limit }) {
     case "type":
       if (listed(limit).includes("number")) return t("type_number");
       return listed(limit).includes("integer") ? t("type_integer") : t("refused");
+    case "minContains":
+      return t("refused_contains");
     case "format":
       return t("refused_pattern");
     default:

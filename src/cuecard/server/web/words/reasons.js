@@ -17,6 +17,14 @@ export default {
     es: "Rellena este campo.",
     pt: "Preencha este campo.",
   },
+  refused_required_any: {
+    en: "Please fill in this or another marked field.",
+    nl: "Vul dit of een ander gemarkeerd veld in.",
+    de: "Bitte füllen Sie dieses oder ein anderes markiertes Feld aus.",
+    fr: "Veuillez remplir ce champ ou un autre champ signalé.",
+    es: "Rellena este campo u otro de los marcados.",
+    pt: "Preencha este campo ou outro dos marcados.",
+  },
   refused_falseSchema: {
     en: "Please leave this empty.",
     nl: "Laat dit leeg.",
@@ -136,6 +144,22 @@ export default {
     fr: "Indiquez-en au plus {limit}.",
     es: "Indica como máximo {limit}.",
     pt: "Indique no máximo {limit}.",
+  },
+  choose_minItems: {
+    en: "Choose at least {limit}.",
+    nl: "Kies er minstens {limit}.",
+    de: "Wählen Sie mindestens {limit}.",
+    fr: "Choisissez-en au moins {limit}.",
+    es: "Elige al menos {limit}.",
+    pt: "Escolha pelo menos {limit}.",
+  },
+  choose_maxItems: {
+    en: "Choose at most {limit}.",
+    nl: "Kies er hoogstens {limit}.",
+    de: "Wählen Sie höchstens {limit}.",
+    fr: "Choisissez-en au plus {limit}.",
+    es: "Elige como máximo {limit}.",
+    pt: "Escolha no máximo {limit}.",
   },
   refused_uniqueItems: {
     en: "Give each one only once.",
