@@ -181,7 +181,7 @@ def test_reasons_that_concern_several_fields_or_none(chat, page):
     fields = {"Phone": {}, "Mail": {}, "Days": {"type": "array", "items": {"enum": ["Sat", "Sun"]}, "maxItems": 1}}
     open_form(chat, fields, anyOf=[{"required": ["Phone"]}, {"required": ["Mail"]}], required=["unlisted"])
     for day in ("Sat", "Sun"):
-        page.get_by_label(day).check()
+        page.get_by_role("checkbox", name=day).check()
     chat.click("Done")
     either = "Please fill in this or another marked field."
     expect_reasons(page, Phone=either, Mail=either, Sun="Choose at most 1.")
