@@ -95,6 +95,20 @@ def test_lists_keep_their_numbers_and_cells_their_columns(folder):
     ]
 
 
+def test_a_merged_cell_counts_for_each_row_and_column(folder):
+    table = """<h1>A</h1><table><tr><th>Zone<th>Standard<th>Express<tr><td rowspan=2>EU<td colspan=2>Free
+    <tr><td>$4<td>$9</table><article>Related</article>"""
+    assert texts(folder({"a.html": table})) == [
+        "A\n\nZone: EU | Standard: Free | Express: Free\nZone: EU | Standard: $4 | Express: $9\n\nRelated"
+    ]
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.txt"])
+def test_what_pasting_leaves_behind_does_not_undo_a_heading(folder, name):
+    text = "#\xa0A\n\n\x1b[32m## B\x1b[0m\n\n<order number>\n"
+    assert texts(folder({name: text})) == ["A > B\n\n<order number>"]
+
+
 def test_a_page_is_read_without_its_frame(folder):
     page = """<!doctype html><html lang="en"><head><title>Shipping | Shop</title><style>p {}</style>
     <link rel="canonical" href="https://shop.example/shipping"></head><body><nav>Home</nav><header>Log in</header>
@@ -141,7 +155,7 @@ def test_each_row_of_a_table_is_an_article(folder):
         ("a.md", "---\ntitle: Returns\n\nFree.", "has no end"),
         ("a.md", "---\ndraft: true\n---\nFree.", "a draft"),
         ("a.md", b"caf\xe9", "not UTF-8"),
-        ("a.txt", "Free.".encode("utf-16-le"), "not UTF-8"),
+        ("a.md", "Free.".encode("utf-16-le"), "not UTF-8"),
         ("a.txt", b"a" * 5_000_001, "larger than 5,000,000 bytes"),
         ("a.html", "<script>render()</script>", ""),
         ("a.html", "<ul><li>" * 500 + "deep", "nested more than 100 deep"),

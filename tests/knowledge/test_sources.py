@@ -63,6 +63,11 @@ def test_an_answer_in_other_words_rests_on_the_best_passage(reply):
     assert sources("Do you ship to Canada?", reply) == ["shipping.md"]
 
 
+def test_a_denial_needs_a_passage_on_its_subject():
+    assert sources("Do you sell gift cards?", "No, we don't sell gift cards.") == []
+    assert sources("Can I pay with Bitcoin?", "No, only with Visa, Mastercard or PayPal.") == ["faq.csv"]
+
+
 def test_an_answer_from_another_tool_has_no_source():
     def order_status() -> str:
         return "on its way"

@@ -18,6 +18,9 @@ MIN_TERMS = 3
 MIN_SHARE = 0.5
 
 _SENTENCE_END = re.compile(r"(?<=[.!?;:])\s+|(?<=[。！？؟])|\n|,\s+(?=(?:but|maar|aber|mais|pero|mas|ma)\b)")
+_NEGATION = re.compile(
+    r"\b(no|not|cannot|\w+n['’]t|never|nee|niet|geen|nein|nicht|kein\w*|non|pas|não|нет|не)\b", re.IGNORECASE
+)
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
@@ -31,10 +34,13 @@ def sources_of(reply: Message, history: Sequence[Message]) -> tuple[Source, ...]
     affirming = [sentence for sentence in sentences if not says_no_answer(sentence)]
     statements = [sentence for sentence in affirming if not sentence.endswith(_QUESTION_MARKS)]
     asked = [*(search.query for search in searches), *(one.text for one in history if one.role == "user")]
-    claims = query_terms(" ".join(statements)) - set(terms(" ".join(asked)))
+    stated, denials = _NEGATION.subn(" ", " ".join(statements))
+    claims = query_terms(stated) - set(terms(" ".join(asked)))
     latest = _latest_searches(history)
     if len(affirming) == len(sentences) and statements and latest and not reply.calls:
-        # It answers straight from a search. A bare yes, or a reply in another language, may share no word with it.
+        if denials:  # "We do not sell that" may rest on nothing but the articles' silence
+            return _covering(claims, passages, least=2) or _best_found(list(filter(_is_on_subject, latest)))
+        # A bare yes, or a reply in another language, may share no word with the passage that it comes from.
         return _covering(claims, passages, least=1) or _best_found(latest)
     shared = claims & {term for passage in passages for term in terms(passage.text)}
     return _covering(claims, passages, least=MIN_TERMS) if len(shared) >= MIN_SHARE * len(claims) else ()
@@ -60,6 +66,11 @@ def _latest_searches(history: Sequence[Message]) -> list[Search]:
             return []
         searches[:0] = [search for search in message.searches if search.passages]
     return searches
+
+
+def _is_on_subject(search: Search) -> bool:
+    asked = query_terms(search.query)
+    return len(asked.intersection(terms(search.passages[0].text))) > MIN_SHARE * len(asked)
 
 
 def _best_found(searches: list[Search]) -> tuple[Source, ...]:

@@ -8,10 +8,13 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from cuecard.errors import Diagnostic, Location
 from cuecard.knowledge.articles import Article, Block, web_address
+from cuecard.knowledge.readers.decoding import visible_text
 from cuecard.language.diagnostics import error
-from cuecard.language.project.settings import read_text
 
 MAX_TAGS_DEEP = 100
+MAX_COLUMNS = 100
+MAX_REPEATED = 200
+"""The characters of a merged cell or a column's name that are said again in each row."""
 
 _LEFT_OUT = "script, style, template, noscript, svg, iframe, select, nav, [role=navigation], del, s, strike"
 _PAGE_FRAME = "body > header:not(:has(h1)), body > footer, body > aside, [role=banner], [role=contentinfo]"
@@ -23,10 +26,10 @@ _BLOCK = re.compile(
 
 
 def read(path: Path, file: str, problems: list[Diagnostic]) -> list[Article]:
-    page = LexborHTMLParser(read_text(path, file))
+    page = LexborHTMLParser(visible_text(path, file))
     for node in reversed(page.css(_PAGE_FRAME)):
         node.decompose()
-    main = page.css("main, [role=main]") or page.css("article")
+    main = page.css("main, [role=main]") or page.css("article:has(h1)")
     blocks = blocks_of(main[0] if len(main) == 1 else page.body, file)
     title = page.css_first("head > title")
     return [
@@ -55,6 +58,11 @@ def blocks_of(root: LexborNode | None, file: str) -> list[Block]:
 def _attribute(page: LexborHTMLParser, selector: str, name: str) -> str:
     node = page.css_first(selector)
     return (node.attributes.get(name) or "").strip() if node else ""
+
+
+def _number(node: LexborNode, attribute: str) -> int:
+    value = (node.attributes.get(attribute) or "").strip()
+    return int(value) if re.fullmatch("[0-9]{1,9}", value) else 1
 
 
 class _Writer:
@@ -120,8 +128,7 @@ class _Writer:
             self._line.append(f" ({target})")
 
     def _list(self, node: LexborNode) -> str:
-        start = node.attributes.get("start") or ""
-        number = int(start) if re.fullmatch("[0-9]{1,9}", start) else 1
+        number = _number(node, "start")
         lines = []
         for item in node.iter(include_text=True):
             text = (item.text_content or "").strip() if item.is_text_node else self._text_in(item, "\n")
@@ -137,16 +144,34 @@ class _Writer:
         """A line for each row, with each cell under its column's name, so that a row makes sense in any passage."""
         lines = [self._text_in(caption) for caption in node.css("caption")]
         rows = [[cell for cell in row.iter() if cell.tag in ("td", "th")] for row in node.css("tr")]
-        names: list[str] = []
-        is_regular = len(set(map(len, rows))) == 1 and not node.css_first("[colspan], [rowspan]")
-        if is_regular and len(rows) > 1 and all(cell.tag == "th" for cell in rows[0]):
-            names = [self._text_in(cell) for cell in rows.pop(0)]
-        for row in rows:
-            cells = [self._text_in(cell) for cell in row]
-            if names:
-                cells = [f"{name}: {cell}" if name else cell for name, cell in zip(names, cells, strict=True) if cell]
-            lines.append(" | ".join(cells))
+        grid = self._grid(rows)
+        has_names = len(rows) > 1 and all(cell.tag == "th" for cell in rows[0])
+        names = grid.pop(0) if has_names and max(map(len, grid[0].values()), default=0) <= MAX_REPEATED else None
+        for row in grid:
+            if names is None:
+                lines.append(" | ".join(row.values()))
+            else:
+                named = (f"{names[at]}: {cell}" if names.get(at) else cell for at, cell in row.items() if cell)
+                lines.append(" | ".join(named))
         return "\n".join(lines)
+
+    def _grid(self, rows: list[list[LexborNode]]) -> list[dict[int, str]]:
+        """Each row's texts by column. A merged cell stands in every place that it covers."""
+        grid: list[dict[int, str]] = []
+        from_above: dict[int, tuple[str, int]] = {}
+        for number, cells in enumerate(rows):
+            row = {column: text for column, (text, until) in from_above.items() if number < until}
+            column = 0
+            for cell in cells:
+                while column in row:
+                    column += 1
+                text, until = self._text_in(cell), number + _number(cell, "rowspan")
+                for covered in range(column, min(column + _number(cell, "colspan"), MAX_COLUMNS)):
+                    row[covered] = text[:MAX_REPEATED]
+                    from_above[covered] = row[covered], until
+                row[column] = text
+            grid.append(dict(sorted(row.items())))
+        return grid
 
     def _add(self, text: str, level: int = 0) -> None:
         self._end_paragraph()

@@ -13,10 +13,10 @@ from markdown_it.token import Token
 
 from cuecard.errors import Diagnostic, Location
 from cuecard.knowledge.articles import Article
+from cuecard.knowledge.readers.decoding import visible_text
 from cuecard.knowledge.readers.html import read_fragment
 from cuecard.language.diagnostics import error
 from cuecard.language.project.data import read_yaml
-from cuecard.language.project.settings import read_text
 from cuecard.text import folded_name
 
 _FRONT_MATTER = re.compile(r"(\s*+(---|\+\+\+)[^\S\n]*\n(?:.*?\n)??)(?:\2|\.\.\.)[^\S\n]*(?:\n|\Z)", re.DOTALL)
@@ -36,12 +36,18 @@ def _inline_html(_: object, tokens: Sequence[Token], index: int, *__: object) ->
     return escape(content) if tag and not _KNOWN_TAG.fullmatch(tag[1]) else content
 
 
+def _block_html(renderer: object, tokens: Sequence[Token], index: int, *_: object) -> str:
+    content = tokens[index].content
+    return content if "\n" in content.strip() else _inline_html(renderer, tokens, index)
+
+
 _parser = MarkdownIt("commonmark").enable(["strikethrough", "table"])
 _parser.add_render_rule("html_inline", _inline_html)
+_parser.add_render_rule("html_block", _block_html)
 
 
 def read(path: Path, file: str, problems: list[Diagnostic]) -> list[Article]:
-    fields, body = _split(read_text(path, file), file)
+    fields, body = _split(visible_text(path, file), file)
 
     def field(*names: str) -> str:
         value = next((fields[name] for name in names if fields.get(name) is not None), "")

@@ -3,18 +3,15 @@
 import re
 from pathlib import Path
 
-from cuecard.errors import Diagnostic, Location
+from cuecard.errors import Diagnostic
 from cuecard.knowledge.articles import Article, Block
-from cuecard.language.diagnostics import error
-from cuecard.language.project.settings import read_text
+from cuecard.knowledge.readers.decoding import visible_text
 
 _HEADING = re.compile(r"^(?:(#{1,6}) +(\S.*)|(\S.*)\n *(?:(={3,})|-{3,}))$", re.MULTILINE)
 
 
 def read(path: Path, file: str, problems: list[Diagnostic]) -> list[Article]:
-    text = "\n".join(line.rstrip() for line in read_text(path, file).splitlines())
-    if "\0" in text:
-        raise error(Location(file, 1, 1), "this is not UTF-8 text; save the file as UTF-8")
+    text = "\n".join(line.rstrip() for line in visible_text(path, file).splitlines())
     blocks: list[Block] = []
     start = 0
     for heading in _HEADING.finditer(text):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cuecard.errors import Diagnostic
 from cuecard.knowledge.articles import Article, Block, warning
+from cuecard.knowledge.readers.decoding import visible_text
 from cuecard.language.diagnostics import error
-from cuecard.language.project.settings import read_text
 from cuecard.language.project.tables import Table, read_table
 from cuecard.text import folded_name
 
@@ -20,7 +20,7 @@ _MARKUP = re.compile(r"</(p|a|b|i|li|div|span|strong|em)>|<br ?/?>", re.IGNORECA
 
 
 def read(path: Path, file: str, problems: list[Diagnostic]) -> list[Article]:
-    table = read_table(read_text(path, file), file)
+    table = read_table(visible_text(path, file), file)
     if not table.header.cells:
         return []
     columns, articles = _columns(table), []
