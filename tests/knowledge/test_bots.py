@@ -65,6 +65,7 @@ def test_a_side_question_in_a_handoff_is_answered_from_the_articles(kind, databa
     chat.model.script("Anything else?")
     chat.user("Yes").bot("Done: $35 is on its way back to you.", "Anything else?")
     assert [payload.sources for payload in payloads(chat, "text")] == [[], []]
+    assert "five working days" in chat.sent()[-1][1] and "knowledge_search" not in chat.sent()[-1][1]
 
 
 def test_sources_survive_a_crash_between_the_search_and_the_reply(database):

@@ -20,7 +20,7 @@ from cuecard.models.knowledge import GUIDANCE, SEARCH, search_spec
 class Toolset(Struct):
     tools: dict[str, Tool]
     kinds: dict[str, str]
-    """What each name in the prompt's `tools` stands for: a `task`, a `dialog` or an `mcp` server."""
+    """What each name in the prompt's `tools` stands for: a `task`, a `dialog`, an `mcp` server or `knowledge`."""
     skills: str
     memory: Any
     has_articles: bool
@@ -46,8 +46,8 @@ async def open_toolset(context: ScriptContext, prompt: PromptSpec, model: object
         except CuecardError as error:
             raise ScriptRuntimeError(str(error)) from error
         tools += served
-    if folders := [name for kind, name in references if kind == "knowledge"]:
-        tools += _searching(context, folders)
+    searches = _searching(context, [name for kind, name in references if kind == "knowledge"])
+    tools += searches
     if prompt.memory:
         from cuecard.agent.toolsets.memory import memory_tools
         from cuecard.memory.store import Memory
@@ -61,10 +61,13 @@ async def open_toolset(context: ScriptContext, prompt: PromptSpec, model: object
                 f"nobody can approve `{tool.spec.name}` in a bot; call it from a dialog that asks first"
             )
     kinds: dict[str, str] = {name: kind for kind, name in references if kind != "knowledge"}
-    return Toolset({tool.spec.name: tool for tool in tools}, kinds, skills, memory, bool(folders))
+    kinds |= {tool.spec.name: "knowledge" for tool in searches}
+    return Toolset({tool.spec.name: tool for tool in tools}, kinds, skills, memory, bool(searches))
 
 
 def _searching(context: ScriptContext, folders: list[str]) -> list[Tool]:
+    if not folders:
+        return []
     from cuecard.agent.toolsets.knowledge import knowledge_tool
 
     specs = [SEARCH] if len(folders) == 1 else list(map(search_spec, folders))
