@@ -18,3 +18,8 @@ export function el(tag, attributes = {}, ...children) {
 }
 
 export const button = (tag, click, ...children) => el(tag, { type: "button", click }, children);
+
+/** Leave an unchanged text alone, since a screen reader would announce it again. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}

@@ -1,17 +1,33 @@
-// What outlives a reload, and is shared by this chat's tabs: the conversation's `id`, the `outbox` and the `draft`.
+// What outlives a reload, and is shared by one customer's tabs, such as the conversation's `id` and the `draft`.
 
 import { storageKey } from "./identity.js";
 import { parse, stringify } from "./json.js";
 
 const unstored = new Map(); // what a full or forbidden storage has refused
 
-export function load(name) {
-  const key = storageKey(name);
+function read(key) {
   try {
     return unstored.has(key) ? unstored.get(key) : parse(localStorage.getItem(key));
   } catch {
     return null;
   }
+}
+
+function storedKeys() {
+  try {
+    return Object.keys(localStorage);
+  } catch {
+    return [];
+  }
+}
+
+export const load = (name) => read(storageKey(name));
+
+/** The values of all names that begin with `prefix`. */
+export function loadAll(prefix) {
+  const keys = new Set([...storedKeys(), ...unstored.keys()]);
+  const values = [...keys].filter((key) => key.startsWith(storageKey(prefix))).map(read);
+  return values.filter((value) => value !== null);
 }
 
 export function save(name, value) {
@@ -24,6 +40,13 @@ export function save(name, value) {
   }
 }
 
-/** Hear of the changes that other tabs and frames make. */
-export const watch = (name, listener) =>
-  addEventListener("storage", ({ key }) => key === storageKey(name) && listener());
+export function forget(name) {
+  const key = storageKey(name);
+  unstored.delete(key);
+  if (storedKeys().includes(key)) localStorage.removeItem(key);
+}
+
+/** Hear of the changes that other tabs and frames make to the names that begin with `prefix`. */
+export function watch(prefix, listener) {
+  addEventListener("storage", ({ key }) => key?.startsWith(storageKey(prefix)) && listener());
+}

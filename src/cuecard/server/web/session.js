@@ -1,159 +1,172 @@
 // One conversation's traffic. An input stays in the outbox, and is resent under its id, until its action comes back.
 
-import { request } from "./identity.js";
-import { parse, stringify } from "./json.js";
+import { backOff, call, persevere } from "./chat/api.js";
+import { outbox } from "./chat/outbox.js";
+import { readStream } from "./chat/stream.js";
+import { SharedStream } from "./chat/tabs.js";
 import { load, save } from "./saved.js";
 
-const REFUSALS = {
-  400: "That could not be sent.",
-  403: "That is no longer available.",
-  413: "That is too long to send. Please shorten it.",
-};
-const NO_ROOM = "There is no room for that file in this chat.";
-const OBSTACLES = { 401: "Not open to visitors", 403: "Not open to visitors", 429: "Busy, trying again shortly…" };
-const LONGEST_RETRY_SECONDS = 5;
+const OBSTACLES = { 401: "notOpen", 403: "notOpen", 429: "crowded" };
+const FINAL_REFUSALS = [400, 403, 409, 413];
 
-export const outbox = () => load("outbox") ?? [];
+const obstacleOf = (error) => OBSTACLES[error.status] ?? "reconnecting";
 const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-"); // `randomUUID` needs HTTPS
 
 export class Session {
+  id = load("id");
   #on;
-  #id = load("id");
-  #last = 0;
-  #stored = new Set();
-  #flushing = false;
   #stream;
+  #last = 0;
+  #posted = new Set();
+  #flushing = false;
+  #obstacles = { receiving: "connecting", sending: null };
   #ending = new AbortController();
-  #nudges = new EventTarget();
 
-  /** `on` hears `action(action, live, input)`, `text`, `reset`, `status`, `outbox`, `refused` and `connection`. */
+  /**
+   * `on` hears `opened()`, `action(action, live)`, `text(piece)`, `reset()`, `status(state)`, `outbox()`,
+   * `refused(input, status)` and `connection(obstacle)`, which is null when all is well.
+   */
   constructor(on) {
     this.#on = on;
-    this.#persevere(() => this.#follow());
+  }
+
+  async start() {
+    const { signal } = this.#ending;
+    if (!this.id) {
+      const blocked = (error) => this.#report("receiving", obstacleOf(error));
+      const opened = await persevere((failures) => this.#open(failures), blocked, signal);
+      if (signal.aborted) return;
+      this.id = load("id") ?? opened.id; // another tab may have been first
+      save("id", this.id);
+    }
+    const stream = new SharedStream(`cuecard ${this.id}`, this.#read.bind(this), this.#hear.bind(this));
+    signal.addEventListener("abort", () => stream.close());
+    // A browser may put a hidden tab to sleep, and after a change of network a stream is dead without a sign.
+    const claimIfShown = () => !document.hidden && !stream.isReading && stream.claim();
+    document.addEventListener("visibilitychange", claimIfShown, { signal });
+    addEventListener("pageshow", claimIfShown, { signal });
+    addEventListener("pagehide", () => stream.release(), { signal });
+    addEventListener("online", () => stream.isReading && stream.claim(), { signal });
+    this.#stream = stream;
+    stream.claim();
+    this.#on.opened();
   }
 
   close() {
     this.#ending.abort();
-    this.#stream?.close();
   }
 
-  /** Connect anew at once. After a sleep or a change of network, a stream can be dead without a sign. */
-  reconnect() {
-    this.#nudges.dispatchEvent(new Event("nudge"));
-    this.#stream?.onerror();
-  }
-
-  /** `seen` is the number of the last action that the user had been shown. */
-  send(type, payload, seen, id = newId()) {
-    if (!outbox().some((input) => input.id === id)) save("outbox", [...outbox(), { id, type, payload, seen }]);
+  /** `input` has a `type`, a `payload`, and as `seen` the last action shown. A tap has its action as `replyTo`. */
+  send(input) {
+    outbox.add({ ...input, id: input.id ?? newId() });
     this.#on.outbox();
     this.#flush();
   }
 
-  async #request(path, body) {
-    const post = body && {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: stringify(body),
-    };
-    const response = await request(`conversations${path}`, { ...post, signal: this.#ending.signal });
-    if (response.ok) return parse(await response.text());
-    throw { status: response.status, seconds: Number(response.headers.get("Retry-After")) };
+  /** The server may not know the browser's time zone, and the bot's own then serves. */
+  async #open(failures) {
+    const open = (body) => call("conversations?wait=false", { body, failures, signal: this.#ending.signal });
+    const locale = navigator.language;
+    try {
+      return await open({ locale, timezone: Intl.DateTimeFormat().resolvedOptions().timeZone });
+    } catch (error) {
+      if (error.status !== 400) throw error;
+      return open({ locale });
+    }
   }
 
-  /** Try until it works, or the conversation is gone. */
-  async #persevere(attempt) {
-    for (let failures = 0; !this.#ending.signal.aborted; failures++) {
+  /** Read the stream for all tabs. Each event says which action it comes `after`, so that a tab can tell a gap. */
+  async #read(tellTabs, signal) {
+    const tell = (name, data) => tellTabs({ name, data, after: this.#last });
+    for (let failures = 0; !signal.aborted; failures++) {
       try {
-        return await attempt();
-      } catch ({ status, seconds, connected }) {
-        if (this.#ending.signal.aborted) return;
-        if (status === 404 && this.#id) return this.#status("deleted");
-        if (connected) failures = 0;
-        this.#on.connection(OBSTACLES[status] ?? "Reconnecting…");
-        await new Promise((resolve) => {
-          setTimeout(
-            resolve,
-            1000 * (seconds || Math.min(2 ** failures / 4, LONGEST_RETRY_SECONDS) * (0.5 + Math.random())),
-          );
-          this.#nudges.addEventListener("nudge", resolve, { once: true });
-        });
+        let past = []; // the stored actions come before the first status
+        for await (const { name, data } of readStream(this.id, this.#last, signal)) {
+          if (past && name === "status") {
+            tell("actions", { actions: past, live: false });
+            past = null;
+            failures = 0;
+            this.#flush();
+          }
+          if (name !== "action") tell(name, data);
+          else if (past) past.push(data);
+          else tell("actions", { actions: [data], live: true });
+        }
+      } catch (error) {
+        if (error.status === 404) return tell("status", { state: "deleted" });
+        tell("obstacle", obstacleOf(error));
+        await backOff(error, failures);
       }
     }
   }
 
-  /** The server may not know the browser's time zone, and the bot's own then serves. */
-  #open() {
-    const open = (body) => this.#request("?wait=false", body);
-    const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-    return open({ timezone }).catch((error) => (error.status === 400 ? open({}) : Promise.reject(error)));
+  #hear({ name, data, after }) {
+    if (after > this.#last) return this.#stream.claim();
+    switch (name) {
+      case "actions":
+        return this.#receive(data, after);
+      case "text":
+        return this.#on.text(data.text);
+      case "reset":
+        return this.#on.reset();
+      case "status":
+        return this.#status(data.state);
+      case "obstacle":
+        return this.#report("receiving", data);
+    }
   }
 
-  /** The past comes as JSON, because an `EventSource` tells neither why it failed nor what is old. */
-  async #follow() {
-    if (!this.#id) {
-      const { id } = await this.#open();
-      save("id", (this.#id = load("id") ?? id)); // another tab may have been first
+  /** The tab that reads the stream may be behind this one. If it is not, all is new, even after a restored backup. */
+  #receive({ actions, live }, after) {
+    const fresh = after < this.#last ? actions.filter(({ id }) => id > this.#last) : actions;
+    for (const action of fresh) {
+      this.#last = action.id;
+      if (action.input) outbox.remove(action.input);
+      this.#on.action(action, live);
     }
-    const path = () => `/${this.#id}/actions?after=${this.#last}`;
-    for (const action of (await this.#request(path())).actions) this.#receive(action, false);
-    const stream = (this.#stream = new EventSource(`conversations${path()}`));
-    const hear = (name, listener) => stream.addEventListener(name, ({ data }) => listener(parse(data)));
-    hear("action", (action) => this.#receive(action, true));
-    hear("text", ({ text }) => this.#on.text(text));
-    hear("reset", this.#on.reset);
-    hear("status", ({ state }) => this.#status(state));
-    let connected = false;
-    stream.onopen = () => {
-      connected = true;
-      this.#on.reset();
-      this.#on.connection();
-      this.#flush();
-    };
-    await new Promise((resolve) => (stream.onerror = resolve));
-    stream.close();
-    throw { connected };
   }
 
   #status(state) {
+    this.#report("receiving", null);
     if (state === "deleted") this.close();
     this.#on.status(state);
   }
 
-  #receive(action, live) {
-    this.#last = action.id;
-    this.#on.action(action, live, action.input && this.#remove(action.input));
-  }
-
-  #remove(id) {
-    const input = outbox().find((one) => one.id === id);
-    if (input)
-      save(
-        "outbox",
-        outbox().filter((one) => one.id !== id),
-      );
-    return input;
+  #report(direction, obstacle) {
+    this.#obstacles[direction] = obstacle;
+    this.#on.connection(this.#obstacles.receiving ?? this.#obstacles.sending);
   }
 
   /** One input at a time, so that they keep their order. */
   async #flush() {
-    if (this.#flushing || !this.#id) return;
+    if (this.#flushing || !this.id) return;
     this.#flushing = true;
-    await this.#persevere(async () => {
-      for (let input; (input = outbox().find(({ id }) => !this.#stored.has(id))); this.#on.outbox()) {
-        const { id, type, payload, seen } = input;
-        try {
-          await this.#request(`/${this.#id}/inputs?wait=false`, { id, type, payload, seen });
-          this.#stored.add(id);
-          if (type === "user_event") this.#remove(id); // a visitor is not shown its action
-        } catch (error) {
-          if (!REFUSALS[error.status]) throw error;
-          const full = error.status === 413 && type === "user_attachment";
-          if (this.#remove(id)) this.#on.refused(input, full ? NO_ROOM : REFUSALS[error.status]);
-        }
-      }
-      if (this.#stream?.readyState === EventSource.OPEN) this.#on.connection();
-    });
+    const { signal } = this.#ending;
+    const next = () => outbox.list().find(({ id }) => !this.#posted.has(id));
+    const blocked = (error) =>
+      error.status === 404 ? this.#status("deleted") : this.#report("sending", obstacleOf(error));
+    while (next()) {
+      await persevere((failures) => this.#post(next(), failures), blocked, signal);
+      if (signal.aborted) return;
+      this.#report("sending", null);
+      this.#on.outbox();
+    }
     this.#flushing = false;
+  }
+
+  async #post(input, failures) {
+    if (!input) return; // its action came during the wait for another try
+    const { id, type, payload, seen, replyTo } = input;
+    const body = { id, type, payload, seen, reply_to: replyTo, restart: false };
+    try {
+      await call(`conversations/${this.id}/inputs?wait=false`, { body, failures, signal: this.#ending.signal });
+    } catch (error) {
+      if (!FINAL_REFUSALS.includes(error.status)) throw error;
+      if (outbox.remove(id)) this.#on.refused(input, error.status);
+      return;
+    }
+    this.#posted.add(id);
+    if (type === "user_event") outbox.remove(id); // a visitor is not shown its action
+    else outbox.markStored(id);
   }
 }
