@@ -2,16 +2,12 @@
 
 import asyncio
 import re
-import socket
 import struct
 import threading
 from pathlib import Path
 
 import pytest
-import uvicorn
 from playwright.sync_api import expect
-from starlette.applications import Starlette
-from starlette.routing import Mount
 
 from cuecard import Bot
 from cuecard.events import Text
@@ -19,7 +15,7 @@ from cuecard.server import create_app
 from cuecard.server.access import Limits
 from cuecard.testing import ScriptedModel, call
 from tests.support.bots import seen_by_text
-from tests.support.browser import Chat, chromium
+from tests.support.browser import Chat, chromium, mounted, strict_page
 from tests.support.serving import Served, until
 
 SHOP = Path(__file__).parents[2] / "examples" / "shop"
@@ -47,25 +43,14 @@ def browser():
 @pytest.fixture(scope="module")
 def showcase():
     bot = Bot.load(SHOWCASE, client=HaltingModel(), model="m")
-    chat = create_app(bot, public=True, limits=Limits(body_bytes=20_000))
-    app = Starlette(routes=[Mount("/help", chat)], lifespan=chat.lifespan)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1))
-    with bot, socket.create_server(("127.0.0.1", 0)) as listener:
-        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}/help/"
-        server.should_exit = True
-        thread.join()
+    with bot, mounted(create_app(bot, public=True, limits=Limits(body_bytes=20_000))) as url:
+        yield url
 
 
 @pytest.fixture
 def page(browser):
-    """It fails the test on any uncaught error, and on anything that the server's policy had to block."""
-    with browser.new_context() as context:
-        page, errors = context.new_page(), []
-        page.on("pageerror", errors.append)
-        page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
+    with strict_page(browser) as page:
         yield page
-        assert errors == []
 
 
 @pytest.fixture
@@ -340,6 +325,8 @@ def test_by_keyboard_alone(chat, page):
     expect(chat.offers.get_by_role("button")).to_have_text(["Yes", "No"])
     for key in ("Shift+Tab", "Shift+Tab", "Space"):
         keyboard.press(key)
+    expect(page.get_by_text("This conversation has ended.")).to_be_focused()
+    keyboard.press("Tab")
     expect(page.get_by_role("button", name="Start again")).to_be_focused()
     keyboard.press("Enter")
     expect(chat.bubbles).to_have_text(["Hello."])
@@ -372,7 +359,7 @@ def test_the_inspector_follows_a_handoff_and_a_save(page, provider, tmp_path):
         script.write_text(good.replace("How can I help?", "What can I do?").replace("is wrong with", "happened to"))
         inspector.shows("#program", "finishing on an earlier version")
         expect(page.locator("#problems")).to_be_hidden()
-        chat.click("New chat").bot("What can I do?")
+        chat.new_chat().bot("What can I do?")
         expect(page.locator("#requests")).to_be_empty()
 
 

@@ -1,9 +1,14 @@
 """Debian's Chromium under Playwright, and the web chat as its user sees it."""
 
 import mimetypes
+import socket
+import threading
 from contextlib import contextmanager
 
+import uvicorn
 from playwright.sync_api import expect, sync_playwright
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 from tests.support.link import Link
 from tests.support.programs import require
@@ -20,10 +25,36 @@ def chromium():
 
 
 @contextmanager
+def strict_page(browser, **options):
+    """It fails the test on any uncaught error, and on anything that the server's policy had to block."""
+    with browser.new_context(**options) as context:
+        page, errors = context.new_page(), []
+        page.on("pageerror", errors.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
+        yield page
+        assert errors == []
+
+
+@contextmanager
+def mounted(chat):
+    """The address of an app that this process serves under the prefix /help."""
+    app = Starlette(routes=[Mount("/help", chat)], lifespan=chat.lifespan)
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/help/"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@contextmanager
 def over_slow_link(page, url):
     """Open `url` over a `Link` with 60 ms of latency, and give the link, which can be frozen and cut."""
-    with Link(url) as link:
-        page.goto(link.url)
+    with Link(url, latency=0) as link:
+        page.goto(link.url)  # its scripts come at once, to save time
+        link.latency = 0.06
         yield link
 
 
@@ -45,6 +76,13 @@ class Chat:
 
     def click(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()
+        return self
+
+    def new_chat(self):
+        """Press New chat, and confirm if the page asks."""
+        self.click("New chat")
+        if self.page.get_by_role("alertdialog").is_visible():
+            self.click("Start new chat")
         return self
 
     def upload(self, button, name, content):

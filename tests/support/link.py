@@ -13,7 +13,7 @@ class Link:
     """
 
     def __init__(self, url, latency=0.06):
-        self._target, self._latency = urlsplit(url), latency
+        self._target, self.latency = urlsplit(url), latency
         self._loop, self._flowing = asyncio.new_event_loop(), asyncio.Event()
         self._connections, self._refusing = set(), False
 
@@ -74,8 +74,8 @@ class Link:
 
     async def _read(self, reader, under_way):
         while data := await reader.read(65_536):
-            under_way.put_nowait((self._loop.time() + self._latency, data))
-        under_way.put_nowait((self._loop.time() + self._latency, b""))
+            under_way.put_nowait((self._loop.time() + self.latency, data))
+        under_way.put_nowait((self._loop.time() + self.latency, b""))
 
     async def _write(self, under_way, writer):
         while True:
