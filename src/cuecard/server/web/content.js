@@ -13,8 +13,9 @@ const plain = (text) => el("div.bubble", { dir: "auto" }, el("p", {}, text));
 export function control({ type, url, event, payload, title }, send, face = title) {
   if (type === "phone_number") return link(`tel:${payload}`, face);
   if (url) return link(url, face);
-  const input = event ? ["user_event", { name: event, payload }] : ["user_message", { text: String(payload ?? title) }];
-  return button("button", () => send(...input), face);
+  if (event) return button("button", () => send("user_event", { name: event, payload }), face);
+  const postback = { text: asText(payload ?? title), input_type: "postback", title: asText(title) };
+  return button("button", () => send("user_message", postback), face);
 }
 
 function card({ title, subtitle, text, text_parts, image_url, buttons, default_action }, send) {

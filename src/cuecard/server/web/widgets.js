@@ -1,5 +1,6 @@
 // The controls that answer a question. `answer(text, data)` sends a widget's value with the words that stand for it.
 
+import { whileHeld } from "./chat/taps.js";
 import { control } from "./content.js";
 import { button, el } from "./dom.js";
 import { itemPicker } from "./widgets/choices.js";
@@ -69,7 +70,8 @@ function location(config, answer, question) {
   const lon = coordinate("lon", t("longitude"), start.lon, 180);
   const give = (point) => answer(`${point.lat}, ${point.lon}`, point);
   const refused = el("small.reason", { role: "alert" });
-  const find = () => locate().then(give, (error) => refused.replaceChildren(error.message));
+  const find = ({ currentTarget }) =>
+    whileHeld(currentTarget, locate()).then(give, (error) => refused.replaceChildren(error.message));
   const nodes = [button("button.option", find, t("use_location")), refused, el("div.pair", {}, lat.node, lon.node)];
   return form(config, question, [lat.entry, lon.entry], nodes, () => give({ lat: lat.value(), lon: lon.value() }));
 }

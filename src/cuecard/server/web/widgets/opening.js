@@ -1,6 +1,6 @@
 // Where the view and the keyboard go when a widget appears.
 
-const QUESTION_PIXELS = 96; // room above a widget for its question
+import { keepInView } from "../chat/scrolling.js";
 
 /** Once the widget is on the screen, show its first refused entry, or the one that was being filled in, or its top. */
 export function openAtStart(widget) {
@@ -17,9 +17,5 @@ function open(widget) {
   const isTyping = document.activeElement.matches("textarea") && document.activeElement.value;
   if (control && document.hasFocus() && !isTyping) control.focus({ preventScroll: true });
 
-  // `scrollIntoView` would also scroll a page that has the chat in a frame.
-  const scroller = widget.closest("#scroller");
-  const start = widget.querySelector(".reason:not([hidden])")?.parentElement ?? control?.closest(".entry") ?? widget;
-  const above = scroller?.getBoundingClientRect().top + QUESTION_PIXELS - start.getBoundingClientRect().top;
-  if (above > 0) scroller.scrollTop -= above;
+  keepInView(widget.querySelector(".reason:not([hidden])")?.parentElement ?? control?.closest(".entry") ?? widget);
 }
