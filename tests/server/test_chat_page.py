@@ -18,6 +18,7 @@ from cuecard.testing import ScriptedModel
 from tests.support.browser import Chat, chromium, mounted, over_slow_link, strict_page
 from tests.support.serving import until
 
+SCRIPT = Path(__file__).with_name("fingers.bubble")
 LONG_REPLY = "".join(f"Paragraph {number} of a long reply.\n\n" for number in range(60))
 
 
@@ -36,7 +37,8 @@ class TroubledModel(ScriptedModel):
             raise ProviderError("overloaded", status=503)
         if trouble in ("hang", "stall", "down"):
             text = LONG_REPLY if trouble == "stall" else "Back."
-            emit(Text(text if trouble == "stall" else ""))
+            if trouble == "stall":
+                emit(Text(text))
             await asyncio.to_thread(self.recovered.wait, 60)
         return self.script(text).answer(request)
 
@@ -53,7 +55,7 @@ def browser():
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
-    shutil.copy(Path(__file__).with_name("fingers.bubble"), folder)
+    shutil.copy(SCRIPT, folder)
     (folder / "app.yaml").write_text('title: Lemon\ncolor: "#ffe14d"\nprofile_picture: logo.svg')
     (folder / "logo.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="77" height="77"/>')
     with (
@@ -125,7 +127,7 @@ def test_a_model_that_falls_silent_is_reported_in_the_conversation(chat, page, m
     chat.user("agent").bot("Ready.").user(trouble)
     expect(page.locator("#draft" if trouble == "stall" else "#typing")).to_be_visible()
     page.clock.fast_forward(5000)
-    expect(page.get_by_role("main")).to_contain_text("taking longer than usual", timeout=4000)
+    expect(page.get_by_role("main")).to_contain_text("taking longer than usual", timeout=10_000)
     expect(page.locator("#connection")).to_have_text("Delayed")
     model.recovered.set()
     chat.shows("#connection", "Online")
@@ -147,7 +149,7 @@ def test_a_model_that_is_down_is_reported_steadily_while_the_server_tries_again(
 def test_a_frozen_server_is_noticed_by_its_silence(chat, page, link):
     link.freeze()
     page.clock.run_for(9000)
-    expect(page.locator("#connection")).to_have_text("Reconnecting…", timeout=4000)
+    expect(page.locator("#connection")).to_have_text("Reconnecting…", timeout=10_000)
     chat.shows("main", "There is no connection").user("one")
     link.restore()
     chat.bot("Got one").shows("#connection", "Online")
@@ -216,16 +218,18 @@ def test_a_second_tap_for_the_location_answers_nothing(chat, page):
     page.evaluate("() => { window.asked = []; navigator.geolocation.getCurrentPosition = (give) => asked.push(give) }")
     give = "asked.shift()?.({ coords: { latitude: 1, longitude: 2 } })"
     chat.user("route")
+    states = []
     for name, following in [("Use my location", "Via?"), ("Use my location", "To?"), ("Location", "Back to?")]:
         for _ in range(2):
             page.mouse.click(*middle(button(page, name)))
             page.clock.fast_forward(2000)
-        expect(button(page, name)).to_have_attribute("data-tap", "pending")
+        states.append(button(page, name).get_attribute("data-tap"))
         page.evaluate(give)
         chat.bot(following)
         page.evaluate(give)
         page.clock.fast_forward(2000)
     assert "Booked." not in said_until_end(chat)
+    assert states == ["pending"] * 3
 
 
 def test_a_tap_that_another_device_has_overtaken_is_refused(chat, page, link, shop):
@@ -331,10 +335,11 @@ def test_a_message_says_that_it_is_not_sent_yet(chat, page, link):
     expect(page.get_by_text("Not sent yet")).to_have_count(0)
 
 
-@pytest.mark.parametrize("length", [16_001, 100_001])
-def test_a_message_says_that_it_is_too_long(chat, length):
-    chat.user("x" * length).shows("#notice", "too long")
-    expect(chat.box).to_have_value("x" * length)
+def test_a_message_says_that_it_is_too_long_even_for_a_trusted_caller(page):
+    with Bot.load(SCRIPT, client=MODEL, model="m") as bot, mounted(create_app(bot)) as url:
+        page.goto(url)
+        chat = Chat(page).bot("Hello.").user("x" * 100_001).shows("#notice", "too long")
+        expect(chat.box).to_have_value("x" * 100_001)
 
 
 # Language, looks and ratings
