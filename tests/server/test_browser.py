@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 import struct
 import threading
 from pathlib import Path
@@ -341,8 +342,7 @@ def test_nothing_is_wider_than_a_phone(chat, page):
 
 def test_the_inspector_follows_a_handoff_and_a_save(page, provider, tmp_path):
     script = tmp_path / "main.bubble"
-    for file in SHOP.glob("*.*"):
-        (tmp_path / file.name).write_text(file.read_text())
+    shutil.copytree(SHOP, tmp_path, dirs_exist_ok=True)
     provider.script(call("refund"))
     with Served(tmp_path, "--dev", "--db", tmp_path / "db", "--base-url", provider.url, "--model", "m") as server:
         page.goto(f"{server.url}/inspector")

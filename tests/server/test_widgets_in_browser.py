@@ -289,13 +289,13 @@ def test_sources_are_listed_under_their_message(chat, page):
     ]
 
     def add_sources(route):
-        reply = route.fetch().json()
-        reply["actions"][0]["payload"]["sources"] = sources
-        route.fulfill(json=reply)
+        [action] = page.request.get(route.request.url).json()["actions"]
+        action["payload"]["sources"] = sources
+        route.fulfill(body=f'event: action\ndata: {json.dumps(action)}\n\nevent: status\ndata: {{"state":"idle"}}\n\n')
 
-    page.route("**/actions?after=0", add_sources)
+    page.route("**/actions?after=0&*", add_sources)
     page.reload()
-    expect(page.locator("#log .bubble + .sources li")).to_have_text([one["title"] for one in sources])
+    expect(page.locator("#log .bot .sources li")).to_have_text([one["title"] for one in sources])
     assert chat.links() == ["https://shop.test/returns"]
 
 
