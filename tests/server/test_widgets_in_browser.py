@@ -4,14 +4,21 @@ import base64
 import json
 import re
 import struct
+import time
 from datetime import datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import jwt
 import pytest
 from playwright.sync_api import expect
+from starlette.applications import Starlette
+from starlette.responses import HTMLResponse
+from starlette.routing import Route
 
-from tests.support.browser import Chat, chromium, over_slow_link
+from cuecard import Bot
+from cuecard.server import create_app
+from tests.support.browser import Chat, chromium, mounted, over_slow_link, strict_page
 from tests.support.serving import Served
 
 BOT = Path(__file__).with_name("widgets.bubble")
@@ -143,9 +150,17 @@ def test_private_entries_are_kept_after_a_refusal_but_never_stored(chat, page):
     expect(page.get_by_label("Secret")).to_have_value("")
 
     fill(page, Secret="902100")
-    chat.click("Done").bot("Card?")
+    page.route("**/inputs?*", lambda route: route.abort())
+    chat.click("Done").shows("#outbox", "Ann")
+    assert "90210" not in page.evaluate("JSON.stringify(localStorage)")
+    page.unroute("**/inputs?*")
+    chat.bot("Card?")
     fill(page, Number="41114111")
+    page.route("**/inputs?*", lambda route: route.abort())
+    chat.click("Done").shows("#outbox", "4111")
     assert not re.search("90210|41114111", page.evaluate("JSON.stringify(localStorage)"))
+    page.unroute("**/inputs?*")
+    expect(page.locator("#log .user").last).to_have_text("You:••••")
 
 
 def test_a_tall_form_opens_at_its_top_and_marks_what_is_required(chat, page):
@@ -333,3 +348,42 @@ def test_a_shown_upload_is_saved_under_its_name(chat, page):
     with page.expect_download() as saved:
         page.get_by_role("link", name="Open the file").click()
     assert (saved.value.suggested_filename, saved.value.path().read_bytes()) == ("Receipt 7.pdf", PDF)
+
+
+@pytest.fixture
+def shop():
+    """The address of a site that has the chat, for signed-in customers only."""
+    site = Starlette(routes=[Route("/", lambda _: HTMLResponse(f'<script src="{chat}widget.js"></script>'))])
+    site.lifespan = None
+    with mounted(site) as url, Bot.load(BOT) as bot:
+        app = create_app(bot, token_secret=KEY, allow_origins=[url.removesuffix("/help/")])
+        with mounted(app) as chat:
+            yield url
+
+
+def test_a_signed_in_customers_uploads_open_and_their_entries_leave_with_them(browser, shop):
+    def sign_in(name):
+        token = jwt.encode({"sub": name, "exp": int(time.time()) + 600}, KEY)
+        page.evaluate("async (token) => { await Cuecard.setToken(token); await Cuecard.open(); }", token)
+        return Chat(frame).bot("Hello.")
+
+    with strict_page(browser) as page:
+        page.goto(shop)
+        frame = page.frame_locator("dialog iframe")
+        chat = sign_in("ada").user("photo").bot("A photo?")
+        with page.expect_file_chooser() as chooser:
+            chat.click("Image")
+        chooser.value.set_files({"name": "a.bmp", "mimeType": "image/bmp", "buffer": BITMAP})
+        expect(frame.locator("#log .bot img")).to_have_js_property("naturalWidth", 4)
+        chat.user("document").bot("A file?")
+        with page.expect_file_chooser() as chooser:
+            chat.click("File")
+        chooser.value.set_files({"name": "a.pdf", "mimeType": "application/pdf", "buffer": PDF})
+        with page.expect_download() as saved:
+            frame.get_by_role("link", name="Open the file").click()
+        assert saved.value.path().read_bytes() == PDF
+
+        fill(chat.user("order").page, Note="The key is under the mat")
+        sign_in("ben").user("order")
+        expect(frame.get_by_label("Note")).to_have_value("")
+        assert "under the mat" not in frame.locator("body").evaluate("() => JSON.stringify(localStorage)")

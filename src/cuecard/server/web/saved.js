@@ -1,9 +1,10 @@
 // What outlives a reload, and is shared by one customer's tabs, such as the conversation's `id` and the `draft`.
 
-import { storageKey } from "./identity.js";
+import { onChange, storageKey } from "./identity.js";
 import { parse, stringify } from "./json.js";
 
-const unstored = new Map(); // what a full or forbidden storage has refused
+const unstored = new Map(); // what is private, or a full or forbidden storage has refused
+onChange(() => unstored.clear());
 
 function read(key) {
   try {
@@ -30,8 +31,13 @@ export function loadAll(prefix) {
   return values.filter((value) => value !== null);
 }
 
-export function save(name, value) {
+/** A value that `isPrivate` stays in this page's memory. */
+export function save(name, value, isPrivate = false) {
   const key = storageKey(name);
+  if (isPrivate) {
+    unstored.set(key, value);
+    return;
+  }
   try {
     localStorage.setItem(key, stringify(value));
     unstored.delete(key);

@@ -99,7 +99,10 @@ const WIDGETS = { item_picker: itemPicker, form: schemaForm, date_picker: datePi
 /** The widget of an `input_method` template. `origin` has its action's `id`, and `since` when it has been shown. */
 export function widget({ payload, ...given }, send, origin) {
   const { type } = given;
-  const answer = (text, data, id) => send("user_message", { text: String(text), type, data }, id);
+  function answer(text, data, id) {
+    const isPrivate = Boolean(given.private || node.querySelector("[type=password]"));
+    send("user_message", { text: String(text), type, data }, id, isPrivate);
+  }
   const caption = payload.caption && el("strong", {}, payload.caption);
   const attributes = { role: "group", "aria-label": payload.caption, "data-widget": type, "data-class": payload.class };
   const node = el(

@@ -10,13 +10,13 @@ export const outbox = {
 
   add(input) {
     const sentAt = Math.max(Date.now(), (outbox.list().at(-1)?.sentAt ?? 0) + 1); // later than all others
-    if (!load(PREFIX + input.id)) save(PREFIX + input.id, { ...input, sentAt });
+    if (!load(PREFIX + input.id)) save(PREFIX + input.id, { ...input, sentAt }, input.isPrivate);
   },
 
   /** The server has it, and the bot has yet to take it up. */
   markStored(id) {
     const input = load(PREFIX + id);
-    if (input) save(PREFIX + id, { ...input, stored: true });
+    if (input) save(PREFIX + id, { ...input, stored: true }, input.isPrivate);
   },
 
   /** Gives the input, if it was still there. */

@@ -78,11 +78,11 @@ export class Taps {
 
   /** The callback through which the controls of action `replyTo` send an input. */
   sender(replyTo) {
-    return (type, payload, id) => {
+    return (type, payload, id, isPrivate) => {
       if (isRepeatable({ type, payload })) return this.#press({ type, payload, id, replyTo });
       if (this.#answered.has(replyTo)) return;
       this.#answered.add(replyTo);
-      this.#send({ type, payload, id, replyTo, automatic: Boolean(id) });
+      this.#send({ type, payload, id, replyTo, automatic: Boolean(id), isPrivate });
     };
   }
 
