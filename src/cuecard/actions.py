@@ -9,7 +9,7 @@ import msgspec
 from msgspec import field
 
 from cuecard import payloads
-from cuecard.messages import Message, Search
+from cuecard.messages import Message, Search, attributed, colleague
 from cuecard.payloads import Fields, JsonStruct, with_fields
 
 
@@ -161,6 +161,8 @@ def search_payload(search: Search) -> dict[str, Any]:
 def spoken(action: Action) -> Message | None:
     """What was said, as a model reads it, if the action is speech."""
     match action:
+        case TextAction(operator=str(name)):
+            message = Message("assistant", attributed(colleague(name), action.payload.message))
         case TextAction():
             message = Message("assistant", action.payload.message)
         case ContentAction(type="template", payload={"text": str(text)}):
@@ -170,3 +172,8 @@ def spoken(action: Action) -> Message | None:
         case _:
             return None
     return message if message.text.strip() else None
+
+
+def described(upload: UserAttachment | UserLocation) -> str:
+    """An upload in a transcript."""
+    return payloads.described(upload.type.removeprefix("user_"), upload.payload.to_dict())

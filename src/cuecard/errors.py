@@ -34,6 +34,14 @@ class StaleTapError(UsageError):
     """A tap was not taken, since it repeats an earlier one or its question is no longer open."""
 
 
+class TakeoverError(UsageError):
+    """An operator cannot do this, since another has the conversation, or nobody does."""
+
+    def __init__(self, message: str, holder: str | None = None) -> None:
+        super().__init__(message)
+        self.holder = holder
+
+
 class LimitError(UsageError):
     """A limit is reached. The same request may succeed after `retry_after` seconds."""
 

@@ -1,4 +1,4 @@
-"""What a user or a back end sends to a conversation, as it waits in the inbox."""
+"""What a user, a back end or an operator sends to a conversation, as it waits in the inbox."""
 
 from typing import TypeAlias
 
@@ -44,7 +44,14 @@ class LocationInput(BaseInput, tag="user_location"):
     payload: payloads.LocationPayload
 
 
-Input: TypeAlias = MessageInput | EventInput | AttachmentInput | LocationInput
+class OperatorInput(BaseInput, tag="operator"):
+    """What the store has granted an operator, or decided about the queue. Nobody else can send one."""
+
+    payload: payloads.OperatorPayload
+
+
+UserInput: TypeAlias = MessageInput | EventInput | AttachmentInput | LocationInput
+Input: TypeAlias = UserInput | OperatorInput
 
 
 def is_postback(input: Input) -> bool:

@@ -269,6 +269,7 @@ class Usage(Struct, frozen=True):
         return TokenCounts(msgspec.structs.asdict(self), total_tokens=self.prompt_tokens + self.completion_tokens)
 
 
+COLLEAGUE = "Human colleague"
 CUE = Message("user", "(Go ahead.)")
 """Stands in for the user, for the model only, where a request would otherwise not end in a turn of theirs."""
 
@@ -276,6 +277,11 @@ CUE = Message("user", "(Go ahead.)")
 def attributed(speaker: str, text: str) -> str:
     """One entry of a transcript. Further lines are indented, so that no text can pass for another speaker's."""
     return f"{speaker}: " + "\n  ".join(text.splitlines())
+
+
+def colleague(name: str) -> str:
+    """An operator as a speaker. The name is quoted, so that it cannot pass for what they said."""
+    return f"{COLLEAGUE} {as_text([name])[1:-1]}"
 
 
 def new_call_id() -> str:

@@ -123,6 +123,17 @@ class NotePayload(JsonStruct):
     text: str
 
 
+class OperatorPayload(JsonStruct):
+    kind: Literal["queued", "taken", "released", "timed_out", "abandoned", "closed", "reply", "note"]
+    name: str | None = None
+    text: str = ""
+    """A reply, a note, or the reason for the queue."""
+    id: str | None = None
+    """As the operator's client knows it."""
+    until: float | None = None
+    """When the wait in the queue, or the operator's lease, runs out."""
+
+
 class MessagePayload(JsonStruct):
     text: str
     data: Any = None
@@ -149,3 +160,10 @@ class AttachmentPayload(JsonStruct):
 class LocationPayload(JsonStruct):
     lat: Annotated[float, Meta(ge=-90, le=90)]
     lon: Annotated[float, Meta(ge=-180, le=180)]
+
+
+def described(kind: str, upload: dict[str, Any]) -> str:
+    """An `attachment` or a `location` in a transcript. Its address is left out, since that may be the whole file."""
+    if kind == "location":
+        return f"(sends the location {upload['lat']}, {upload['lon']})"
+    return f"(sends an attachment of type {upload['type']}) {upload.get('caption', '')}".strip()

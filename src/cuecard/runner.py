@@ -1,5 +1,6 @@
 """The turn runner. Every turn, of a script or of an agent, is staged, committed and published here."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
@@ -45,6 +46,7 @@ class TurnRunner:
         self.work, self.emit = work, emit
         self.committed: list[Acted] = []
         self._after_commit: list[Callable[[], None]] = []
+        self._committing = asyncio.Lock()
 
     async def run_until_idle(self, engine: Engine, title: str = "", middleware: Sequence[Middleware] = ()) -> None:
         self._engine = engine
@@ -83,12 +85,13 @@ class TurnRunner:
 
     async def commit(self) -> None:
         """Store the engine's state with all that is staged. Only then does anyone hear of it."""
-        state = self.checkpoint()
-        callbacks, self._after_commit = self._after_commit, []
-        if self.work:
-            await self.work.commit(state)
-        for callback in callbacks:
-            callback()
+        async with self._committing:  # so that the state is that of the moment at which the actions are stored
+            state = self.checkpoint()
+            callbacks, self._after_commit = self._after_commit, []
+            if self.work:
+                await self.work.commit(state)
+            for callback in callbacks:
+                callback()
 
     def publish(self, event: Event) -> None:
         if isinstance(event, Acted):

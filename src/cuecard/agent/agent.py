@@ -73,7 +73,13 @@ class Agent:
         handoffs: Mapping[str, Agent] | None = None,
         check: Check | None = None,
         knowledge: Knowledge | str | os.PathLike[str] | None = None,
+        transfer_timeout: float | None = None,
     ) -> None:
+        if transfer_timeout is not None and not (
+            type(transfer_timeout) in (int, float) and 0 <= transfer_timeout < 1e9
+        ):
+            raise UsageError(f"`transfer_timeout` is the seconds to wait for an operator, not {transfer_timeout!r:.60}")
+        self.transfer_timeout = transfer_timeout
         if conversation_id is not None and not store:
             raise UsageError('`conversation_id` needs a place to keep the conversation: add store="chats.db"')
         if isinstance(client, str):

@@ -44,6 +44,8 @@ class LoopContext:
     """Gets each search of articles, ahead of the commit that stores its result."""
     locale: Callable[[], str | None] = lambda: None
     """Gives the conversation's language, if that is known."""
+    is_paused: Callable[[], bool] | None = None
+    """Whether an operator has stepped in, so that no further call may start."""
 
     @property
     def turn(self) -> Turn:

@@ -59,7 +59,10 @@ class AgentEngine(Engine):
         context: Context[Any] | None = None,
         output: Output | None = None,
         check: Callable[[Any], object] | None = None,
+        tools: Sequence[Tool] = (),
     ) -> None:
+        self._tools = {tool.spec.name: tool for tool in tools}
+        """A server's own, for whichever agent has the conversation."""
         self.session = session
         self.outcome: Answer | Prepared | None = None
         self._first, self._runner, self._output, self._check = first, runner, output, check
@@ -195,6 +198,8 @@ class AgentEngine(Engine):
         loop = self.loop = agent.loop(self.session, self._runner)
         checks = [first.check] if agent is first else [first.check, agent.check]
         loop.output, loop.checks = self._output, [self._check] if self._check else list(filter(None, checks))
+        if self._tools:
+            loop.tools = {**self._tools, **loop.tools}
         if agent.handoffs:
             transfers = [
                 Tool(handoff_spec(name), partial(_transfer, state, name), idempotent=True) for name in agent.handoffs

@@ -127,3 +127,7 @@ class AgentState(Struct, omit_defaults=True):
     """The names of the handoffs that lead from the first agent to the one that has the conversation."""
     handoff: str = ""
     """The handoff that takes effect once the open calls are answered."""
+    transfer: str = ""
+    """The id of the call of `transfer_to_operator` that waits for an operator."""
+    exchange: list[Message] = []
+    """What was said during a takeover, until the open calls allow it into the history."""

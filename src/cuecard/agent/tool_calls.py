@@ -90,6 +90,8 @@ def _open_calls(loop: LoopContext) -> list[ToolCall]:
 
 async def _run_lane(loop: LoopContext, lane: list[Prepared]) -> None:
     for ready in lane:
+        if loop.is_paused and loop.is_paused():
+            break
         await (blocking.finish(_run(loop, ready)) if loop.finishes_calls else _run(loop, ready))
     if loop.turn.running:  # otherwise the next step's commit is at hand
         await loop.commit()

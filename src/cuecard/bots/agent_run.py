@@ -14,6 +14,7 @@ from cuecard.bots.context import ScriptContext
 from cuecard.bots.prompts import opening, withholding
 from cuecard.bots.toolset import open_toolset
 from cuecard.conversations import notices
+from cuecard.conversations.takeover.history import add_said
 from cuecard.insights.notes import Note
 from cuecard.interpreter import handoff
 from cuecard.interpreter.limits import ACTION_STEPS
@@ -41,12 +42,11 @@ class AgentRun:
         entry, machine = self.entry, self._machine
         news = entry.progress is None or bool(entry.inbound)
         loop = self.loop = self.loop or await self._open()
-        for message in entry.inbound:
+        for message in sorted(entry.inbound, key=lambda message: message.role != "tool"):
             if message.role == "tool":
                 loop.deliver(message)
             else:
-                loop.history.append(message)
-                loop.progress.begin(self.max_rounds)
+                self._hear(loop, message)
         entry.inbound.clear()
         if news:  # a step of its own, since the loop commits here and so can be taken up from here
             return
@@ -77,6 +77,9 @@ class AgentRun:
             elif not calls:
                 self._speak(loop.history.messages[-1])
             machine.spend(ACTION_STEPS)
+
+    def _hear(self, loop: Loop, message: Message) -> None:
+        add_said(loop, message, self.max_rounds)
 
     async def _step_loop(self, loop: Loop) -> Answer | Prepared | None:
         return await loop.step()
@@ -124,6 +127,7 @@ class AgentRun:
         machine = self._machine
         loop.on_search = lambda search: machine.act("search", search_payload(search), visibility="internal")
         loop.locale = lambda: machine.locale
+        loop.is_paused = lambda: context.paused
         return loop
 
     async def _begin(self, progress: Progress) -> History:

@@ -13,12 +13,12 @@ from cuecard.actions import Action
 from cuecard.agent.tools import Tool
 from cuecard.bots.http_client import HttpRequest
 from cuecard.bots.versions import Versions
-from cuecard.conversations.engine import InboxEngine, decode_actions
+from cuecard.conversations.engine import InboxEngine
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.events import Emit
 from cuecard.inputs import EventInput, Input
 from cuecard.insights.notes import Note, Position
-from cuecard.interpreter import notes
+from cuecard.interpreter import notes, takeover
 from cuecard.interpreter.effects import Effect, Forward, Log, Put, Redact
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.values.types import Value
@@ -72,6 +72,9 @@ class ScriptContext(InboxEngine):
         self.machine.time = self.resources.clock()
         with self.machine.catching():
             yield
+        if self.paused:
+            takeover.suspend(self.machine)
+            return
         for _ in self.machine.advance():
             # Other conversations get their turn. `asyncio.sleep(0)` would not do: the store's thread needs the GIL,
             # and gets it only while this thread waits.
@@ -112,7 +115,11 @@ class ScriptContext(InboxEngine):
     async def actions(self, start: int) -> list[Action]:
         """The actions past number `start`, up to the script's latest."""
         self.stage_effects()
-        return decode_actions(self.work.database, self.work.row, await self.work.actions(start))
+        return await super().actions(start)
+
+    @property
+    def action_count(self) -> int:
+        return self.machine.state.actions
 
     def stage_effects(self) -> None:
         for effect in self.machine.effects:

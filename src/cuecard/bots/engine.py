@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any
 
 from cuecard import tracing
 from cuecard.bots import failures, requests, transactions
@@ -9,10 +10,11 @@ from cuecard.bots.agent_run import AgentRun
 from cuecard.bots.context import ScriptContext
 from cuecard.bots.repair_run import RepairRun
 from cuecard.conversations.engine import Status
+from cuecard.conversations.takeover.pause import CUSTOMER_FIELDS, Ending, Transfer
 from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Called, Returned
-from cuecard.inputs import EventInput, MessageInput
-from cuecard.interpreter import handoff, inputs, repair, timers
+from cuecard.inputs import EventInput, Input, MessageInput
+from cuecard.interpreter import handoff, inputs, repair, takeover, timers
 from cuecard.interpreter.claims import follow_claims
 from cuecard.interpreter.effects import Effect
 from cuecard.interpreter.machine import Machine
@@ -24,6 +26,7 @@ from cuecard.interpreter.state import (
     State,
     TaskTool,
     ToolRun,
+    Transferring,
     Wait,
     with_values,
 )
@@ -33,6 +36,7 @@ from cuecard.runner import Recovery
 from cuecard.storage import kv, programs
 from cuecard.storage.conversations import read_claims
 from cuecard.storage.database import Connection
+from cuecard.storage.operators import tags
 
 
 class ScriptEngine(ScriptContext):
@@ -48,6 +52,7 @@ class ScriptEngine(ScriptContext):
         self._agent_run: AgentRun | None = None
         self._tool_runs = {entry.call_id: entry for entry in state.stack if isinstance(entry, ToolRun)}
         self._failed_calls: set[str] = set()
+        self._indexed_tags = self._tags()
 
     def read(self, connection: Connection, until: int) -> None:
         super().read(connection, until)
@@ -66,14 +71,19 @@ class ScriptEngine(ScriptContext):
             self.count_afresh()
             state.requests = 0
         self.earlier_requests = state.requests
-        if opened_by_event or opened_by_caller:
-            async with self.advancing():
-                inputs.begin(self.machine)
-                inputs.start_main(self.machine)
+        if (opened_by_event or opened_by_caller) and not self.paused:
+            await self._start()
 
-    async def step(self) -> bool:
+    async def _start(self) -> None:
+        async with self.advancing():
+            inputs.begin(self.machine)
+            inputs.start_main(self.machine)
+
+    async def between_steps(self) -> None:
         if self.before_step:
             await self.before_step(self)
+
+    async def step(self) -> bool:
         if entry := self.busy:
             await self._serve(entry)
             return True
@@ -120,12 +130,21 @@ class ScriptEngine(ScriptContext):
         self.stage_effects()
         self._trace_tools()
         self.work.failure = state.failure or None
-        self.work.row.wake_at = 0 if self.busy else timers.next_timer(machine)
+        self.work.row.wake_at = 0 if self.busy or state.unanswered else timers.next_timer(machine)
+        self.work.row.closed = int(bool(state.variables and state.idle))
+        if (now := self._tags()) != self._indexed_tags:
+            self._indexed_tags = now
+            shown = tags.indexed(machine.masked(sorted(now)))
+            self.work.add_write(partial(tags.put, key=self.work.row.key, tags=shown))
         return state
+
+    def _tags(self) -> set[str]:
+        conversation = self.machine.state.variables.get("conversation")
+        return tags.indexed(conversation.get("tags") if isinstance(conversation, dict) else None)
 
     def status(self) -> Status:
         state = self.machine.state
-        if not (state.variables and state.idle):
+        if self.paused or not (state.variables and state.idle):
             return self._status("idle", variables=state.variables)
         return self._status("failed" if state.failure else "closed", failure=state.failure, variables=state.variables)
 
@@ -189,6 +208,49 @@ class ScriptEngine(ScriptContext):
             self.machine.state.program = version.digest
             self.work.add_write(partial(programs.put, digest=version.digest, files=version.source.files))
             handoff.follow_prompt_files(self.machine)
+
+    # Its part in a takeover
+
+    @property
+    def transfer(self) -> Transfer | None:
+        match self.machine.stack[-1:]:
+            case [Transferring(reason, timeout)]:
+                return Transfer(reason, timeout)
+        return None
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.busy) or inputs.has_waiting(self.machine)
+
+    def customer(self) -> dict[str, str]:
+        machine, user = self.machine, self.machine.state.variables.get("user")
+        known = {name: user.get(name) for name in CUSTOMER_FIELDS} if isinstance(user, dict) else {}
+        known |= {"frontend": machine.state.frontend, "locale": machine.locale, "timezone": str(machine.zone)}
+        return {name: machine.masked(value) for name, value in known.items() if isinstance(value, str)}
+
+    def masked(self, data: Any) -> Any:
+        return self.machine.masked(data)
+
+    def record(self, type: str, payload: Any, **fields: Any) -> None:
+        self.machine.time = self.resources.clock()
+        self.machine.state.renew_limits()
+        self.machine.act(type, payload, **fields)
+
+    def record_input(self, input: Input, first_reply: int | None) -> None:
+        self.machine.time = self.resources.clock()
+        takeover.record_input(self.machine, input, first_reply)
+
+    async def resume(self, ending: Ending) -> None:
+        async with self.advancing():
+            takeover.resume(self.machine, *ending)
+
+    async def receive_deferred(self, event: EventInput) -> None:
+        self.count_afresh()
+        self.machine.state.hops = event.hops
+        if not self.machine.state.variables:
+            await self._start()
+        async with self.advancing():
+            inputs.receive(self.machine, event)
 
     # A task or a dialog that a model calls can end in another process, so its span is made once it is over.
 

@@ -1,5 +1,6 @@
 """The agent loop at work on a repair, over the history of the agent whose dialog is paused."""
 
+from collections.abc import Awaitable, Callable
 from itertools import takewhile
 
 from cuecard.agent.history import History
@@ -9,7 +10,7 @@ from cuecard.agent.tool_calls import Prepared
 from cuecard.agent.tools import Tool, find
 from cuecard.bots.agent_run import AgentRun
 from cuecard.interpreter import handoff, repair
-from cuecard.interpreter.state import AgentWait, Repairing
+from cuecard.interpreter.state import AgentWait, Repairing, Repeat
 from cuecard.messages import Message
 from cuecard.models.repair import CHANGE_ANSWER, REPAIR_TOOLS
 
@@ -23,6 +24,19 @@ NOT_YET_RUN = "(This call waits until the dialog has ended.)"
 class RepairRun(AgentRun):
     entry: Repairing
     max_rounds = 4
+
+    async def step(self, take_waiting_message: Callable[[], Awaitable[bool]]) -> None:
+        await super().step(take_waiting_message)
+        entry, machine = self.entry, self._machine
+        if machine.stack and machine.stack[-1] is entry and entry.progress and not entry.progress.turn:
+            async with self._context.advancing():  # an operator has answered in the model's place
+                machine.finish()
+                if not machine.state.unanswered:
+                    machine.push(Repeat())
+
+    def _hear(self, loop: Loop, message: Message) -> None:
+        self._note_calls(loop.history)
+        super()._hear(loop, message)
 
     async def _open(self) -> Loop:
         loop = await super()._open()

@@ -35,7 +35,8 @@ async def serve(context: ScriptContext, entry: Requesting) -> Value:
         case HttpCall(method, url, options):
             prepared = http_client.prepare(method, url, options)
             body = prepared.body and await uploads.with_content(context, prepared.body)
-            return with_links(await context.resources.backends.fetch(replace(prepared, body=body)))
+            with context.waiting_outside():
+                return with_links(await context.resources.backends.fetch(replace(prepared, body=body)))
         case PythonCall():
             measure(result := await _call_python(context, request))
             return with_links(result)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cuecard import blocking
-from cuecard.actions import new_action, search_payload, text_payload
+from cuecard.actions import new_action, search_payload, spoken, text_payload
 from cuecard.agent import refusals
 from cuecard.agent.agent import Agent
 from cuecard.agent.editing import starts_with_agent_prompt
@@ -19,21 +19,38 @@ from cuecard.agent.loop import MAX_ROUNDS, Answer
 from cuecard.agent.session import AgentSession
 from cuecard.agent.state import KIND, AgentState, Attachment
 from cuecard.agent.tool_calls import Prepared
+from cuecard.agent.tools import Tool, simple_spec
 from cuecard.conversations import notices
-from cuecard.conversations.engine import InboxEngine
+from cuecard.conversations.engine import InboxEngine, Status
 from cuecard.conversations.host import Host
 from cuecard.conversations.service import Identity
+from cuecard.conversations.takeover.history import add_said
+from cuecard.conversations.takeover.pause import CUSTOMER_FIELDS, Ending, Transfer
 from cuecard.errors import OutputError, UsageError, UsageLimitError
 from cuecard.events import Acted, Emit
-from cuecard.inputs import AttachmentInput, EventInput, Input, LocationInput, MessageInput
+from cuecard.inputs import EventInput, Input
 from cuecard.insights.notes import Note, Position
-from cuecard.messages import IMAGE_TYPES, Message
+from cuecard.messages import CUE, IMAGE_TYPES, Message
+from cuecard.payloads import AttachmentPayload, LocationPayload, MessagePayload
 from cuecard.runner import Recovery
 from cuecard.storage import open_database, uploads
 from cuecard.storage.conversations import ConversationRow, Owner, UnitOfWork, read_claims
 from cuecard.storage.database import Database
 
 log = logging.getLogger(__name__)
+
+TRANSFER = Tool(
+    simple_spec(
+        "transfer_to_operator",
+        "Hand the conversation to a human colleague, when the user asks for a person or you cannot help."
+        " `reason` tells the colleague what it is about.",
+        {"reason": "string"},
+    ),
+    None,
+)
+TRANSFERRED = "A colleague took the conversation, and has now given it back to you."
+NOT_TRANSFERRED = "No colleague was free to take the conversation. Tell the user so, and help as well as you can."
+CLOSED = Message("assistant", "[A human colleague closed the conversation here.]")
 
 
 class AgentHost(Host):
@@ -118,12 +135,16 @@ class ServedAgentEngine(InboxEngine):
             opening = await agent.get_messages_async()
             session.history.replace(map(Message.from_record, opening))
             session.state.prompted = starts_with_agent_prompt(opening)
-        self._agent = AgentEngine(agent, session, self.runner)
+        self._transfer_timeout = agent.transfer_timeout
+        tools = [] if agent.transfer_timeout is None else [TRANSFER]
+        self._agent = AgentEngine(agent, session, self.runner, tools=tools)
 
     async def step(self) -> bool:
         """Finish the turn and those that are queued, as far as approvals allow, before taking the next input."""
         state = self._session.state
-        if state.progress.turn and not state.progress.awaiting:
+        if self._may_add_exchange():
+            self._add_exchange()
+        elif state.progress.turn and not state.progress.awaiting:
             await self._step_agent()
         elif state.queued and not state.progress.turn:
             self.count_afresh()
@@ -155,18 +176,29 @@ class ServedAgentEngine(InboxEngine):
         return Position(self._host.version, self._host.clock(), midway=bool(self._session.state.progress.awaiting))
 
     def checkpoint(self) -> AgentState:
-        turn = self._session.state.progress.turn
-        self.work.row.wake_at = 0 if turn and not turn.awaiting else None
+        self.work.row.wake_at = 0 if self.has_work else None
         return self._agent.checkpoint()
+
+    def status(self) -> Status:
+        return self._status("closed" if self.work.row.closed and not self.paused else "idle")
+
+    @property
+    def has_work(self) -> bool:
+        state = self._session.state
+        turn = state.progress.turn
+        return self._may_add_exchange() or (not turn.awaiting if turn else bool(state.queued))
 
     async def _step_agent(self) -> None:
         history = self._session.history
         before = history.messages[-1]
         self._agent.loop.on_search = lambda search: self._act("search", search_payload(search), visibility="internal")
+        self._agent.loop.is_paused = lambda: self.paused
         await self._agent.step()
         if (said := history.messages[-1]) is not before and said.role == "assistant" and said.text.strip():
             self._act("text", text_payload(said), streamed=self.runner.emit is not None)
-        if isinstance(outcome := self._agent.outcome, Prepared):
+        if isinstance(outcome := self._agent.outcome, Prepared) and outcome.tool is TRANSFER:
+            self._session.state.transfer = outcome.call.id
+        elif isinstance(outcome, Prepared):
             self._list_pending()
         elif isinstance(outcome, Answer) and (notice := notices.for_answer(outcome, said)):
             log.warning("the model gave no whole answer (%s)", outcome.stop_reason)
@@ -176,15 +208,9 @@ class ServedAgentEngine(InboxEngine):
 
     def _receive(self, input: Input) -> None:
         self._act(input.type, input.payload.to_dict(), sender="user", input=input.id)
-        if isinstance(input, MessageInput) and input.payload.text.strip():
-            self._session.state.queued.append(input.payload.text)
-        elif isinstance(input, AttachmentInput):
-            self._session.state.queued.append(
-                Attachment(input.payload.type, input.payload.url, input.payload.caption or "")
-            )
-        elif isinstance(input, LocationInput):
-            place = f"latitude {input.payload.lat}, longitude {input.payload.lon}"
-            self._session.state.queued.append(f"(sends a location: {place})")
+        if queued := _for_model(input.payload):
+            self._session.state.queued.append(queued)
+            self.work.row.closed = 0
         elif isinstance(input, EventInput) and input.payload.name in ("approve", "deny"):
             details = input.payload.payload if isinstance(input.payload.payload, dict) else {}
             id, reason = str(details.get("id")), str(details.get("reason") or "")
@@ -211,9 +237,84 @@ class ServedAgentEngine(InboxEngine):
         self._act("text", {"message": apology})
         self.runner.recorder.add(Note("error"))
 
+    # Its part in a takeover
+
+    @property
+    def transfer(self) -> Transfer | None:
+        if not (id := self._session.state.transfer):
+            return None
+        [call] = [call for call in self._session.history.unanswered() if call.id == id]
+        return Transfer(str((call.parsed() or {}).get("reason", "")), self._transfer_timeout or 0)
+
+    def customer(self) -> dict[str, str]:
+        claims, locale = read_claims(self.work.row), self.work.decode(self.work.row.state, AgentState).locale
+        known = {name: claims.get(name) for name in CUSTOMER_FIELDS} | {"locale": locale}
+        return {name: value for name, value in known.items() if isinstance(value, str)}
+
+    def record(self, type: str, payload: Any, **fields: Any) -> None:
+        self._act(type, payload, **fields)
+
+    def record_input(self, input: Input, first_reply: int | None) -> None:
+        self._act(input.type, input.payload.to_dict(), sender="user", input=input.id)
+
+    async def resume(self, ending: Ending) -> None:
+        state, loop = self._session.state, self._agent.loop
+        if state.transfer:
+            result = TRANSFERRED if ending.answered or ending.outcome in ("released", "closed") else NOT_TRANSFERRED
+            loop.deliver(Message("tool", result, call_id=state.transfer))
+            state.transfer = ""
+        said = [*ending.answered, *ending.unanswered]
+        if ending.answered:  # the operator has also seen what was waiting for the model
+            state.exchange += [await self._as_message(queued) for queued in state.queued]
+            state.queued.clear()
+        for action in said:
+            if action.sender == "operator":
+                state.exchange += filter(None, [spoken(action)])
+            elif queued := _for_model(action.payload):
+                state.exchange.append(await self._as_message(queued))
+        if ending.outcome == "closed":
+            state.exchange += [*[await self._as_message(queued) for queued in state.queued], CLOSED]
+            state.queued.clear()
+            self._add_exchange()
+            self.work.row.closed = 1
+        elif said:
+            self.work.row.closed = 0
+
+    def _may_add_exchange(self) -> bool:
+        """Open calls come first, unless an operator has overtaken them. Approvals are not the operator's to end."""
+        state = self._session.state
+        if not (state.exchange and (turn := state.progress.turn) and self._session.history.unanswered()):
+            return bool(state.exchange)
+        is_overtaken = any(message.role == "assistant" for message in state.exchange)
+        return is_overtaken and not (turn.awaiting or turn.approved or turn.denied or turn.inner)
+
+    def _add_exchange(self) -> None:
+        state = self._session.state
+        turn, messages, state.exchange = state.progress.turn, state.exchange, []
+        if turn and turn.approved and messages[-1].role != "user" and messages[-1] is not CLOSED:
+            messages.append(CUE)  # the user has yet to hear what came of the approved call
+        for message in messages:
+            add_said(self._agent.loop, message, MAX_ROUNDS)
+
+    async def receive_deferred(self, event: EventInput) -> None:
+        self._receive(event)
+
+    # Actions
+
     def _list_pending(self, **more: str) -> None:
         self._act("approval", {"calls": self._session.pending(), **more}, visibility="internal")
 
     def _act(self, type: str, payload: Any, *, streamed: bool = False, **fields: Any) -> None:
         action = new_action(self.work.row.action_count + 1, type, payload, self._host.clock(), **fields)
         self.runner.stage(Acted(action, streamed))
+
+
+def _for_model(payload: object) -> str | Attachment | None:
+    match payload:
+        case MessagePayload(text) if text.strip():
+            return text
+        case AttachmentPayload(type, url, caption):
+            return Attachment(type, url, caption or "")
+        case LocationPayload(lat, lon):
+            return f"(sends a location: latitude {lat}, longitude {lon})"
+    return None

@@ -10,6 +10,7 @@ from cuecard.actions import Action, TextAction
 from cuecard.conversations.engine import InboxEngine, Status
 from cuecard.conversations.rights import TRUSTED
 from cuecard.conversations.service import ConversationService, Identity, Posted
+from cuecard.conversations.takeover.operator import Operator
 from cuecard.conversations.validation import is_data_url
 from cuecard.errors import NotFoundError
 from cuecard.events import Acted, Emit
@@ -57,7 +58,7 @@ class Conversation:
     async def start_async(self, *, on_event: Emit | None = None) -> list[Action]:
         async with self._service.writing(TRUSTED, self._identity, on_event) as engine:
             await self._service.run(engine, start=True)
-            if not _new_actions(engine) and not engine.status().closed:
+            if not (_new_actions(engine) or engine.status().closed or engine.paused):
                 for action in await self._open_question(engine):
                     engine.runner.publish(Acted(action))
             return _new_actions(engine)
@@ -99,6 +100,10 @@ class Conversation:
         """Store an input without handling it."""
         return await self._service.post(TRUSTED, self._identity, type, payload, id, seen)
 
+    def operator(self, name: str, *, on_event: Emit | None = None) -> Operator:
+        """Play a person who can take this conversation over."""
+        return Operator(self._service, self.id, name, on_event)
+
     def upload(self, url: str) -> Upload:
         """The `content` and `content_type` of the attachment with this `url`."""
         return blocking.run(self.upload_async(url))
@@ -124,6 +129,14 @@ class Conversation:
             return Status("deleted")
         return (await self._service.load(row)).status()
 
+    def actions(self, after: int = 0) -> list[Action]:
+        """All that is stored past action number `after`, whoever ran the turn."""
+        return blocking.run(self.actions_async(after))
+
+    async def actions_async(self, after: int = 0) -> list[Action]:
+        row = await self._service.find(TRUSTED, self.id)
+        return await self._service.actions(row, after, row.action_count)
+
     async def _open_question(self, engine: InboxEngine) -> list[Action]:
         """The bot's last text and what it showed after that."""
         row, question = engine.work.row, list[Action]()
@@ -140,4 +153,4 @@ def _blocking(call: Callable[..., Coroutine[Any, Any, list[Action]]], on_event: 
 
 
 def _new_actions(engine: InboxEngine) -> list[Action]:
-    return [event.action for event in engine.runner.committed if event.action.sender == "bot"]
+    return [event.action for event in engine.runner.committed if event.action.sender != "user"]

@@ -3,6 +3,8 @@
 import weakref
 from abc import abstractmethod
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import msgspec
@@ -11,8 +13,9 @@ from msgspec import Struct
 from cuecard.actions import Action, decode_action
 from cuecard.agent.limits import Limiter
 from cuecard.agent.state import Spent
+from cuecard.conversations.takeover.pause import Ending, Transfer, stored_pause
 from cuecard.events import Acted, Emit, Event
-from cuecard.inputs import Input
+from cuecard.inputs import EventInput, Input
 from cuecard.insights.notes import Position
 from cuecard.insights.recorder import Recorder
 from cuecard.runner import Engine, TurnRunner
@@ -35,6 +38,8 @@ class Status(Struct, frozen=True):
     failure: str = ""
     wake_at: float | None = None
     variables: dict[str, Any] = {}
+    paused: bool = False
+    """Whether it waits for an operator, or one has it."""
 
     @property
     def exists(self) -> bool:
@@ -72,6 +77,10 @@ class InboxEngine(Engine):
         self.limiters: list[Limiter] = []
         self.earlier_requests = 0
         """The model requests of earlier runs that count for the same message."""
+        self.paused = stored_pause(work).holds
+        """Whether an operator has the conversation or is waited for, so that the bot must do nothing."""
+        self.outside = 0
+        """How many tools and requests it is waiting for. Meanwhile, its state can be added to and committed."""
 
     @abstractmethod
     async def load(self) -> None:
@@ -83,6 +92,61 @@ class InboxEngine(Engine):
 
     @abstractmethod
     def position(self) -> Position: ...
+    async def between_steps(self) -> None:
+        """Called wherever the conversation could be put down and taken up again."""
+
+    @contextmanager
+    def waiting_outside(self) -> Iterator[None]:
+        self.outside += 1
+        try:
+            yield
+        finally:
+            self.outside -= 1
+
+    # Its part in a takeover, which `TakeoverEngine` directs
+
+    @property
+    @abstractmethod
+    def transfer(self) -> Transfer | None:
+        """The request for an operator on which it waits, if it does."""
+
+    @property
+    @abstractmethod
+    def has_work(self) -> bool:
+        """Whether it has something to finish before it can take an input."""
+
+    @abstractmethod
+    def record(self, type: str, payload: Any, **fields: Any) -> None:
+        """Add an action that is not its own."""
+
+    @abstractmethod
+    def record_input(self, input: Input, first_reply: int | None) -> None:
+        """Add the action of a user's input that is for the operator, whose first reply was action `first_reply`."""
+
+    @abstractmethod
+    async def resume(self, ending: Ending) -> None: ...
+
+    @abstractmethod
+    async def receive_deferred(self, event: EventInput) -> None:
+        """Take an event that came during a takeover."""
+
+    def customer(self) -> dict[str, str]:
+        """What an operator is told of the user."""
+        return {}
+
+    def masked(self, data: Any) -> Any:
+        """Without the secrets and private answers that it knows of."""
+        return data
+
+    async def actions(self, start: int) -> list[Action]:
+        """The actions past number `start`, those that are not yet committed included."""
+        return decode_actions(self.work.database, self.work.row, await self.work.actions(start))
+
+    @property
+    def action_count(self) -> int:
+        return self.work.row.action_count
+
+    # Its inbox
 
     def read(self, connection: Connection, until: int) -> None:
         """Read the unhandled inputs before position `until`, and whatever else other conversations may write."""
@@ -108,7 +172,9 @@ class InboxEngine(Engine):
 
     def _status(self, state: StatusName, **details: Any) -> Status:
         row = self.work.row
-        return Status(state, row.action_count, row.inputs_handled, row.stamp, wake_at=row.wake_at, **details)
+        return Status(
+            state, row.action_count, row.inputs_handled, row.stamp, wake_at=row.wake_at, paused=self.paused, **details
+        )
 
 
 def decode_actions(database: Database, row: ConversationRow, bodies: list[bytes]) -> list[Action]:

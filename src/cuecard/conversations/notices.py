@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cuecard.agent.loop import Answer
 from cuecard.errors import ContextOverflowError, ProviderError, UsageLimitError
-from cuecard.messages import Message
+from cuecard.messages import COLLEAGUE, Message
 
 if TYPE_CHECKING:
     from cuecard.understanding.phrases import Notice
@@ -31,7 +31,8 @@ def for_answer(answer: Answer, last: Message) -> Notice | None:
     if answer.message.text.strip():
         return "cut_off" if answer.stop_reason == "length" else None
     lines = f"\n{last.text}"
-    return None if last.transcript and lines.rfind("\nBot: ") > lines.rfind("\nUser: ") else "no_answer"
+    last_word = max(lines.rfind("\nBot: "), lines.rfind(f"\n{COLLEAGUE} "))
+    return None if last.transcript and last_word > lines.rfind("\nUser: ") else "no_answer"
 
 
 def sets_aside(answer: Answer, messages: Sequence[Message]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from cuecard.actions import Action, UserEvent
+from cuecard.actions import Action, NoteAction, TagAction, TakeoverAction, UserEvent
 from cuecard.payloads import UserEventPayload
 from cuecard.storage.conversations import ConversationRow
 
@@ -29,6 +29,8 @@ class Caller(Struct, frozen=True):
     visitor: str = ""
     """The pseudonym of a visitor's address, against which their conversations' tokens count."""
     customer: Customer | None = None
+    operator: str | None = None
+    """The name in an operator's token. An operator has the rights of `takeover`, and not a visitor's."""
     expires_at: float = math.inf
     """When the token that they came with runs out, and with it whatever they are following."""
 
@@ -42,6 +44,8 @@ class Caller(Struct, frozen=True):
 
     def may_open(self, row: ConversationRow) -> bool:
         """A customer has only their own conversations, and one that was opened with a token is closed to visitors."""
+        if self.operator:
+            return False
         if self.customer:
             return row.user_id == self.customer.user_id
         return self.trusted or row.claims is None
@@ -52,10 +56,13 @@ class Caller(Struct, frozen=True):
 
     def may_see(self, action: Action) -> bool:
         """An event may come from a back end, and be for the bot alone."""
+        if self.operator and isinstance(action, TakeoverAction | NoteAction | TagAction):
+            return True
         return self.trusted or not (action.visibility == "internal" or isinstance(action, UserEvent))
 
 
 TRUSTED, VISITOR = Caller(trusted=True), Caller(trusted=False)
+OPERATOR = Caller(trusted=False, operator="any")
 
 
 def was_offered(event: UserEventPayload, actions: Iterable[Action]) -> bool:

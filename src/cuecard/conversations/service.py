@@ -19,6 +19,8 @@ from cuecard.conversations import taps
 from cuecard.conversations.engine import InboxEngine, Status, decode_actions
 from cuecard.conversations.limits import SilenceLimit, TokenLimit, TokenMeter, TurnLimits
 from cuecard.conversations.rights import Caller, was_offered
+from cuecard.conversations.takeover import watcher
+from cuecard.conversations.takeover.engine import TakeoverEngine
 from cuecard.conversations.validation import check_seen, checked_input, detach_upload
 from cuecard.errors import (
     ConflictError,
@@ -53,10 +55,12 @@ from cuecard.storage.conversations import (
 )
 from cuecard.storage.database import Connection, Database
 from cuecard.storage.health import Health
+from cuecard.storage.operators import overview
 from cuecard.storage.ratings import Rating
 from cuecard.understanding.timezones import check_zone
 
 FAILURE_CHARACTERS = 500
+_STANDING = ("state", "tags", "operator", "reason")
 OFFERING_ACTIONS = 500
 """How far back a button can be that a visitor presses."""
 
@@ -143,7 +147,13 @@ class ConversationService:
     async def listed(self, caller: Caller, **conditions: Any) -> list[dict[str, Any]]:
         if not caller.trusted:
             raise ForbiddenError("a visitor cannot list conversations")
-        return await self._database.run(partial(admin.listed, owner=self.host.owner, **conditions), write=False)
+
+        def read(connection: Connection) -> list[dict[str, Any]]:
+            found = admin.listed(connection, owner=self.host.owner, **conditions)
+            standing = overview.described(connection, [one["key"] for one in found])
+            return [one | {name: more[name] for name in _STANDING} for one, more in zip(found, standing, strict=True)]
+
+        return await self._database.run(read, write=False)
 
     async def actions(self, row: ConversationRow, start: int, stop: int) -> list[Action]:
         return await self._database.run(partial(self._actions, row, start, stop), write=False)
@@ -221,6 +231,8 @@ class ConversationService:
                 input.from_button = was_offered(input.payload, recent)
                 if not (caller.trusted or input.from_button):
                     raise ForbiddenError("a visitor can send only the event of a button that the bot has shown")
+                if row.pause and not caller.trusted and not inbox.is_posted(connection, row.key, input.id):
+                    raise StaleTapError("the bot's buttons do nothing while a person has the conversation")
             if reply_to is not None:
                 self._check_tap(connection, row, input, reply_to, seen)
             full = self._inbox_depth is not None and row.input_count - row.inputs_handled >= self._inbox_depth
@@ -235,7 +247,10 @@ class ConversationService:
                 renew_claims(connection, row, msgspec.json.encode(caller.customer.claims))
             return Posted(row, *inbox.post(connection, row, input, seen))
 
-        return await self._database.run(admit)
+        posted = await self._database.run(admit)
+        if posted.row.pause:
+            watcher.alert(self._database, posted.row.id)
+        return posted
 
     def _check_tap(
         self, connection: Connection, row: ConversationRow, tap: Input, reply_to: int, seen: int | None
@@ -292,13 +307,17 @@ class ConversationService:
     async def run(self, engine: InboxEngine, *, until: int | None = None, start: bool = False) -> None:
         """Go on until the conversation waits, having handled all of its inbox, or what is before position `until`."""
         row = engine.work.row
-        await self._database.run(partial(engine.read, until=until or row.input_count), write=False)
+        until = max(until or row.input_count, row.urgent_inputs)
+        await self._database.run(partial(engine.read, until=until), write=False)
+        takeover = TakeoverEngine(engine, self.host.clock)
         with self.around_run(engine):
             await engine.prepare(start=start)
             token = after_restore.set(bool(row.restored))
             try:
                 with within(Context(self.host.context, row.id, row.user_id)), metering(engine.runner.recorder.meter):
-                    await engine.runner.run_until_idle(engine, self.host.title, self._middleware(engine))
+                    middleware = [takeover, *self._middleware(engine)]
+                    async with takeover.watching():
+                        await engine.runner.run_until_idle(takeover, self.host.title, middleware)
             finally:
                 after_restore.reset(token)
         if row.restored:

@@ -6,7 +6,7 @@ from itertools import dropwhile
 from cuecard.actions import Action, UserEvent
 from cuecard.conversations.rights import VISITOR
 from cuecard.errors import StaleTapError
-from cuecard.inputs import EventInput, Input, is_postback
+from cuecard.inputs import EventInput, Input, OperatorInput, is_postback
 
 _CONTENT = ("text", "media", "location", "contact", "template")
 
@@ -18,7 +18,7 @@ def is_button(tap: Input) -> bool:
 
 def check_answer(asked: int, later: Sequence[Action], waiting: Sequence[Input]) -> None:
     """Refuse an answer to action `asked`, given the `later` actions and the inputs that are `waiting` in the inbox."""
-    seen = [input.seen for input in waiting if not isinstance(input, EventInput)]
+    seen = [input.seen for input in waiting if not isinstance(input, EventInput | OperatorInput)]
     seen += [_seen(action) for action in later if action.sender == "user" and not isinstance(action, UserEvent)]
     if any(one >= asked for one in seen):
         raise StaleTapError(f"action {asked} has been answered already")

@@ -6,7 +6,7 @@ from typing import Any, get_args, get_type_hints
 import msgspec
 
 from cuecard.errors import ScriptRuntimeError, UsageError, did_you_mean
-from cuecard.inputs import AttachmentInput, Input, MessageInput
+from cuecard.inputs import AttachmentInput, Input, MessageInput, UserInput
 from cuecard.interpreter.values.types import measure
 from cuecard.storage.conversations import checked_id
 from cuecard.storage.uploads import Upload
@@ -15,7 +15,7 @@ from cuecard.understanding.tokens import MAX_TEXT
 MAX_INPUT_BYTES = 1_000_000
 INPUT_DEPTH = 50
 
-_KINDS = {kind.__struct_config__.tag: (kind, get_type_hints(kind)["payload"]) for kind in get_args(Input)}
+_KINDS = {kind.__struct_config__.tag: (kind, get_type_hints(kind)["payload"]) for kind in get_args(UserInput)}
 
 
 def checked_input(type: str, payload: Mapping[str, Any], time: float, id: str | None) -> Input:

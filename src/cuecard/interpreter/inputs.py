@@ -9,7 +9,7 @@ from cuecard.interpreter.effects import Redact
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.privacy.replies import protect
 from cuecard.interpreter.routing import notify, offer_upload
-from cuecard.interpreter.state import Accept, Asking, Frame, Prompting, Question, Repairing, Repeat, Resolve
+from cuecard.interpreter.state import Accept, Asking, Frame, Prompting, Question, Repairing, Repeat, Resolve, Unanswered
 from cuecard.interpreter.stdlib.flow import give_up
 from cuecard.interpreter.stdlib.remember import restore
 from cuecard.interpreter.stdlib.widgets import is_widget_data
@@ -18,6 +18,8 @@ from cuecard.interpreter.values.texts import upload_address, with_links
 from cuecard.interpreter.values.types import Value, text
 from cuecard.interpreter.values.verbatim import from_user
 from cuecard.language.lookahead import only_precedes_agentloop
+from cuecard.payloads import described
+from cuecard.understanding.tokens import MAX_TEXT
 
 HEARD_MESSAGES = 5
 MAX_HEARD_CHARACTERS = 1000
@@ -82,7 +84,7 @@ def receive(machine: Machine, input: Input) -> None:
         return notify(machine, payload)
     if kind != "message":
         state.variables[kind] = payload
-        machine.overhear("User", _described(kind, payload))
+        machine.overhear("User", described(kind, payload))
         return offer_upload(machine, kind, early=is_early(machine, input))
     words, accept = shown.text if shown else payload["text"], Accept(is_early(machine, input))
     if is_widget:
@@ -95,13 +97,6 @@ def receive(machine: Machine, input: Input) -> None:
 def _stays_ended(machine: Machine) -> bool:
     state = machine.state
     return bool(state.idle and state.variables and not state.restarts)
-
-
-def _described(kind: str, upload: dict[str, Value]) -> str:
-    """An upload in a handoff's transcript. Its address is left out, since that may be the whole file."""
-    if kind == "location":
-        return f"(sends the location {upload['lat']}, {upload['lon']})"
-    return f"(sends an attachment of type {upload['type']}) {upload.get('caption', '')}".strip()
 
 
 def _open(machine: Machine, kind: str, payload: dict[str, Value], transcript_start: int) -> None:
@@ -132,13 +127,17 @@ def is_early(machine: Machine, input: Input) -> bool:
 def has_waiting(machine: Machine) -> bool:
     """Whether input that had to wait can now be taken up: the first for `main`, or a message for the agent."""
     state = machine.state
-    return bool(state.opening or (state.early and (not state.handoff or repair.open_question(machine))))
+    return bool(
+        state.opening or state.unanswered or (state.early and (not state.handoff or repair.open_question(machine)))
+    )
 
 
 def release_waiting(machine: Machine) -> None:
     state = machine.state
     if state.opening:
         _offer_opening(machine)
+    elif state.unanswered:
+        _offer_unanswered(machine)
     elif _stays_ended(machine):
         state.early.clear()
     elif state.idle:
@@ -146,6 +145,17 @@ def release_waiting(machine: Machine) -> None:
     else:
         state.renew_limits()
         _hear(machine, state.early.pop(0), Accept(bool(state.stack) and isinstance(state.stack[-1], Question)))
+
+
+def _offer_unanswered(machine: Machine) -> None:
+    """All of it is one message, and gets one reply."""
+    state = machine.state
+    said, state.unanswered = "\n".join(state.unanswered)[-MAX_TEXT:], []
+    if not state.variables:  # an operator was there before the bot
+        return _open(machine, "message", {"text": said}, 0)
+    state.variables["message"] = matching.utterance(said)
+    machine.push(Unanswered())
+    return machine.start_hooks("before __user_message__") if state.running else None
 
 
 def _offer_opening(machine: Machine) -> None:

@@ -22,9 +22,11 @@ from cuecard.interpreter.state import (
     Repairing,
     Repeat,
     Resolve,
+    Unanswered,
 )
 from cuecard.interpreter.stdlib import answers
 from cuecard.interpreter.stdlib.ask import ask_again, prompt_choices, refuse_widget_data
+from cuecard.interpreter.stdlib.output import send, speech
 from cuecard.interpreter.stdlib.widgets import is_widget_data
 from cuecard.interpreter.values.coerce import as_number
 from cuecard.interpreter.values.operators import equal, read
@@ -154,6 +156,30 @@ def _resolve(machine: Machine, entry: Resolve) -> None:
 
 def _note_not_understood(machine: Machine, message: Utterance) -> None:
     notes.not_understood(machine, text(message), private=bool(message.get("private")))
+
+
+@stage(Unanswered)
+def _offer_unanswered(machine: Machine, _: Unanswered) -> None:
+    """It was written to an operator, so it answers no question, and no inner dialog takes it for a choice."""
+    from cuecard.understanding.bare import is_pleasantry
+    from cuecard.understanding.phrases import phrase
+
+    message, top = _message(machine), machine.stack[-1] if machine.stack else None
+    if isinstance(top, AgentWait):
+        top.inbound.append(Message("user", text(message)))
+        return
+    if not is_pleasantry(text(message), machine.locale):
+        dialogs = machine.program.headed.get(("dialog", "trigger"), ()) if machine.state.running else ()
+        others = (dialog for dialog in dialogs if dialog.name not in machine.state.transferred_from)
+        if not _would_be_an_answer(machine, message, opening=False) and _trigger(machine, message, others):
+            return
+        if repair.open_question(machine):
+            repair.begin(machine, message, unprompted=True)
+            return
+        send(machine, *speech(machine, phrase("unanswered", machine.locale)))
+        machine.push(Repeat())
+    elif isinstance(top, Asking | Prompting) and top.displaced:
+        machine.push(Repeat())
 
 
 def _would_be_an_answer(machine: Machine, message: Utterance, *, opening: bool) -> bool:

@@ -69,6 +69,10 @@ class Repeat(Stage, tag="repeat"):
     """Put the waiting question again."""
 
 
+class Unanswered(Stage, tag="unanswered"):
+    """Find someone to answer what the user wrote during a takeover, and no operator replied to."""
+
+
 class ToolRun(Stage):
     call_id: str
     name: str
@@ -150,6 +154,8 @@ class Asking(Question, tag="asking"):
     deadline: float | None = None
     prefill: Value = None
     private: bool = False
+    remaining: float | None = None
+    """What a takeover has left of its timeout, for when it is put again."""
 
     @property
     def text(self) -> str:
@@ -181,6 +187,20 @@ class Awaiting(Wait, tag="awaiting"):
     deadline: float | None = None
     arrived: Value = None
     """The event, if it came while another dialog was running."""
+
+
+class Transferring(Wait, tag="transferring"):
+    """A `transfer_to_operator`."""
+
+    reason: str
+    timeout: float
+
+
+class Suspended(Wait, tag="suspended"):
+    """A takeover has stopped the script just as the entry below got this result, or this error."""
+
+    result: Value = None
+    error: str | None = None
 
 
 class AgentWait(Wait, tag="consulting"):
@@ -239,8 +259,8 @@ _REQUESTS = {kind.__struct_config__.tag: kind for kind in get_args(Request)}
 AnyEntry: TypeAlias = (
     Frame
     | (Accept | Resolve | Notify | Interrupted | Repeat | Handoff | TaskTool | Handled | Raise | Closing)
-    | (Confirming | Cancelling)
-    | (Asking | Prompting | Awaiting | AgentWait | Repairing | Requesting)
+    | (Confirming | Cancelling | Unanswered)
+    | (Asking | Prompting | Awaiting | AgentWait | Repairing | Requesting | Transferring | Suspended)
 )
 
 
@@ -313,6 +333,10 @@ class State(Struct, omit_defaults=True):
     """Those of the open `KV` transaction, by `Put.name_of`."""
     early: list[dict[str, Any]] = []
     """Messages that wait for the agent: those sent too early in a handoff, and a question that followed an answer."""
+    unanswered: list[str] = []
+    """What the user wrote at the end of a takeover, and no operator replied to."""
+    transferred_from: list[str] = []
+    """The dialogs that asked for that takeover, which those messages must not start again."""
     heard: list[str] = []
     """The user's last few messages, in which a `prefill:` is looked for."""
     private: list[PrivateAnswer] = []

@@ -28,6 +28,8 @@ class Limits(TurnLimits, frozen=True):
     keepalive_seconds: float = 15
     backoff_seconds: float = 60
     """The longest wait before a failed turn is tried again."""
+    operator_wait_seconds: float = 10
+    """How long an operator's request waits to take effect, before it is answered as only stored."""
     inspected_requests: int = 200
     message_characters: int = 16_000
     upload_bytes_per_hour: int = 100_000_000

@@ -31,10 +31,11 @@ from cuecard.errors import (
     NotFoundError,
     StaleTapError,
     StorageError,
+    TakeoverError,
     TooLargeError,
     UsageError,
 )
-from cuecard.server import insights  # noqa: F401 - it adds its routes
+from cuecard.server import insights, operators  # noqa: F401 - they add their routes
 from cuecard.server.access import CrowdedError, Limits, OpenRequests
 from cuecard.server.auth import Gate, client_address, unauthorized
 from cuecard.server.context import ServerContext
@@ -190,6 +191,8 @@ def _refusal(error: Exception) -> Response:
     if isinstance(error, StorageError):
         log.error("%s", error)
         return json({"error": "the store cannot be used just now; try again"}, 503, {"Retry-After": "2"})
+    if isinstance(error, TakeoverError):
+        return json({"error": str(error), "operator": error.holder}, 409)
     if isinstance(error, LimitError):
         headers = {"Retry-After": str(math.ceil(error.retry_after))}
         closing = {"Connection": "close"} if isinstance(error, CrowdedError) else {}  # which frees its descriptor

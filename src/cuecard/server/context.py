@@ -9,6 +9,7 @@ from starlette.requests import Request
 from cuecard.conversations.rates import HOUR, Rate, pseudonym
 from cuecard.conversations.rights import Caller, Customer
 from cuecard.conversations.service import Identity, Posted
+from cuecard.conversations.takeover.service import OperatorService
 from cuecard.conversations.validation import is_data_url
 from cuecard.errors import TooLargeError
 from cuecard.server.access import Limits
@@ -42,6 +43,7 @@ def _as_customer(identity: Identity, customer: Customer) -> Identity:
 class ServerContext:
     def __init__(self, worker: Worker, limits: Limits) -> None:
         self.service, self.worker, self.limits = worker.service, worker, limits
+        self.operators = OperatorService(self.service)
         self.feed = Feed(worker, limits.keepalive_seconds)
         self._messages = Rate("messages", limits.messages_per_minute, "messages_per_minute")
         self._conversations = Rate("new conversations", limits.conversations_per_minute, "conversations_per_minute")

@@ -15,7 +15,7 @@ _REFUSALS = {
     401: "It needs the key, or a customer's valid token.",
     403: "Its Host, Origin or event is not allowed.",
     404: "There is no such conversation, or it is another customer's.",
-    409: "It is a second tap, or one on a question that is no longer open.",
+    409: "It is a stale or second tap, or the operator does not hold the conversation.",
     413: "Its body, its message or its upload is too large.",
     429: "A limit on rate, tokens, open requests or waiting input is reached.",
     503: "The store or the model is down. Repeat the request.",
@@ -41,11 +41,11 @@ def describe(operations: Sequence[Operation], root: str) -> dict[str, Any]:
         return {"application/json": {"schema": schemas[shape]}} if shape else {}
 
     paths: dict[str, dict[str, Any]] = {}
-    for method, path, handle, given, streams in operations:
+    for method, path, handle, given, streams, for_operators in operations:
         query = components[given["query"].__name__]["properties"] if "query" in given else {}
         done: dict[str, Any] = content(given.get("reply")) | ({"text/event-stream": {}} if streams else {})
         answers = {200 if done else 204: {"description": "Done.", "content": done}}
-        if "wait" in query:
+        if "wait" in query or (for_operators and method == "POST"):
             answers[202] = {"description": "Stored, and not waited for.", "content": done}
         described = paths.setdefault(path, {})[method.lower()] = {
             "operationId": handle.__name__,

@@ -4,6 +4,7 @@ import mimetypes
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
@@ -17,12 +18,15 @@ from cuecard.actions import Envelope
 from cuecard.conversations.engine import Status
 from cuecard.conversations.rights import Caller
 from cuecard.conversations.service import Identity
-from cuecard.errors import UsageError
+from cuecard.errors import ForbiddenError, UsageError
 from cuecard.events import Reset, Text
 from cuecard.server.auth import unauthorized
 from cuecard.server.context import RETRYING, ServerContext, caller_of
 from cuecard.storage.conversations import checked_id
+from cuecard.storage.operators import tags
+from cuecard.storage.operators.overview import StateName
 from cuecard.storage.ratings import Rating
+from cuecard.storage.uploads import Upload
 from cuecard.understanding.locales import canonical
 from cuecard.understanding.timezones import find_zone
 from cuecard.workers.feed import FeedItem, Quiet
@@ -31,6 +35,8 @@ T = TypeVar("T")
 Handler = Callable[..., Awaitable[Response]]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Id = Annotated[str, Meta(min_length=1, max_length=500)]
+
+Time = Annotated[str, Meta(description="For `updated_at`: seconds since 1970, or ISO 8601, which is UTC by default.")]
 
 _INERT_MEDIA = re.compile(r"image/(png|jpeg|gif|webp|avif|bmp)|(audio|video)/(mp4|mpeg|ogg|webm|wav|aac|quicktime)")
 """Types that a browser never runs as a page, unlike HTML and SVG."""
@@ -83,8 +89,12 @@ class Resuming(Struct):
     keepalive: Annotated[int, Meta(ge=1, le=3600, description="The most seconds between signs of life.")] = 3600
 
 
-class Listing(Struct):
+class Listing(Struct, forbid_unknown_fields=True):
     user_id: Id | None = None
+    state: StateName | None = None
+    tag: Annotated[str, Meta(min_length=1, max_length=tags.MAX_CHARACTERS)] | None = None
+    since: Time | None = None
+    until: Time | None = None
     below: Count = 2**62
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
 
@@ -102,26 +112,39 @@ class Operation(NamedTuple):
     shapes: dict[str, Any]
     """The types of its `body`, its `query` and its `reply`, where it has them."""
     streams: bool
+    operators: bool
+    """Whether it is for operators and trusted callers. An operator can call no other."""
 
 
 OPERATIONS: list[Operation] = []
 
 
-def route(method: str, path: str, *, streams: bool = False, **shapes: Any) -> Callable[[Handler], Handler]:
+def route(
+    method: str, path: str, *, streams: bool = False, operators: bool = False, **shapes: Any
+) -> Callable[[Handler], Handler]:
     def register(handle: Handler) -> Handler:
-        OPERATIONS.append(Operation(method, path, handle, shapes, streams))
+        OPERATIONS.append(Operation(method, path, handle, shapes, streams, operators))
         return handle
 
     return register
 
 
 async def perform(operation: Operation, server: ServerContext, request: Request) -> Response:
+    if caller := request.scope.get("caller"):
+        _check_kind(caller, operation)
     given, shapes = dict(request.path_params), operation.shapes
     if "body" in shapes:
         given["body"] = await read_body(request, shapes["body"], server.limits.body_bytes)
     if "query" in shapes:
         given["query"] = parsed(dict(request.query_params) if request.scope["query_string"] else {}, shapes["query"])
     return await operation.handle(server, request, **given)
+
+
+def _check_kind(caller: Caller, operation: Operation) -> None:
+    if caller.operator and not operation.operators:
+        raise ForbiddenError("an operator's token opens only the operator's routes")
+    if operation.operators and not (caller.operator or caller.trusted):
+        raise unauthorized("this needs an operator's token, from `cuecard token --operator NAME`, or the server's key")
 
 
 async def read_body(request: Request, shape: type[T], limit: int) -> T:
@@ -209,19 +232,22 @@ async def _reply(id: str, answer: AsyncGenerator[FeedItem]) -> Response:
 @route("GET", "/conversations/{id}/actions", query=Resuming, reply=Reply, streams=True)
 async def read_actions(server: ServerContext, request: Request, id: str, query: Resuming) -> Response:
     """The actions past number `after`. With `Accept: text/event-stream`, live, resuming from `Last-Event-ID`."""
-    caller, after = caller_of(request), query.after
+    caller, after = caller_of(request), resumed_after(request, query)
     row = await server.service.find(caller, id)
     if "text/event-stream" in request.headers.get("accept", ""):
-        if last := request.headers.get("last-event-id"):
-            after = parsed({"after": last}, Resuming).after
         followed = server.feed.follow(caller, row, min(after, row.action_count), quiet_seconds=query.keepalive)
-        return event_stream(_events(caller, followed))
+        return event_stream(events_of(caller, followed))
     actions = await server.service.actions(row, min(after, row.action_count), row.action_count)
     closed = (await server.service.status(row)).closed
     return json({"id": id, "actions": list(filter(caller.may_see, actions)), "closed": closed})
 
 
-async def _events(caller: Caller, followed: AsyncGenerator[FeedItem]) -> AsyncGenerator[bytes]:
+def resumed_after(request: Request, query: Resuming) -> int:
+    last = request.headers.get("last-event-id")
+    return parsed({"after": last}, Resuming).after if last else query.after
+
+
+async def events_of(caller: Caller, followed: AsyncGenerator[FeedItem]) -> AsyncGenerator[bytes]:
     state, encode = "", msgspec.json.encode
     yield b"retry: 1000\n\n"
     async with aclosing(followed):
@@ -242,7 +268,10 @@ async def _events(caller: Caller, followed: AsyncGenerator[FeedItem]) -> AsyncGe
 @route("GET", "/conversations/{id}/uploads/{upload}", reply=bytes)
 async def read_upload(server: ServerContext, request: Request, id: str, upload: str) -> Response:
     """The file of an attachment whose `url` is `uploads/{upload}`. Only common media are shown in place."""
-    found = await server.service.upload(caller_of(request), id, upload)
+    return upload_response(await server.service.upload(caller_of(request), id, upload))
+
+
+def upload_response(found: Upload) -> Response:
     shown = _INERT_MEDIA.fullmatch(found.content_type)
     headers = {"Content-Security-Policy": "sandbox", "Content-Disposition": "inline" if shown else "attachment"}
     if _DOCUMENTS.fullmatch(found.content_type) and (extension := mimetypes.guess_extension(found.content_type)):
@@ -277,8 +306,24 @@ async def list_conversations(server: ServerContext, request: Request, query: Lis
     if not caller_of(request).trusted:
         raise unauthorized()
     user_id = query.user_id and checked_id("user_id", query.user_id)
-    found = await server.service.listed(caller_of(request), user_id=user_id, below=query.below, limit=query.limit)
-    return json({"conversations": found})
+    for name in request.query_params:
+        if len(request.query_params.getlist(name)) > 1:
+            raise UsageError(f"the filter `{name}` can be given only once")
+    times = {"since": _seconds("since", query.since), "until": _seconds("until", query.until)}
+    filters = msgspec.structs.asdict(query) | times | {"user_id": user_id}
+    return json({"conversations": await server.service.listed(caller_of(request), **filters)})
+
+
+def _seconds(name: str, written: str | None) -> float | None:
+    if written is None:
+        return None
+    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", written):
+        return float(written)
+    try:
+        time = datetime.fromisoformat(written)
+    except ValueError:
+        raise UsageError(f"`{name}` is seconds since 1970, or like 2030-01-31T09:00Z; not {written!r:.60}") from None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 @route("POST", "/ag-ui", body=dict[str, Any], streams=True)

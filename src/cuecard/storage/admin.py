@@ -7,6 +7,7 @@ import msgspec
 from cuecard.storage import facts, ratings, scopes, uploads
 from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, read_claims, read_log
 from cuecard.storage.database import Connection
+from cuecard.storage.operators import overview
 from cuecard.storage.search.memories import MemoryIndex
 
 _LISTED = ("key", "id", "kind", "bot", "user_id", "updated_at", "action_count", "message_count", "failure")
@@ -22,14 +23,24 @@ def listed(
     bot: str | None = None,
     owner: Owner | None = None,
     failing: bool = False,
+    state: overview.StateName | None = None,
+    tag: str | None = None,
+    since: float | None = None,
+    until: float | None = None,
 ) -> list[dict[str, Any]]:
     """Conversations, newest first. To read on, give the last one's `key` as `below`."""
     given = {"key < ?": below, "user_id = ?": user_id, "bot = ?": bot, "wake_at IS NULL AND updated_at < ?": idle_since}
+    given[overview.TAGGED] = tag
     conditions = [condition for condition, value in given.items() if value is not None]
     parameters = [value for value in given.values() if value is not None]
     if owner:
         conditions.append(OWNED)
         parameters += owner
+    if since is not None or until is not None:  # apart, so that only the index is read for it
+        conditions.append("key IN (SELECT key FROM conversations WHERE updated_at >= ? AND updated_at < ?)")
+        parameters += [-1e18 if since is None else since, 1e18 if until is None else until]
+    if state:
+        conditions.append(overview.IN_STATE[state])
     if failing:
         conditions.append("failure IS NOT NULL")
     query = f"SELECT {', '.join(_LISTED)} FROM conversations WHERE {' AND '.join(conditions)} ORDER BY key DESC LIMIT ?"

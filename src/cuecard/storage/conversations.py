@@ -63,6 +63,11 @@ class ConversationRow(Struct):
     """What insights have counted of its current visit."""
     claims: bytes | None
     """If a signed-in customer opened it, the claims of their latest token, as a JSON object."""
+    closed: int
+    pause: bytes | None
+    """What its writer keeps during a takeover."""
+    urgent_inputs: int
+    """The inputs up to this count do not wait for a turn to end."""
 
     def belongs_to(self, owner: Owner) -> bool:
         return self.kind == owner.kind and self.bot in (None, owner.name)
@@ -180,8 +185,8 @@ class UnitOfWork:
         """The id of the latest input that has been taken since the last commit."""
         self.before_retry: Callable[[StorageError, int], Awaitable[None]] | None = None
         """Told of a commit that the store has failed, with the number of attempts. If it returns, there is another."""
-        self._stored_bot = row.bot
-        self._stored = row.state, row.wake_at, row.inputs_handled
+        self._stored_seldom = _seldom_changed(row)
+        self._stored = row.state, row.wake_at, row.inputs_handled, self._stored_seldom
         self._messages: dict[int, Message] = {}
         self._actions: dict[int, bytes] = {}
         self._writes: list[Callable[[Connection], object]] = []
@@ -258,7 +263,8 @@ class UnitOfWork:
         self.row, self._error = row, None
 
     async def _commit(self, state: bytes) -> None:
-        progress = state, self.row.wake_at, self.row.inputs_handled
+        seldom = _seldom_changed(self.row)
+        progress = state, self.row.wake_at, self.row.inputs_handled, seldom
         # Trying a failed turn again is not yet a recovery.
         recovered = self.row.failure != self.failure and self.row.wake_at != 0
         if progress == self._stored and not (self._messages or self._actions or self._writes or recovered):
@@ -272,9 +278,8 @@ class UnitOfWork:
         def write(connection: Connection, *, again: bool) -> None:
             if again and _has_stamp(connection, row.key, stamp):  # only the news of its success was lost
                 return
-            _update(connection, row, stamp, last_input)
-            if row.bot != self._stored_bot:  # apart, since SQLite rewrites the index of each column that is set
-                connection.execute("UPDATE conversations SET bot = ? WHERE key = ?", (row.bot, row.key))
+            changes = {column: value for column, value in seldom.items() if value != self._stored_seldom[column]}
+            _update(connection, row, stamp, last_input, changes)
             for log, bodies in logs.items():
                 for seq, body in bodies.items():
                     connection.execute(f"INSERT INTO {log} VALUES (?, ?, ?)", (row.key, seq, body))
@@ -282,7 +287,7 @@ class UnitOfWork:
                 other(connection)
 
         def committed() -> None:
-            self.row.version, self.row.stamp, self._stored_bot = row.version + 1, stamp, row.bot
+            self.row.version, self.row.stamp, self._stored_seldom = row.version + 1, stamp, seldom
             self.row.state, self.row.failure, self._stored = state, row.failure, progress
             self._remember(row.stamp, messages)
 
@@ -325,14 +330,21 @@ async def _to_its_end(writing: asyncio.Future[None], succeeded: Callable[[], Non
         succeeded()
 
 
-def _update(connection: Connection, row: ConversationRow, stamp: int, last_input: str) -> None:
+def _seldom_changed(row: ConversationRow) -> dict[str, object]:
+    """A commit sets these only if they have changed, since SQLite rewrites the index of each column that is set."""
+    return {"bot": row.bot, "closed": row.closed, "pause": row.pause}
+
+
+def _update(connection: Connection, row: ConversationRow, stamp: int, last_input: str, more: dict[str, object]) -> None:
     """Store the row under a new stamp, provided that it is as it was read, and no restore has changed its inbox."""
+    others = "".join(f"{column} = ?, " for column in more)
     query = (
-        "UPDATE conversations SET version = version + 1, stamp = ?, failure = ?, state = ?, tally = ?,"
+        f"UPDATE conversations SET {others}version = version + 1, stamp = ?, failure = ?, state = ?, tally = ?,"
         " updated_at = ?, message_count = ?, action_count = ?, inputs_handled = ?,"
         " wake_at = CASE WHEN input_count > ? THEN 0 ELSE ? END WHERE key = ? AND version = ? AND stamp = ?"
     )
-    values = [stamp, row.failure, row.state, row.tally, time.time(), row.message_count, row.action_count]
+    values = [*more.values(), stamp, row.failure, row.state, row.tally, time.time()]
+    values += [row.message_count, row.action_count]
     values += [row.inputs_handled, row.inputs_handled, row.wake_at, row.key, row.version, row.stamp]
     if last_input:
         query += " AND EXISTS (SELECT 1 FROM inbox WHERE conversation = ? AND seq = ? AND id = ?)"

@@ -3,7 +3,7 @@
 import msgspec
 
 from cuecard.errors import ConflictError
-from cuecard.inputs import Input
+from cuecard.inputs import Input, OperatorInput
 from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, read_log
 from cuecard.storage.database import Connection
 
@@ -18,7 +18,9 @@ def post(connection: Connection, row: ConversationRow, input: Input, seen: int |
         return position, msgspec.json.decode(body, type=Input)
     position, input.after = found
     input.seen = input.after if seen is None else min(seen, input.after)
-    connection.execute("UPDATE conversations SET input_count = input_count + 1, wake_at = 0 WHERE key = ?", (row.key,))
+    urgent = ", urgent_inputs = input_count + 1" if row.pause or isinstance(input, OperatorInput) else ""
+    update = f"UPDATE conversations SET input_count = input_count + 1, wake_at = 0{urgent} WHERE key = ?"
+    connection.execute(update, (row.key,))
     connection.execute(
         "INSERT INTO inbox VALUES (?, ?, ?, ?)", (row.key, position, input.id, msgspec.json.encode(input))
     )
@@ -44,6 +46,11 @@ def locked(connection: Connection, row: ConversationRow) -> ConversationRow:
 def unhandled(connection: Connection, row: ConversationRow) -> list[Input]:
     bodies = read_log(connection, "inbox", row, row.inputs_handled, row.input_count)
     return [msgspec.json.decode(body, type=Input) for body in bodies]
+
+
+def urgent(connection: Connection) -> list[str]:
+    """The ids of the conversations with input that does not wait for a turn to end."""
+    return [id for (id,) in connection.execute("SELECT id FROM conversations WHERE urgent_inputs > inputs_handled")]
 
 
 def is_posted(connection: Connection, key: int, input_id: str) -> bool:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from cuecard.errors import StorageError
 from cuecard.storage.database import FORMAT, Connection, marks
 from cuecard.storage.facts.backfill import count_conversations
+from cuecard.storage.operators import tags
 
 BATCH = 1000
 
@@ -43,10 +44,25 @@ class _Settings(Struct):
 class _State(Struct):
     program: str = ""
     failure: str = ""
+    running: bool = False
+    stack: list[msgspec.Raw] = []
+    variables: dict[str, msgspec.Raw] = {}
+
+    @property
+    def closed(self) -> bool:
+        return bool(self.variables) and not (self.running or self.stack)
+
+    @property
+    def tags(self) -> set[str]:
+        conversation = msgspec.json.decode(self.variables.get("conversation", b"null"))
+        return tags.indexed(conversation.get("tags") if isinstance(conversation, dict) else None)
 
 
 def _assign_bots(connection: Connection) -> None:
-    """Give each conversation to the bot that its stored program names. One that is damaged holds up no other."""
+    """Give each conversation to the bot that its stored program names, and note its tags and whether it has ended.
+
+    One that is damaged holds up no other.
+    """
     bots = _bots_by_program(connection)
     ids = set(bots.values())
     connection.executemany("INSERT INTO bots (id) VALUES (?)", [(id,) for id in ids])
@@ -54,14 +70,18 @@ def _assign_bots(connection: Connection) -> None:
     query, after = "SELECT key, state FROM conversations WHERE kind = 'bot' AND key > ? ORDER BY key LIMIT ?", 0
     while rows := connection.execute(query, (after, BATCH)).fetchall():
         after = rows[-1][0]
-        groups: dict[tuple[str | None, str | None], list[int]] = {}
+        groups: dict[tuple[str | None, str | None, int], list[int]] = {}
+        tagged: list[tuple[int, str]] = []
         for key, stored in rows:
             with suppress(msgspec.DecodeError, UnicodeError):
                 state = msgspec.json.decode(stored, type=_State)
-                groups.setdefault((bots.get(state.program, only), state.failure or None), []).append(key)
-        for (bot, failure), keys in groups.items():
-            update = f"UPDATE conversations SET bot = ?, failure = ? WHERE key IN ({marks(len(keys))})"
-            connection.execute(update, (bot, failure, *keys))
+                columns = bots.get(state.program, only), state.failure or None, int(state.closed)
+                groups.setdefault(columns, []).append(key)
+                tagged += [(key, tag) for tag in state.tags]
+        for columns, keys in groups.items():
+            update = f"UPDATE conversations SET bot = ?, failure = ?, closed = ? WHERE key IN ({marks(len(keys))})"
+            connection.execute(update, (*columns, *keys))
+        connection.executemany("INSERT INTO tags VALUES (?, ?)", tagged)
 
 
 def _bots_by_program(connection: Connection) -> dict[str, str]:

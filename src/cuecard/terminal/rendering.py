@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from cuecard.actions import Action, ContentAction, RepairAction, TextAction
+from cuecard.actions import Action, ContentAction, RepairAction, TakeoverAction, TextAction
 from cuecard.events import Acted, Called, Compacting, Done, Emit, Event, Reset, Returned, Text, Thinking
+from cuecard.messages import attributed
 from cuecard.models.repair import REPAIR_TOOLS
 from cuecard.payloads import Fields, SourcePayload
 from cuecard.records import Record
@@ -16,6 +17,7 @@ from cuecard.terminal.console import Console
 from cuecard.terminal.text import Quoting, excerpt
 
 _REPAIR_TOOLS = {spec.name for spec in REPAIR_TOOLS}
+_PLAY_OPERATOR = "(to play the operator, type /reply TEXT or /release)"
 
 
 @contextmanager
@@ -45,6 +47,12 @@ def _show(console: Console, event: Event) -> None:
             console.add_message(
                 "[repair]", _line(repair.kind.replace("_", " "), repair.detail, between=": "), role="tool"
             )
+        case Acted(action=TakeoverAction(payload=change)) if change.change == "queued":
+            console.add_message("[transfer]", _line(change.reason, _PLAY_OPERATOR), role="tool")
+        case Acted(action=TakeoverAction(payload=change)):
+            console.add_message(f"[{change.change.replace('_', ' ')}]", change.name or "no operator came", role="tool")
+        case Acted(action=TextAction(operator=str(name), payload=payload)):
+            console.add_message(attributed(name, payload.message), role="content")
         case Called(name=name, arguments=arguments, handoff=handoff):
             call = f"{name} {excerpt(as_json(arguments), 120)}" if arguments else name
             console.add_message("[handoff]" if handoff else "[tool]", call, role="tool")

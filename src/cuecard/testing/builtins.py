@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from cuecard.conversations.takeover.operator import Operator
+from cuecard.conversations.takeover.service import MAX_LEASE_SECONDS
 from cuecard.errors import ProviderError, ScriptRuntimeError, did_you_mean
 from cuecard.interpreter import matching
 from cuecard.interpreter.registry import TEST_BUILTINS, builtin
@@ -53,6 +55,30 @@ def pause(machine: Tester, time: Value) -> None:
     if (seconds := duration(time)) is None:
         raise ScriptRuntimeError('a test pauses for a duration, such as "15m"')
     machine.let_pass(seconds, text(time))
+
+
+# An operator
+
+
+@test_builtin()
+def operator_takes_over(machine: Tester, name: Value) -> None:
+    machine.operator = text(name)
+    machine.operate(Operator.take_over_async, MAX_LEASE_SECONDS)
+
+
+@test_builtin()
+def operator_says(machine: Tester, message: Value) -> None:
+    machine.operate(Operator.reply_async, text(message))
+
+
+@test_builtin()
+def operator_releases(machine: Tester) -> None:
+    machine.operate(Operator.release_async)
+
+
+@test_builtin()
+def operator_closes(machine: Tester) -> None:
+    machine.operate(Operator.close_async)
 
 
 # The model
@@ -215,6 +241,12 @@ def refute_call(machine: Tester, name: Value, arguments: Value = None) -> None:
 def expect_result(machine: Tester, pattern: Value) -> None:
     what = f"a tool to give the model {_quoted(pattern)}"
     machine.expect(what, partial(_matches, machine, pattern), "result", "error")
+
+
+@test_builtin()
+def expect_transfer(machine: Tester, reason: Value = None) -> None:
+    what = "a transfer to an operator" + ("" if reason is None else f" for the reason {_quoted(reason)}")
+    machine.expect(what, lambda line: reason is None or _matches(machine, reason, line), "transfer")
 
 
 @test_builtin()

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuecard.actions import EventAction, RepairAction, spoken
+from cuecard.actions import EventAction, RepairAction, TakeoverAction, TextAction, spoken
 from cuecard.agent.tools import Tool, simple_spec
 from cuecard.bots.bot import Bot
 from cuecard.bots.engine import ScriptEngine
@@ -37,7 +37,9 @@ if TYPE_CHECKING:
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC).timestamp()
 
-Kind = Literal["user", "bot", "event", "call", "result", "error", "log", "pause", "repair"]
+Kind = Literal[
+    "user", "bot", "event", "call", "result", "error", "log", "pause", "repair", "operator", "transfer", "takeover"
+]
 
 
 class Line(Struct):
@@ -149,9 +151,15 @@ class Sandbox:
                 self.lines.append(Line("error" if event.failed else "result", event.content, event.name))
             case Acted(RepairAction() as action):
                 self.lines.append(Line("repair", f"{action.payload.kind} {action.payload.detail}".strip()))
+            case Acted(TakeoverAction(payload=change)) if change.change == "queued":
+                self.lines.append(Line("transfer", change.reason or ""))
+            case Acted(TakeoverAction(payload=change)):
+                self.lines.append(Line("takeover", f"{change.change.replace('_', ' ')} {change.name or ''}".strip()))
+            case Acted(TextAction(operator=str(name)) as action):
+                self.lines.append(Line("operator", f"{name}: {action.payload.message}"))
             case Acted(EventAction() as action):
                 self.lines.append(Line("event", action.payload.name, action.payload.payload))
-            case Acted(action) if action.type not in ("typing", "sleep", "side_effect", "search"):
+            case Acted(action) if action.type not in ("typing", "sleep", "side_effect", "presence", "search"):
                 said, payload = spoken(action), action["payload"]
                 words = said.text if said and action.type != "template" else " ".join(_words(payload))
                 self.lines.append(Line("bot" if action.sender == "bot" else "user", words, payload))

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from cuecard import blocking
 from cuecard.errors import CuecardError, Location, ScriptRuntimeError, UsageError
+from cuecard.events import Emit
 from cuecard.interpreter.limits import ACTION_STEPS
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.registry import BUILTINS, TEST_BUILTINS
@@ -38,6 +39,7 @@ class Tester(Machine):
         self.builtins = BUILTINS | refused | TEST_BUILTINS
         self.sandbox, self.chat = sandbox, sandbox.bot.conversation(CONVERSATION_ID, user_id="test")
         self.status, self._max_timers = self.chat.status, max_timers
+        self.operator: str | None = None
         self.claimed: set[int] = set()
         """The positions of the lines that were expected."""
         self._put_off: list[tuple[Location | None, Callable[[], object]]] = []
@@ -84,6 +86,15 @@ class Tester(Machine):
 
     def send(self, type: str, payload: Value) -> None:
         self.later(partial(self._provoke, self._drive, self.chat.deliver_async, type, plain(payload)))
+
+    def operate(self, act: Callable[..., Coroutine[Any, Any, object]], *arguments: Any) -> None:
+        if (name := self.operator) is None:
+            raise ScriptRuntimeError('no operator has the conversation; first add `operator_takes_over "NAME"`')
+
+        def as_operator(on_event: Emit) -> Coroutine[Any, Any, object]:
+            return act(self.chat.operator(name, on_event=on_event), *arguments)
+
+        self.later(partial(self._provoke, self._drive, as_operator))
 
     def let_pass(self, seconds: float, shown: str) -> None:
         self.time += seconds

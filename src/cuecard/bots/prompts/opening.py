@@ -49,6 +49,8 @@ async def messages(context: ScriptContext, entry: AgentWait, toolset: Toolset) -
             opening += earlier if entry.purpose == "complete" else _greeting_first(earlier)
         elif part.role != "system":
             opening.append(part)
+    if entry.purpose != "complete" and not entry.progress:
+        machine.state.unanswered = []  # they are in the transcript
     entry.lead = min(leads, default=len(opening))
     opening = [Message(message.role, machine.masked(message.text)) for message in opening]
     return opening if opening and opening[-1].role == "user" else [*opening, CUE]

@@ -47,6 +47,29 @@ def protect(machine: Machine, input: MessageInput) -> Protected | None:
     return None
 
 
+def protect_from_operator(machine: Machine, input: MessageInput, first_reply: int | None) -> MessagePayload | None:
+    """What may be stored of a message during a takeover, if that is not all of it. No script will get it.
+
+    Until its sender has seen an operator's reply, it is taken for the answer to an open private question. After that
+    the two must be able to talk, so only what looks like such an answer is masked.
+    """
+    from cuecard.understanding.bare import is_pleasantry
+
+    state, sent = machine.state, input.payload
+    private, span = list(state.private), state.private_span
+    protected = protect(machine, input)
+    state.private, state.private_span = private, span
+    if not protected or first_reply is None or input.seen < first_reply or sent.data is not None:
+        return protected.shown if protected else None
+    question = next((one for one in reversed(state.stack) if isinstance(one, Question)), None)
+    if isinstance(question, Asking) and question.expecting is not None:
+        is_answer = answers.read_answer(machine, question, matching.utterance(sent.text)) is not None
+    else:
+        is_answer = False
+    is_one_word = " " not in sent.text.strip() and not is_pleasantry(sent.text, machine.locale)
+    return protected.shown if is_answer or is_one_word or any(map(str.isdigit, sent.text)) else None
+
+
 def _without_passwords(machine: Machine, sent: MessagePayload) -> MessagePayload | None:
     data, secrets = sent.data, []
     for path in machine.state.password_fields if data is not None else ():

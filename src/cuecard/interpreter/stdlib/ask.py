@@ -1,10 +1,10 @@
-"""Statements that wait for the user or for an event."""
+"""Statements that wait for the user, an event or an operator."""
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter import matching, notes, privacy, rewind
 from cuecard.interpreter.machine import Machine, stage
 from cuecard.interpreter.registry import builtin
-from cuecard.interpreter.state import AnyEntry, Asking, Awaiting, Closing, Prompting, Question, Repeat
+from cuecard.interpreter.state import AnyEntry, Asking, Awaiting, Closing, Prompting, Question, Repeat, Transferring
 from cuecard.interpreter.stdlib import answers
 from cuecard.interpreter.stdlib.flow import invoke
 from cuecard.interpreter.stdlib.output import send, speech
@@ -14,6 +14,8 @@ from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.texts import as_text
 from cuecard.interpreter.values.types import Utterance, Value, listed, text, truthy
 from cuecard.language.signatures import PREFILLED_CONSENT
+
+TRANSFER_SECONDS = 600
 
 
 def wait_for_user(machine: Machine, wait: AnyEntry) -> None:
@@ -79,6 +81,14 @@ def await_(machine: Machine, event: Value, *, timeout: Value = None) -> None:
     wait_for_user(machine, Awaiting(text(name), seconds, machine.time_after(seconds)))
 
 
+@builtin(converses=True)
+def transfer_to_operator(machine: Machine, reason: Value = None, *, timeout: Value = None) -> None:
+    if (seconds := duration(TRANSFER_SECONDS if timeout is None else timeout)) is None:
+        raise ScriptRuntimeError('a user cannot wait for an operator for ever; give a `timeout:` such as "1h"')
+    rewind.no_way_back(machine, "asked for an operator")
+    wait_for_user(machine, Transferring(text(machine.masked(reason)), seconds))
+
+
 def ask_again(machine: Machine) -> None:
     """After a message that nothing took, say what is wanted, and put the waiting question again."""
     match machine.stack[-1:]:
@@ -132,7 +142,8 @@ def _put_question(machine: Machine, _: Repeat) -> None:
 
 
 def _put(machine: Machine, question: Asking, actions: list[Value]) -> None:
-    question.deadline = machine.time_after(question.timeout)
+    seconds = question.timeout if question.remaining is None else question.remaining
+    question.deadline, question.remaining = machine.time_after(seconds), None
     _show(machine, question, actions)
     if question.private:
         machine.state.private_span = question.asked, machine.state.actions

@@ -143,3 +143,38 @@ CREATE INDEX model_usage_by_conversation ON model_usage (conversation);
 
 -- The claims of its customer's latest token, as JSON. Where there are any, its id alone does not open it.
 ALTER TABLE conversations ADD COLUMN claims BLOB;
+
+-- What the conversation's writer keeps during a takeover. Who holds it is decided in `takeovers`.
+ALTER TABLE conversations ADD COLUMN pause BLOB;
+
+-- The inputs up to this count do not wait for a turn to end: an operator's, and any that come during a takeover.
+ALTER TABLE conversations ADD COLUMN urgent_inputs INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE conversations ADD COLUMN closed INTEGER NOT NULL DEFAULT 0;
+
+CREATE INDEX conversations_urgent ON conversations (key) WHERE urgent_inputs > inputs_handled;
+
+CREATE INDEX conversations_by_closed ON conversations (closed, key);
+
+CREATE INDEX conversations_by_time ON conversations (updated_at);
+
+-- The conversations that wait for an operator, while `operator` is NULL, or that one holds. `timeout` is how long one
+-- may wait, and is NULL unless the bot asked for an operator. `until` is the end of that wait, or of the `lease`.
+CREATE TABLE takeovers (
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    operator TEXT,
+    reason TEXT,
+    since REAL NOT NULL,
+    until REAL NOT NULL,
+    timeout REAL,
+    lease REAL NOT NULL,
+    PRIMARY KEY (conversation)
+) WITHOUT ROWID;
+
+CREATE TABLE tags (
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    tag TEXT NOT NULL,
+    PRIMARY KEY (conversation, tag)
+) WITHOUT ROWID;
+
+CREATE INDEX tags_by_name ON tags (tag, conversation);

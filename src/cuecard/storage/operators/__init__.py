@@ -1,0 +1,1 @@
+"""What operators work with: the queue, who holds a conversation, and its tags."""
