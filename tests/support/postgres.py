@@ -140,7 +140,7 @@ def _shared_server(config, folder):
     return state["server"].url
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def server_url(request, tmp_path_factory):
     folder = tmp_path_factory.getbasetemp()
     return _shared_server(request.config, folder.parent if hasattr(request.config, "workerinput") else folder)

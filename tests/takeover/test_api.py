@@ -13,7 +13,7 @@ import pytest
 
 from cuecard.server.tokens import Tokens
 from cuecard.testing import call
-from tests.support.postgres import empty_store
+from tests.support.postgres import new_database
 from tests.support.provider import Provider
 from tests.support.serving import Served, events, until
 
@@ -89,7 +89,7 @@ def desk(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("desk")
     (folder / "main.bubble").write_text(BOT)
     is_cluster = request.param == "postgres"
-    store = empty_store(request.getfixturevalue("server_url")) if is_cluster else str(folder / "cuecard.db")
+    store = new_database(request.getfixturevalue("server_url")) if is_cluster else str(folder / "cuecard.db")
     with Provider() as provider, ExitStack() as stack:
         env = {"CUECARD_DB": store, "CUECARD_BASE_URL": provider.url, "CUECARD_MODEL": "m"}
         env |= {"CUECARD_TOKEN_SECRET": SECRET, "CUECARD_SERVER_KEY": KEY}
