@@ -26,6 +26,9 @@ TEST_SIGNATURES = {
     **dict.fromkeys(["emit", "model_calls", "expect_call", "refute_call", "assert"], Signature(1, 2)),
     **dict.fromkeys(["mock", "mock_tool"], Signature(2, 2)),
     **dict.fromkeys(["mock_http", "model_says_and_calls"], Signature(2, 3)),
+    **dict.fromkeys(["operator_takes_over", "operator_says"], Signature(1, 1)),
+    **dict.fromkeys(["operator_releases", "operator_closes"], Signature(0, 0, statement=True)),
+    "expect_transfer": Signature(0, 1, statement=True),
     "say": Signature(1, 1, frozenset(["data"])),
     "expect": Signature(1, 1, frozenset(["quick_replies"])),
 }

@@ -71,12 +71,12 @@ def operator_says(machine: Tester, message: Value) -> None:
     machine.operate(Operator.reply_async, text(message))
 
 
-@test_builtin()
+@test_builtin(statement=True)
 def operator_releases(machine: Tester) -> None:
     machine.operate(Operator.release_async)
 
 
-@test_builtin()
+@test_builtin(statement=True)
 def operator_closes(machine: Tester) -> None:
     machine.operate(Operator.close_async)
 
@@ -243,7 +243,7 @@ def expect_result(machine: Tester, pattern: Value) -> None:
     machine.expect(what, partial(_matches, machine, pattern), "result", "error")
 
 
-@test_builtin()
+@test_builtin(statement=True)
 def expect_transfer(machine: Tester, reason: Value = None) -> None:
     what = "a transfer to an operator" + ("" if reason is None else f" for the reason {_quoted(reason)}")
     machine.expect(what, lambda line: reason is None or _matches(machine, reason, line), "transfer")
