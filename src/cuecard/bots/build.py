@@ -49,6 +49,7 @@ def build(
 def compile_version(source: Source, settings: Settings, tools: Mapping[str, Tool]) -> Version:
     digest = hashlib.sha256(msgspec.json.encode(source.files, order="sorted")).hexdigest()[:32]
     statements = {name for name, builtin in BUILTINS.items() if builtin.signature.statement}
+    statements |= {name for name, signature in TEST_SIGNATURES.items() if signature.statement}
     return Version(digest, source, compile_program(source.forms, statements), settings, tools)
 
 
