@@ -1,14 +1,13 @@
 """Which memories recall returns, found without reading more of the index as a scope grows."""
 
 from heapq import nlargest
-from math import log
 
-from cuecard.search.terms import ideographs, query_terms
+from cuecard.memory.corrections import EXTRA_CANDIDATES, corrections_first
+from cuecard.search.terms import K1, B, ideographs, query_terms, rarity
 from cuecard.storage.search.memories import DAY, MemoryIndex, MemoryRow, length_of
 
 QUERY_TERMS = 32
 TIE_BREAK = 0.05
-K1, B = 1.2, 0.75
 
 
 def prominence(row: MemoryRow, now: float) -> float:
@@ -20,26 +19,50 @@ def prominence(row: MemoryRow, now: float) -> float:
 
 def most_prominent(index: MemoryIndex, type: str, limit: int, now: float) -> list[MemoryRow]:
     candidates = set(index.recent_or_important(type, limit))
-    return nlargest(limit, candidates, key=lambda row: (prominence(row, now), row.serial))
+    return corrections_first(nlargest(limit, candidates, key=lambda row: (prominence(row, now), row.serial)))
 
 
 def best_matches(index: MemoryIndex, query: str, type: str, limit: int, now: float, depth: int) -> list[MemoryRow]:
     """Each term finds at most `depth` memories. They are its shortest, since BM25 favours those."""
-    terms = query_terms(query)
-    frequencies = index.frequencies(terms) or index.frequencies(ideographs(query) if len(terms) > 1 else ())
-    scores = _bm25(index, frequencies, type, limit, max(depth, limit)) if frequencies else {}
-    threshold = _threshold(scores, limit)
+    frequencies, count = _frequencies(index, query), limit + EXTRA_CANDIDATES
+    weights = _weights(index, frequencies)
+    scores = _bm25(index, frequencies, weights, type, count, max(depth, count))
+    threshold = _threshold(scores, count)
     rows = index.at([slot for slot, score in scores.items() if score >= threshold])
-    return nlargest(
-        limit, rows, key=lambda row: (scores[row.slot] * (1 + TIE_BREAK * prominence(row, now)), row.serial)
+    ranked = nlargest(
+        count, rows, key=lambda row: (scores[row.slot] * (1 + TIE_BREAK * prominence(row, now)), row.serial)
     )
+    return corrections_first(ranked, weights)[:limit]
 
 
-def _bm25(index: MemoryIndex, frequencies: dict[str, int], type: str, limit: int, depth: int) -> dict[int, float]:
+def shares_of_query(index: MemoryIndex, query: str, type: str, depth: int) -> tuple[dict[int, float], dict[str, float]]:
+    """Scores by slot, relative to an average memory with each term of the query once, and each term's weight."""
+    frequencies = _frequencies(index, query)
+    weights = _weights(index, frequencies)
+    unknown = min(len(query_terms(query)), QUERY_TERMS) - len(weights)
+    full = (sum(weights.values()) + max(0, unknown) * rarity(1, index.totals()[0])) / (1 + K1)
+    scores = _bm25(index, frequencies, weights, type, depth, depth)
+    return {slot: score / full for slot, score in scores.items()}, weights
+
+
+def _frequencies(index: MemoryIndex, query: str) -> dict[str, int]:
+    terms = query_terms(query)
+    return index.frequencies(terms) or index.frequencies(ideographs(query) if len(terms) > 1 else ())
+
+
+def _weights(index: MemoryIndex, frequencies: dict[str, int]) -> dict[str, float]:
+    """The rarest terms first."""
+    count, _ = index.totals()
+    terms = sorted(frequencies, key=lambda term: (frequencies[term], term))[:QUERY_TERMS]
+    return {term: rarity(frequencies[term], count) for term in terms}
+
+
+def _bm25(
+    index: MemoryIndex, frequencies: dict[str, int], by_term: dict[str, float], type: str, limit: int, depth: int
+) -> dict[int, float]:
     """Scores by slot, for the memories that may be among the best. This is MaxScore: the rarest terms go first."""
     count, length = index.totals()
-    terms = sorted(frequencies, key=lambda term: (frequencies[term], term))[:QUERY_TERMS]
-    weights = [log(1 + (count - frequencies[term] + 0.5) / (frequencies[term] + 0.5)) for term in terms]
+    terms, weights = list(by_term), list(by_term.values())
     length_penalty = K1 * B * count / max(length, 1)
     # A memory that is too long to be within the depth can still win, by repeating a term or by having them all.
     common = [term for term in terms if frequencies[term] > depth]

@@ -1,12 +1,13 @@
 """What an agent remembers between conversations."""
 
+from __future__ import annotations
+
 import os
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import isnan
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from cuecard.blocking import async_form
@@ -19,7 +20,11 @@ from cuecard.search.terms import terms
 from cuecard.storage.database import Database
 from cuecard.storage.search.memories import DAY, MemoryIndex, MemoryRow
 
+if TYPE_CHECKING:
+    from cuecard.search.embedders import Embedder, Embedding
+
 MAX_CHARACTERS = 100_000
+NO_LIMIT = 1 << 40
 HALF_LIFE_DAYS = {"preference": None, "fact": 90, "event": 30, "note": 7}
 
 
@@ -27,10 +32,22 @@ class Memory:
     """The memories of one scope, such as a user. Threads and processes can share it. `depth` bounds each search."""
 
     def __init__(
-        self, database: Database | Store, ai_client: Any = None, model: str = "", scope: str = "", depth: int = 500
+        self,
+        database: Database | Store,
+        ai_client: Any = None,
+        model: str = "",
+        scope: str = "",
+        depth: int = 500,
+        *,
+        embedding: Embedding = None,
     ) -> None:
         self._database, self._client, self._model, self.scope = database, ai_client, model, _text("scope", scope)
         self._depth = depth
+        self._embedder: Embedder | None = None
+        if embedding is not None:
+            from cuecard.search.embedders import embedder_for
+
+            self._embedder = embedder_for(embedding)
 
     def remember(self, content: str, type: str = "note", importance: float = 0.5) -> Record:
         """Store a memory, and return it or the one that it was merged into."""
@@ -39,12 +56,14 @@ class Memory:
         if not isinstance(importance, int | float) or isnan(importance):
             raise UsageError(f"`importance` is a number from 0 to 1, not {importance!r:.80}")
         now = time.time()
-        row = MemoryRow(_uuid7(now), content, _type(type) or "note", _clamped(importance), now, now)
+        row = MemoryRow(_uuid7(now), content, _type(type) or "note", _clamped(importance), now, now, now)
         with self._index() as index:
             row = _add(index, row, index.next_serial())
-            if old := duplicates.find_duplicate(index, row):
-                return _record(_merge(index, old, row, content))
-        return _record(self._merge_by_model(row) or row)
+            old = duplicates.find_duplicate(index, row)
+            merged = old and _merge(index, old, row, content)
+        row = merged or self._merge_by_model(row) or row
+        self._embed(row)
+        return _record(row)
 
     def recall(self, query: str = "", limit: int = 10, type: str = "") -> list[Record]:
         """The best memories for a query; `limit=-1` gives all, and `type="!event"` leaves a type out.
@@ -53,15 +72,24 @@ class Memory:
         """
         if not isinstance(limit, int | float) or limit % 1:
             raise UsageError(f"`limit` is a whole number, or -1 for no limit, not {limit!r:.80}")
-        limit = int(limit or 10) if 0 <= limit < sys.maxsize else sys.maxsize
+        limit = int(limit or 10) if 0 <= limit < NO_LIMIT else NO_LIMIT
         type, now = _type(type), time.time()
+        query = _text("query", query or "").strip()
+        by_meaning = self._by_meaning(query, type, limit, now) if query else None
         with self._index() as index:
-            if _text("query", query or "").strip():
+            if by_meaning is not None:
+                rows = by_meaning
+            elif query:
                 rows = best_matches(index, query, type, limit, now, self._depth)
             else:
-                rows = [] if type else most_prominent(index, "preference", sys.maxsize, now)
+                rows = [] if type else most_prominent(index, "preference", NO_LIMIT, now)
                 rows += most_prominent(index, type or "!preference", limit, now)
             return list(map(_record, index.touch(rows, now)))
+
+    def stated_at(self, *ids: str) -> dict[str, str]:
+        """When each of these memories was last given to `remember`, which is later than `created_at` after a merge."""
+        with self._index(write=False) as index:
+            return {row.id: _timestamp(row.stated_at) for row in index.find("id", *(_text("id", id) for id in ids))}
 
     def forget(self, id: str) -> bool:
         """Remove a memory, and tell whether this scope had it."""
@@ -88,10 +116,32 @@ class Memory:
 
     remember_async = async_form(remember)
     recall_async = async_form(recall)
+    stated_at_async = async_form(stated_at)
     forget_async = async_form(forget)
     erase_async = async_form(erase)
     count_async = async_form(count)
     compact_async = async_form(compact)
+
+    def _embed(self, row: MemoryRow) -> None:
+        """The memory is stored already. If it gets no vector now, it gets one at a later recall."""
+        if not self._embedder:
+            return
+        from cuecard.memory import meaning
+
+        with self._index(write=False) as index:
+            has_vector = self._embedder.id in index.vectors_of(row)
+        if not has_vector:
+            meaning.embed(self._embedder, self._index, [row])
+
+    def _by_meaning(self, query: str, type: str, limit: int, now: float) -> list[MemoryRow] | None:
+        """The best memories by meaning and words together, or `None` if the query cannot be embedded."""
+        if not (self._embedder and self.count()) or (vector := self._embedder.query(query)) is None:
+            return None
+        from cuecard.memory import meaning
+
+        meaning.catch_up(self._embedder, self._index, len(vector))
+        with self._index(write=False) as index:
+            return meaning.Search(index, self._embedder, vector, type).best_matches(query, limit, now, self._depth)
 
     def _compact(self, id: str) -> bool:
         """Prune one memory, or merge it into an older one. Other writers get their turn in between."""
@@ -127,11 +177,16 @@ class Memory:
             yield MemoryIndex(connection, self.scope, write=write)
 
 
-def new(kv_store: Store, ai_client: Any = None, model: str = "", scope: str = "") -> Memory:
-    """The memories that a kv store holds for a scope. With `ai_client`, a model judges those that look alike."""
+def new(
+    kv_store: Store, ai_client: Any = None, model: str = "", scope: str = "", *, embedding: Embedding = None
+) -> Memory:
+    """The memories that a kv store holds for a scope. With `ai_client`, a model judges those that look alike.
+
+    With `embedding`, which is `"local"` or `"provider:name"`, they are recalled by meaning as well as by words.
+    """
     if not isinstance(kv_store, Store):
         raise UsageError(f'memory.new needs a kv store, such as kv.open("./memories"), not {kv_store!r:.80}')
-    return Memory(kv_store, ai_client, model, scope)
+    return Memory(kv_store, ai_client, model, scope, embedding=embedding)
 
 
 def _add(index: MemoryIndex, row: MemoryRow, serial: int) -> MemoryRow:
@@ -139,11 +194,16 @@ def _add(index: MemoryIndex, row: MemoryRow, serial: int) -> MemoryRow:
 
 
 def _merge(index: MemoryIndex, old: MemoryRow, new: MemoryRow, content: str, importance: float = 0) -> MemoryRow:
+    vectors = index.vectors_of(old) if content == old.content else {}
     index.remove(old)
     index.remove(new)
     importance = _clamped(max(old.importance, new.importance, importance))
     accessed_at = max(old.accessed_at, new.accessed_at)
-    return _add(index, old._replace(content=content, importance=importance, accessed_at=accessed_at), new.serial)
+    row = old._replace(content=content, importance=importance, accessed_at=accessed_at, stated_at=new.stated_at)
+    row = _add(index, row, new.serial)
+    for model, vector in vectors.items():
+        index.add_vectors(model, {row: vector})
+    return row
 
 
 def _faded(row: MemoryRow) -> bool:

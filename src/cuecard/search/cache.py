@@ -43,7 +43,7 @@ class VectorCache:
         rows = [found[digest] for digest in digests]
         if len(set(map(len, rows))) > 1:
             raise ProviderError(f"{self.embedder.id} has given vectors of different sizes")
-        return stacked(rows)
+        return stacked(rows, len(rows[0]))
 
     def keep_only(self, texts: Iterable[str]) -> None:
         """Remove the collection's vectors of all other texts."""

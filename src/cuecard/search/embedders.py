@@ -17,6 +17,7 @@ from cuecard import blocking
 from cuecard.errors import CuecardError, ProviderError, ProviderTimeoutError, UsageError
 from cuecard.models.client import Client, connect
 from cuecard.models.providers import locate
+from cuecard.search.blend import Floors
 from cuecard.search.vectors import Floats, normalized
 
 BATCH_TEXTS = 64
@@ -55,8 +56,8 @@ class Embedder:
     """An embedding model. Making one does no I/O, and threads can share it. Its vectors have a length of 1.
 
     `id` is the same from run to run, and differs between models whose vectors cannot be compared. `client` gives the
-    client for an urgent request or for a patient one. `floor`, if it is known, is the similarity under which a passage
-    has nothing to do with a query. Whatever goes wrong in embedding is a `CuecardError`.
+    client for an urgent request or for a patient one. `floors` are known for the models that have been measured.
+    Whatever goes wrong in embedding is a `CuecardError`.
     """
 
     def __init__(
@@ -64,10 +65,10 @@ class Embedder:
         id: str,
         model: str,
         client: Callable[[bool], Client],
-        floor: float | None = None,
+        floors: Floors | None = None,
         longest: int = LONGEST_TEXT,
     ) -> None:
-        self.id, self.floor = id, floor
+        self.id, self.floors = id, floors
         self._model, self._client, self._longest = model, client, longest
         known = (prefixes for name, prefixes in _PREFIXES.items() if name in model.lower())
         self._query_prefix, self._passage_prefix = next(known, ("", ""))
@@ -161,8 +162,8 @@ def embedder_for(embedding: Embedding, base_url: str = "", api_key: str = "") ->
 def _local_embedder(name: str) -> Embedder:
     from cuecard.search.local import LocalServer, local_model
 
-    source, floor = local_model(name)
-    return Embedder(f"local:{source}", source, LocalServer(source).client, floor, LONGEST_LOCAL_TEXT)
+    source, floors = local_model(name)
+    return Embedder(f"local:{source}", source, LocalServer(source).client, floors, LONGEST_LOCAL_TEXT)
 
 
 @lru_cache(32)

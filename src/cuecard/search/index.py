@@ -9,18 +9,20 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from cuecard.errors import CuecardError, ProviderError, StorageError
-from cuecard.search.blend import blended, similarity_floor
+from cuecard.search.blend import blended, guessed_floors
 from cuecard.search.bm25 import Document, WordIndex
 from cuecard.search.cache import Progress, VectorCache
 from cuecard.search.embedders import Embedder
 from cuecard.search.languages import language_of
-from cuecard.search.vectors import Floats, Positions, VectorIndex, similarities, top
+from cuecard.search.vectors import Floats, Positions, VectorIndex, mixed, similarities, top
 
 __all__ = ["Document", "Hit", "Index"]
 
-VERSION = 1
+VERSION = 2
 """Of the saved form, and of the rules that made its terms and scores."""
 WORD_CANDIDATES = 200
+HEADING_VECTOR = 0.7
+"""The weight of a heading's own vector beside that of the whole document, in which a long text drowns it."""
 OTHER_LANGUAGE = 0.4
 """The share of its score that a document keeps if it is not in the preferred language."""
 
@@ -72,7 +74,9 @@ class Index:
         """
         if not documents:
             return True
-        texts = [f"{document.heading}\n{document.text}".strip() for document in documents]
+        wholes = [f"{document.heading}\n{document.text}".strip() for document in documents]
+        headings = [document.heading.strip() or whole for document, whole in zip(documents, wholes, strict=True)]
+        texts = wholes + headings
         try:
             matrix = cache.vectors(texts, progress)
         except StorageError:
@@ -81,14 +85,15 @@ class Index:
             cache.embedder.report(error)
             return False
         cache.keep_only(texts)
-        self._meaning = cache.embedder, VectorIndex(matrix)
+        self._meaning = cache.embedder, VectorIndex(mixed(matrix[: len(wholes)], matrix[len(wholes) :], HEADING_VECTOR))
         return True
 
     def search(self, query: str, limit: int = 5, language: str = "") -> list[Hit]:
         """The documents that fit a query, best first, or none if nothing fits. Those in `language` are preferred.
 
-        A document fits if it shares a word other than filler with the query, or is near to it in meaning. With vectors,
-        this waits for the query's, and searches by words if the service is down.
+        A document fits if it shares a word other than filler with the query, or is near to it in meaning. With a local
+        model, one word in common is not enough. With vectors, this waits for the query's, and searches by words if the
+        service is down.
         """
         if not (self._words.count and query.strip()) or limit < 1:
             return []
@@ -151,8 +156,11 @@ class Index:
         matching, scores = _matching(by_words)
         positions = np.union1d(vectors.shortlist(vector), matching[top(scores, max(limit, WORD_CANDIDATES))])
         cosines = similarities(vectors.matrix[positions], vector)
-        scores = blended(by_words[positions], by_words, cosines, vectors.sample_similarities(vector))
-        fits = (by_words[positions] > 0) | (cosines >= similarity_floor(embedder.floor, vectors.usual_similarity()))
+        matches = by_words[positions]
+        scores = blended(matches, cosines, vectors.sample_similarities(vector))
+        floors = embedder.floors or guessed_floors(vectors.usual_similarity())
+        has_answer = cosines.max() >= floors.answer or matches.max() > floors.words
+        fits = ((matches > 0) | (cosines >= floors.related)) & has_answer
         return positions[fits], scores[fits]
 
 

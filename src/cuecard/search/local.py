@@ -10,6 +10,7 @@ from typing import NamedTuple
 from cuecard.errors import CuecardError, UsageError
 from cuecard.models.client import Client
 from cuecard.models.embedded import require_extra, serve_embeddings
+from cuecard.search.blend import Floors
 
 START_SECONDS = 10.0
 RESTART_SECONDS = 30.0
@@ -19,13 +20,13 @@ RESTART_SECONDS = 30.0
 class LocalModel(NamedTuple):
     source: str
     """A repository on Hugging Face, or a GGUF file."""
-    floor: float | None = None
-    """The similarity under which a passage has nothing to do with a query, from `benchmarks/retrieval.py`."""
+    floors: Floors | None = None
+    """From the similarities in the sets of `benchmarks/retrieval.py`."""
 
 
 MODELS = {
-    "local": LocalModel("intfloat/e5-small-v2", 0.78),
-    "local:multilingual": LocalModel("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 0.25),
+    "local": LocalModel("intfloat/e5-small-v2", Floors(0.75, 0.8)),
+    "local:multilingual": LocalModel("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", Floors(0.12, 0.22)),
 }
 
 

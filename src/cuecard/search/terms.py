@@ -2,12 +2,16 @@
 
 import unicodedata
 from functools import lru_cache
+from math import log
 
 import regex
 from Stemmer import Stemmer
 
 from cuecard.search.languages import filler, has_stemmer
 from cuecard.words import words
+
+K1, B = 1.2, 0.75
+"""The usual parameters of BM25."""
 
 _IDEOGRAPH = regex.compile(r"[\p{Han}\p{Hangul}]")
 _OPTIONAL_MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Hebrew}\p{Arabic}])\p{Mn}+")
@@ -26,6 +30,11 @@ def stem(word: str, language: str = "") -> str:
 
 def _bare(word: str) -> str:
     return unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFD", word)))
+
+
+def rarity(frequency: float, count: int) -> float:
+    """BM25's weight for a term that `frequency` of `count` texts have."""
+    return log(1 + (count - frequency + 0.5) / (frequency + 0.5))
 
 
 def ideographs(text: str) -> list[str]:

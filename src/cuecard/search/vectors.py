@@ -29,9 +29,16 @@ def quantized(matrix: Floats) -> Quantized:
     return rounded
 
 
-def stacked(vectors: Sequence[bytes]) -> Quantized:
-    """The matrix of one or more stored vectors of the same size."""
-    return np.frombuffer(b"".join(vectors), np.int8).reshape(len(vectors), -1)
+def stacked(vectors: Sequence[bytes], size: int) -> Quantized:
+    """The matrix of stored vectors of one size."""
+    return np.frombuffer(b"".join(vectors), np.int8).reshape(len(vectors), size)
+
+
+def mixed(first: Quantized, second: Quantized, weight: float) -> Quantized:
+    """The directions of the rows of `first`, each drawn towards that of the same row of `second`."""
+    spans = (slice(start, start + _CHUNK) for start in range(0, len(first), _CHUNK))
+    chunks = (normalized(first[span]) + np.float32(weight) * normalized(second[span]) for span in spans)
+    return np.concatenate([quantized(chunk) for chunk in chunks])
 
 
 def similarities(matrix: Quantized, query: Floats) -> Floats:
@@ -40,6 +47,27 @@ def similarities(matrix: Quantized, query: Floats) -> Floats:
     for start in range(0, len(matrix), _CHUNK):
         rows = matrix[start : start + _CHUNK].astype(np.float32)
         result[start : start + _CHUNK] = np.einsum("ij,j->i", rows, query) / _lengths(rows)  # BLAS would start threads
+    return result
+
+
+def sample(matrix: Quantized) -> Floats:
+    """Rows from all over a matrix, with a length of 1."""
+    return normalized(matrix[np.linspace(0, len(matrix) - 1, min(len(matrix), SAMPLE), dtype=np.intp)])
+
+
+def usual_similarity(rows: Floats) -> float:
+    """The mean cosine of two different rows."""
+    count, mean = len(rows), rows.mean(axis=0)
+    return (count * float(mean @ mean) - 1) / (count - 1) if count > 1 else 0
+
+
+def centred_similarities(matrix: Quantized, query: Floats, centre: Floats) -> Floats:
+    """The cosine of each row with a query, as seen from `centre`. What all texts have in common then counts less."""
+    direction = normalized((query - centre)[None])[0]
+    result = np.empty(len(matrix), np.float32)
+    for start in range(0, len(matrix), _CHUNK):
+        rows = normalized(matrix[start : start + _CHUNK]) - centre
+        result[start : start + _CHUNK] = np.einsum("ij,j->i", rows, direction) / _lengths(rows)
     return result
 
 
@@ -52,9 +80,7 @@ class VectorIndex:
     """Many vectors. The side of their mean on which each dimension lies takes one bit, and gives a quick shortlist."""
 
     def __init__(self, matrix: Quantized, signs: NDArray[np.uint64] | None = None) -> None:
-        self.matrix = matrix
-        spread = np.linspace(0, len(matrix) - 1, min(len(matrix), SAMPLE), dtype=np.intp)
-        self._sample = normalized(matrix[spread])
+        self.matrix, self._sample = matrix, sample(matrix)
         self._mean = self._sample.mean(axis=0)
         if signs is None:
             chunks = np.split(matrix, range(_CHUNK, len(matrix), _CHUNK))
@@ -77,9 +103,7 @@ class VectorIndex:
         return cosines
 
     def usual_similarity(self) -> float:
-        """The mean cosine of two different vectors."""
-        count = len(self._sample)
-        return (count * float(self._mean @ self._mean) - 1) / (count - 1) if count > 1 else 0
+        return usual_similarity(self._sample)
 
     def _signs(self, rows: Floats) -> NDArray[np.uint64]:
         bits = np.pad(rows > self._mean, ((0, 0), (0, -rows.shape[1] % 64)))

@@ -1,4 +1,4 @@
-"""The memories of one scope, with an inverted index of their terms.
+"""The memories of one scope, with an inverted index of their terms, and their vectors.
 
 A memory's key is its slot, `length * SERIALS - serial`, where the length is its number of terms and the serial counts
 the texts of its scope. A term's postings are in slot order, so a search reads the short and the new memories first, and
@@ -6,14 +6,15 @@ knows each one's length without fetching it.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from cuecard.storage.database import Connection, marks
 
 SERIALS = 1 << 40
 DAY = 86400
-_COLUMNS = "id, content, type, importance, created_at, accessed_at, slot"
+_COLUMNS = "id, content, type, importance, created_at, accessed_at, stated_at, slot"
+_READ = _COLUMNS.replace("stated_at", "coalesce(stated_at, created_at)")
 _BATCH = 1000
 
 
@@ -24,17 +25,23 @@ class MemoryRow(NamedTuple):
     importance: float
     created_at: float
     accessed_at: float
+    stated_at: float
+    """When its text was last given to `remember`."""
     slot: int = 0
 
     @property
     def serial(self) -> int:
         """Larger for a text that was remembered later."""
-        return -self.slot % SERIALS
+        return serial_of(self.slot)
 
     @property
     def sort_key(self) -> float:
         """The `standing` column. It orders the last month's memories as recall does: importance 1 is worth 20 days."""
         return self.accessed_at + self.importance * 20 * DAY
+
+
+def serial_of(slot: int) -> int:
+    return -slot % SERIALS
 
 
 def length_of(slot: int) -> int:
@@ -62,7 +69,7 @@ class MemoryIndex:
     def add(self, row: MemoryRow, serial: int, terms: Sequence[str], fingerprint: bytes) -> MemoryRow:
         row = row._replace(slot=len(terms) * SERIALS - serial)
         repeats = Counter(terms)
-        query = f"INSERT INTO memories (scope, {_COLUMNS}, standing, fingerprint, terms) VALUES ({marks(11)})"
+        query = f"INSERT INTO memories (scope, {_COLUMNS}, standing, fingerprint, terms) VALUES ({marks(12)})"
         self._execute(query, *row, row.sort_key, fingerprint, " ".join(repeats))
         self._connection.executemany(
             "INSERT INTO memory_postings VALUES (?, ?, ?, ?, ?)",
@@ -75,12 +82,13 @@ class MemoryIndex:
         [(text,)] = self._execute("DELETE FROM memories WHERE scope = ? AND slot = ? RETURNING terms", row.slot)
         terms = text.split()  # as they were indexed, which a newer stemmer might not repeat
         self._execute_in("DELETE FROM memory_postings WHERE scope = ? AND slot = ? AND term", terms, row.slot)
+        self._execute("DELETE FROM memory_vectors WHERE scope = ? AND slot = ?", row.slot)
         self._update_counts(row, terms, -1)
         self._execute_in("DELETE FROM memory_terms WHERE scope = ? AND memories = 0 AND term", terms)
         self._execute("DELETE FROM memory_types WHERE scope = ? AND memories = 0")
 
     def erase(self) -> None:
-        for table in ("memories", "memory_types", "memory_terms", "memory_postings"):
+        for table in ("memories", "memory_types", "memory_terms", "memory_postings", "memory_vectors"):
             self._execute(f"DELETE FROM {table} WHERE scope = ?")
         self._execute("DELETE FROM memory_scopes WHERE key = ?")
 
@@ -99,20 +107,20 @@ class MemoryIndex:
         return self.at([slot for value in values for (slot,) in self._execute(query, value)])
 
     def at(self, slots: Collection[int]) -> list[MemoryRow]:
-        rows = self._execute_in(f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND slot", slots)
+        rows = self._execute_in(f"SELECT {_READ} FROM memories WHERE scope = ? AND slot", slots)
         return list(map(MemoryRow._make, rows))
 
     def ids(self) -> list[str]:
         """Every id, that of the oldest text first."""
         rows = self._execute("SELECT id, slot FROM memories WHERE scope = ?")
-        return [id for id, _ in sorted(rows, key=lambda row: -row[1] % SERIALS)]
+        return [id for id, _ in sorted(rows, key=lambda row: serial_of(row[1]))]
 
     def recent_or_important(self, type: str, limit: int) -> Iterator[MemoryRow]:
         """The first of each type by `sort_key`, and by importance alone for those whose recency has run out."""
         condition, name = _type_filter(type)
         for (found,) in self._execute(f"SELECT type FROM memory_types WHERE scope = ? AND {condition}", name):
             for order in ("importance", "standing"):
-                query = f"SELECT {_COLUMNS} FROM memories WHERE scope = ? AND type = ? ORDER BY {order} DESC LIMIT ?"
+                query = f"SELECT {_READ} FROM memories WHERE scope = ? AND type = ? ORDER BY {order} DESC LIMIT ?"
                 yield from map(MemoryRow._make, self._execute(query, found, limit))
 
     def totals(self) -> tuple[int, int]:
@@ -141,6 +149,38 @@ class MemoryIndex:
     def postings_at(self, term: str, slots: Collection[int]) -> dict[int, int]:
         query = "SELECT slot, repeats FROM memory_postings WHERE scope = ? AND term = ? AND slot"
         return dict(self._execute_in(query, slots, term))
+
+    def vectors(self, model: str, type: str) -> list[tuple[int, bytes]]:
+        """The slots that have a vector from a model, each with that vector."""
+        query = "SELECT slot, vector FROM memory_vectors v WHERE scope = ? AND model = ?"
+        if not type:
+            return self._execute(query, model)
+        condition, name = _type_filter(type)
+        query += f" AND EXISTS (SELECT 1 FROM memories WHERE scope = v.scope AND slot = v.slot AND {condition})"
+        return self._execute(query, model, name)
+
+    def vectors_of(self, row: MemoryRow) -> dict[str, bytes]:
+        """A memory's vector from each model."""
+        return dict(self._execute("SELECT model, vector FROM memory_vectors WHERE scope = ? AND slot = ?", row.slot))
+
+    def without_vector(self, model: str, size: int) -> list[int]:
+        """The slots that have no vector of this size from a model, that of the newest text first."""
+        having = "FROM memory_vectors WHERE scope = ? AND model = ? AND length(vector) = ?"
+        [(count,)] = self._execute(f"SELECT count(*) {having}", model, size)
+        if count == self.totals()[0]:
+            return []
+        slots = {slot for (slot,) in self._execute("SELECT slot FROM memories WHERE scope = ?")}
+        slots -= {slot for (slot,) in self._execute(f"SELECT slot {having}", model, size)}
+        return sorted(slots, key=serial_of, reverse=True)
+
+    def add_vectors(self, model: str, vectors: Mapping[MemoryRow, bytes]) -> None:
+        """Vectors are made outside any transaction, so those of memories that have gone since are left out."""
+        current = {(row.slot, row.content) for row in self.at([row.slot for row in vectors])}
+        self._connection.executemany(
+            "INSERT INTO memory_vectors VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (scope, model, slot) DO UPDATE SET vector = excluded.vector",
+            [(self._scope, model, row.slot, vectors[row]) for row in vectors if (row.slot, row.content) in current],
+        )
 
     def _update_counts(self, row: MemoryRow, terms: Collection[str], change: int) -> None:
         self._execute(

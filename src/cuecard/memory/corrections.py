@@ -1,0 +1,94 @@
+"""Putting a memory ahead of the older ones that it may correct.
+
+Nothing here decides that a memory is wrong, and nothing is removed. A correction tends to score a little lower than
+what it corrects, since it takes more words, so this only changes the order of memories that were found anyway.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import regex
+
+from cuecard.memory.duplicates import NEGATION
+from cuecard.search.languages import filler, likely_filler
+from cuecard.search.terms import K1, stem, terms
+from cuecard.storage.search.memories import MemoryRow
+from cuecard.words import words
+
+EXTRA_CANDIDATES = 10
+"""How far past the limit of a recall a correction is looked for."""
+COMPARED_MEMORIES, COMPARED_CHARACTERS = 60, 1000
+CLOSE_MATCH, PARTIAL_MATCH = 0.8, 0.5
+"""The share of the older memory's match with the query that the newer one needs: always, or if it tells of a change."""
+
+_CHANGE = regex.compile(
+    "now|nowadays|anymore|longer|instead|again|new|actually|correction|moved|relocated|changed|switched|stopped|quit"
+    "|left|sold|cancell?ed|dropped|replaced|updated|upgraded|downgraded|became|divorced|died|postponed|rescheduled"
+    "|nu|voortaan|weer|nieuwe?|verhuisd|gewijzigd|veranderd|gestopt|overgestapt|opgezegd"
+    "|jetzt|nun|inzwischen|wieder|neue[rs]?|stattdessen|umgezogen|gezogen|geändert|gewechselt|aufgehört|gekündigt"
+    "|maintenant|désormais|nouveau|nouvelle|déménagé|changé|arrêté|quitté|annulé"
+    "|ahora|nuev[oa]|mudó|mudado|cambió|cambiado|dejó|canceló"
+    "|agora|não|nov[oa]|mudou|deixou|parou|cancelou"
+)
+
+CloseInMeaning: TypeAlias = Callable[[MemoryRow, MemoryRow, bool], bool]
+"""Whether an older and a newer memory are about the same, given whether the newer one tells of a change."""
+
+
+class _Wording(NamedTuple):
+    subject: set[str]
+    """The stems of what it is about. Numbers are left out, since they are what a correction changes."""
+    tells_of_change: bool
+    match: float
+    """Its score for the query, whatever its length."""
+
+
+def corrections_first(
+    ranked: Sequence[MemoryRow], weights: Mapping[str, float] | None = None, close: CloseInMeaning | None = None
+) -> list[MemoryRow]:
+    """The same memories, each after the newer ones that may correct it. `weights` are those of the query's terms."""
+    compared = ranked[:COMPARED_MEMORIES]
+    wordings = {row.slot: _wording(row, weights or {}) for row in compared}
+    newest_first = sorted(compared, key=lambda row: row.serial, reverse=True)
+    placed: dict[int, MemoryRow] = {}
+
+    def may_correct(old: MemoryRow, new: MemoryRow) -> bool:
+        if _close_in_words(wordings[old.slot], wordings[new.slot]):
+            return True
+        return close is not None and close(old, new, wordings[new.slot].tells_of_change)
+
+    def place(row: MemoryRow) -> None:
+        for other in newest_first:
+            if other.slot not in placed and _is_newer(other, row) and may_correct(row, other):
+                place(other)
+        placed[row.slot] = row
+
+    for row in compared:
+        if row.slot not in placed:
+            place(row)
+    return [*placed.values(), *ranked[COMPARED_MEMORIES:]]
+
+
+def _is_newer(row: MemoryRow, other: MemoryRow) -> bool:
+    """Of two that were stated at the very same time, the more important one keeps its lead."""
+    return row.serial > other.serial and (row.stated_at != other.stated_at or row.importance >= other.importance)
+
+
+def _close_in_words(old: _Wording, new: _Wording) -> bool:
+    if not (shared := len(old.subject & new.subject)):
+        return False
+    if old.match and new.match >= CLOSE_MATCH * old.match and 3 * shared >= len(old.subject):
+        return True
+    changed = old.tells_of_change or new.tells_of_change
+    return changed and new.match >= PARTIAL_MATCH * old.match and 2 * shared >= len(old.subject)
+
+
+def _wording(row: MemoryRow, weights: Mapping[str, float]) -> _Wording:
+    text = row.content[:COMPARED_CHARACTERS]
+    every = set(words(text))
+    changes = {word for word in every if _CHANGE.fullmatch(word) or NEGATION.fullmatch(word)}
+    subject = every - changes - filler("en") - likely_filler(every)
+    repeats = Counter(terms(text) if weights else ())
+    match = sum(weight * repeats[term] / (repeats[term] + K1) for term, weight in weights.items())
+    return _Wording({stem(word) for word in subject if not any(map(str.isdigit, word))}, bool(changes), match)
