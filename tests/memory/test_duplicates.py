@@ -70,8 +70,9 @@ DIFFERENT = [
     *((LONG.format(old), LONG.format(new)) for old, new in CHANGES),
     *(
         (LONG.format("walks"), LONG.format("walks") + end)
-        for end in (" Annex", " 2", " two", " no more", "'s gate", "?")
+        for end in (" Annex", " annex", " car park", " 2", " two", " no more", "'s gate", "?")
     ),
+    (LONG.format("walks") + " and avoids peanut", LONG.format("walks") + " and avoids peanut oil"),
     (GERMAN, GERMAN + " nicht"),
     (GERMAN.replace("ü", "ue"), GERMAN.replace("ü", "ue") + " nicht"),
     ("Лена каждое утро перед работой пьёт чай с молоком", "Лена каждое утро перед работой не пьёт чай с молоком"),

@@ -9,9 +9,11 @@ from importlib.resources import files
 import psycopg
 import pytest
 
-from cuecard import Agent, Bot
+from cuecard import Agent, Bot, Client
 from cuecard.errors import StorageError, UsageError
 from cuecard.memory import Memory, kv
+from cuecard.search.cache import VectorCache
+from cuecard.search.embedders import embedder_for
 from cuecard.storage import admin, bots, open_database
 from cuecard.storage.copying import copy
 from cuecard.storage.database import FORMAT
@@ -137,3 +139,22 @@ def test_a_newer_format_is_refused_and_left_untouched(file):
     with pytest.raises(StorageError, match="upgrade Cuecard"):
         open_database(file)
     assert (file.read_bytes(), list(file.parent.iterdir())) == (before, [file])
+
+
+def test_memories_get_their_vectors_when_first_needed(store, provider):
+    mem = Memory(open_database(store), scope="u9", embedding=(Client(provider.url), "e"))
+    [found] = mem.recall("invoices")
+    assert mem.stated_at(found.id) == {found.id: found.created_at}
+    mem.recall("Portuguese")
+    assert provider.embeddings.texts == ["invoices", "Prefers invoices in Portuguese", "Portuguese"]
+
+
+def test_a_copy_keeps_its_vectors(file, server_url, provider):
+    embedder, url = embedder_for((Client(provider.url), "e")), new_database(server_url)
+    Memory(open_database(file), embedding=embedder).remember("Moved to Berlin")
+    VectorCache(open_database(file), embedder).vectors(["Two days."])
+    copy(open_database(file), target := open_database(url))
+    VectorCache(target, embedder).vectors(["Two days."])
+    assert Memory(target, embedding=embedder).recall("home")[0].content == "Moved to Berlin"
+    assert provider.embeddings.texts == ["Moved to Berlin", "Two days.", "home"]
+    target.close()

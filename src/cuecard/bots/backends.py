@@ -12,15 +12,17 @@ from cuecard.bots.versions import Versions
 from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.values.types import Value
+from cuecard.models.choice import Models
 from cuecard.storage.database import Database
 
 if TYPE_CHECKING:
     from cuecard.knowledge import Knowledge
+    from cuecard.search.embedders import Embedder
 
 
 class LiveBackends:
-    def __init__(self, versions: Versions, database: Database) -> None:
-        self._versions, self._database = versions, database
+    def __init__(self, versions: Versions, database: Database, models: Models) -> None:
+        self._versions, self._database, self._models = versions, database, models
         self._knowledge: dict[str, Knowledge] = {}
         self._reading = threading.Lock()
         self._clients: dict[str, Any] = {}
@@ -50,6 +52,16 @@ class LiveBackends:
                 self._knowledge[folder] = self._read(self._versions.current, folder)
             return self._knowledge[folder]
 
+    def embedder(self) -> "Embedder | None":
+        return self._embedder(self._versions.current)
+
+    def _embedder(self, version: Version) -> "Embedder | None":
+        if not version.settings.embedding:
+            return None
+        from cuecard.search.embedders import embedder_beside
+
+        return embedder_beside(self._models, version.settings.embedding)
+
     def read_articles(self, version: Version) -> None:
         """Index a version's folders as they are now. Until that is done, searches use the old ones."""
         self._knowledge = {folder: self._read(version, folder) for folder in version.source.knowledge}
@@ -59,7 +71,11 @@ class LiveBackends:
         from cuecard.knowledge.folders import locate
 
         assert version.folder
-        return Knowledge(locate(version.folder, folder), store=self._database, locale=version.settings.locale)
+        path, name = (
+            locate(version.folder, folder),
+            f"{version.source.bot['id']} {folder}",
+        )  # a deploy may move the path
+        return Knowledge(path, self._embedder(version), store=self._database, name=name, locale=version.settings.locale)
 
     def close(self) -> None:
         while self._clients:

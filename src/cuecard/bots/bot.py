@@ -78,7 +78,7 @@ class Bot(Host):
         super().__init__(database, Owner("bot", id), version.source.bot["title"] or id)
         self.models, self.versions = models, Versions(version, database)
         self.scope_name = bots.scope_name(database, id, explicit=bool(version.settings.id))
-        self._live = LiveBackends(self.versions, database)
+        self._live = LiveBackends(self.versions, database, models)
         self.given_tools: ToolRegistry | None = None
         # A bot under test is given others of these, and another `clock`.
         self.backends: Backends = self._live
@@ -114,6 +114,7 @@ class Bot(Host):
         bot = cls(version, open_database(store or settings.db or ":memory:"), models)
         bot.context, bot.usage_limits, bot.middleware = context, checked_limits(limits), checked_middleware(middleware)
         bot.given_tools = registry
+        bot._live.embedder()  # one that cannot work is refused now, and not in a conversation
         bot._live.read_articles(version)
         return bot
 

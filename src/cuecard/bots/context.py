@@ -29,6 +29,7 @@ from cuecard.storage.conversations import Owner, UnitOfWork
 
 if TYPE_CHECKING:
     from cuecard.knowledge import Knowledge
+    from cuecard.search.embedders import Embedder
 
 FRESH_HOPS = 3
 """An event with more hops than this shares the limits of what came before it, so that a loop of events runs out."""
@@ -44,6 +45,9 @@ class Backends(Protocol):
 
     def knowledge(self, folder: str) -> "Knowledge":
         """The articles in one of the bot's folders. It may have to read them first."""
+
+    def embedder(self) -> "Embedder | None":
+        """The embedding model that `app.yaml` names."""
 
 
 class Resources(Struct):

@@ -53,7 +53,8 @@ async def open_toolset(context: ScriptContext, prompt: PromptSpec, model: object
         from cuecard.memory.store import Memory
 
         judge = model if context.resources.merge_memories else None
-        memory = Memory(context.work.database, judge, model_name, context.scope(personal=True))
+        embedder = context.resources.backends.embedder()
+        memory = Memory(context.work.database, judge, model_name, context.scope(personal=True), embedding=embedder)
         tools += memory_tools(memory)
     for tool in tools:
         if tool.approval:

@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import click
+from msgspec.structs import replace
 
 from cuecard.bots.bot import Bot, read_bot
 from cuecard.cli.options import base_url_option, model_option
@@ -29,6 +30,8 @@ def command(bot: str, only: str, junit: Path | None, model: str | None, base_url
     version, problems = read_bot(bot, strict=False)
     if version is None:
         raise ScriptError(*(located(problem, bot) for problem in problems if problem.severity == "error"))
+    if not allowed["live"]:
+        version.settings = replace(version.settings, embedding=None)
     settings = version.settings
     models = default_to_local(Models(None, model, settings.model, base_url or settings.base_url, settings.api_key))
     with Bot(version, open_database(":memory:"), models) as real:

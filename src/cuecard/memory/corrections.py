@@ -24,7 +24,7 @@ CLOSE_MATCH, PARTIAL_MATCH = 0.8, 0.5
 
 _CHANGE = regex.compile(
     "now|nowadays|anymore|longer|instead|again|new|actually|correction|moved|relocated|changed|switched|stopped|quit"
-    "|left|sold|cancell?ed|dropped|replaced|updated|upgraded|downgraded|became|divorced|died|postponed|rescheduled"
+    "|sold|cancell?ed|dropped|replaced|updated|upgraded|downgraded|became|divorced|died|postponed|rescheduled"
     "|nu|voortaan|weer|nieuwe?|verhuisd|gewijzigd|veranderd|gestopt|overgestapt|opgezegd"
     "|jetzt|nun|inzwischen|wieder|neue[rs]?|stattdessen|umgezogen|gezogen|geändert|gewechselt|aufgehört|gekündigt"
     "|maintenant|désormais|nouveau|nouvelle|déménagé|changé|arrêté|quitté|annulé"

@@ -31,7 +31,7 @@ class Models:
         api_key: str | None = None,
     ) -> None:
         self.client, self.override, self.default = client, override, default
-        self.base_url, self._api_key = base_url or "", api_key or ""
+        self.base_url, self.api_key = base_url or "", api_key or ""
         self._opened: dict[str, tuple[Any, str]] = {}
         self._opening, self._resources = threading.Lock(), ExitStack()
         weakref.finalize(self, self._resources.close)
@@ -68,7 +68,7 @@ class Models:
             from cuecard.models.embedded import serve
 
             return self._resources.enter_context(serve(file))
-        return connect(name, self.base_url, self._api_key)
+        return connect(name, self.base_url, self.api_key)
 
 
 def named_model(name: str, model: str = "") -> tuple[Any, str]:

@@ -15,9 +15,11 @@ from msgspec import Struct
 
 from cuecard import blocking
 from cuecard.errors import CuecardError, ProviderError, ProviderTimeoutError, UsageError
+from cuecard.models.choice import Models
 from cuecard.models.client import Client, connect
 from cuecard.models.providers import locate
 from cuecard.search.blend import Floors
+from cuecard.search.names import embedding_complaint, is_local, provider_of
 from cuecard.search.vectors import Floats, normalized
 
 BATCH_TEXTS = 64
@@ -139,23 +141,38 @@ Embedding: TypeAlias = str | tuple[Client, str] | Embedder | None
 def embedder_for(embedding: Embedding, base_url: str = "", api_key: str = "") -> Embedder | None:
     """The embedder for `"local"`, `"local:NAME"`, `"provider:name"` or a client and a model's name; `None` for `None`.
 
-    A provider is reached as for a chat model, so `base_url`, or else CUECARD_BASE_URL, takes its requests.
+    A provider is reached as for a chat model, so `base_url` takes its requests, or with no key CUECARD_BASE_URL.
     This does no I/O. It raises `UsageError` for a name that cannot work, or if `local` lacks its extra.
     """
     match embedding:
         case None | Embedder():
             return embedding
         case (Client() as client, str(model)) if model:
-            return Embedder(_model_id(client, model), model, lambda urgent: client)
-        case str() if embedding.partition(":")[0] == "local":
-            return _local_embedder(embedding)
-        case str() if all(embedding.partition(":")) and "://" not in embedding:
-            address = base_url or os.environ.get("CUECARD_BASE_URL", "")
-            return _provider_embedder(embedding, address, api_key, frozenset(os.environ.items()))
-    raise UsageError(
-        f'`embedding` is "local", or a provider and its model as in "openai:text-embedding-3-small", '
-        f"not {embedding!r:.80}"
-    )
+            return _client_embedder(client, model)
+    if complaint := embedding_complaint(embedding):
+        raise UsageError(complaint)
+    if is_local(name := str(embedding)):
+        return _local_embedder(name)
+    address = base_url if base_url or api_key else os.environ.get("CUECARD_BASE_URL", "")
+    return _provider_embedder(name, address, api_key, frozenset(os.environ.items()))
+
+
+def embedder_beside(models: Models, name: str) -> Embedder | None:
+    """A bot's embedder. Its base URL takes every request, and so does its client, if that is the named provider's.
+
+    Without a base URL, its key is for its chat model's provider, and goes to no other.
+    """
+    if is_local(name):
+        return embedder_for(name)
+    if isinstance(models.client, Client) and models.client.provider_name == provider_of(name):
+        return _client_embedder(models.client, name.partition(":")[2])
+    is_own_key = models.base_url or provider_of(models.name()) == provider_of(name)
+    return embedder_for(name, models.base_url, models.api_key if is_own_key else "")
+
+
+@lru_cache(32)
+def _client_embedder(client: Client, model: str) -> Embedder:
+    return Embedder(_model_id(client, model), model, lambda urgent: client)
 
 
 @cache
@@ -170,8 +187,6 @@ def _local_embedder(name: str) -> Embedder:
 def _provider_embedder(name: str, base_url: str, api_key: str, environ: frozenset[tuple[str, str]]) -> Embedder:
     """Memories are opened for each request, and must share what is known of an outage."""
     patient, model = connect(name, base_url, api_key, dict(environ))
-    if model == name and not base_url:
-        locate(name.partition(":")[0], "")  # raises the error for an unknown provider
     prompt, _ = connect(name, base_url, api_key, dict(environ), max_retries=0)
     return Embedder(_model_id(patient, model), model, lambda urgent: prompt if urgent else patient)
 

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from cuecard.errors import CuecardError, UsageError
+from cuecard.errors import CuecardError
 from cuecard.models.client import Client
 from cuecard.models.embedded import require_extra, serve_embeddings
 from cuecard.search.blend import Floors
+from cuecard.search.names import LOCAL, MULTILINGUAL
 
 START_SECONDS = 10.0
 RESTART_SECONDS = 30.0
@@ -25,14 +26,12 @@ class LocalModel(NamedTuple):
 
 
 MODELS = {
-    "local": LocalModel("intfloat/e5-small-v2", Floors(0.75, 0.8)),
-    "local:multilingual": LocalModel("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", Floors(0.12, 0.22)),
+    LOCAL: LocalModel("intfloat/e5-small-v2", Floors(0.75, 0.8)),
+    MULTILINGUAL: LocalModel("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", Floors(0.12, 0.22)),
 }
 
 
 def local_model(name: str) -> LocalModel:
-    if name not in MODELS and not name.endswith(".gguf"):
-        raise UsageError(f'there are no `{name}` embeddings; use "local", "local:multilingual" or "local:FILE.gguf"')
     require_extra(f"the embedding `{name}`", "; or name a provider's embedding model")
     return MODELS.get(name) or LocalModel(name.partition(":")[2])
 

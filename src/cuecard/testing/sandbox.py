@@ -34,6 +34,7 @@ from cuecard.storage.conversations import UnitOfWork, find
 
 if TYPE_CHECKING:
     from cuecard.knowledge import Knowledge
+    from cuecard.search.embedders import Embedder
 
 START = datetime(2030, 1, 7, 12, tzinfo=UTC).timestamp()
 
@@ -115,6 +116,9 @@ class Sandbox:
 
     def knowledge(self, folder: str) -> "Knowledge":
         return self.real.backends.knowledge(folder)
+
+    def embedder(self) -> "Embedder | None":
+        return self.real.backends.embedder() if self.live else None
 
     async def _serve(self, name: str, _: object) -> Value:
         return self.served[name]

@@ -12,6 +12,7 @@ from cuecard.errors import Diagnostic, Location, ScriptError, did_you_mean
 from cuecard.language.diagnostics import error, place_at
 from cuecard.language.project.data import Document, Keys, read_yaml
 from cuecard.language.validation import ValidationError, validate
+from cuecard.search.names import embedding_complaint
 from cuecard.understanding.locales import canonical
 from cuecard.understanding.timezones import check_zone
 
@@ -58,6 +59,7 @@ class Settings(_Private, frozen=True):
     timezone: str | None = None
     dev: Dev = Dev()
     model: str | None = None
+    embedding: str | None = None
     base_url: str | None = None
     api_key: str | None = None
     db: str | None = None
@@ -162,6 +164,8 @@ def _cross_check(settings: Settings) -> Iterator[ValidationError]:
         check_zone(settings.timezone, ValueError)
     except ValueError as unknown:
         yield ValidationError(str(unknown), "timezone")
+    if settings.embedding and (complaint := embedding_complaint(settings.embedding)):
+        yield ValidationError(complaint, "embedding")
     for index, name in enumerate(settings.dev.include):
         if name not in INCLUDES:
             message = f"including `{name}` is unsupported{did_you_mean(name, INCLUDES)}"

@@ -65,13 +65,11 @@ CREATE TABLE vectors (
 -- The embeddings of memories. They are under a memory's own key, so that no other scope shares one and none outlives it.
 CREATE TABLE memory_vectors (
     scope INTEGER NOT NULL,
-    model TEXT NOT NULL,
     slot INTEGER NOT NULL,
+    model TEXT NOT NULL,
     vector BLOB NOT NULL,
-    PRIMARY KEY (scope, model, slot)
+    PRIMARY KEY (scope, slot, model)
 ) WITHOUT ROWID;
-
-CREATE INDEX memory_vectors_by_slot ON memory_vectors (scope, slot);
 
 -- When a memory's text was last given to `remember`. While it is NULL, `created_at` stands for it.
 ALTER TABLE memories ADD COLUMN stated_at REAL;

@@ -178,8 +178,8 @@ class MemoryIndex:
         current = {(row.slot, row.content) for row in self.at([row.slot for row in vectors])}
         self._connection.executemany(
             "INSERT INTO memory_vectors VALUES (?, ?, ?, ?)"
-            " ON CONFLICT (scope, model, slot) DO UPDATE SET vector = excluded.vector",
-            [(self._scope, model, row.slot, vectors[row]) for row in vectors if (row.slot, row.content) in current],
+            " ON CONFLICT (scope, slot, model) DO UPDATE SET vector = excluded.vector",
+            [(self._scope, row.slot, model, vectors[row]) for row in vectors if (row.slot, row.content) in current],
         )
 
     def _update_counts(self, row: MemoryRow, terms: Collection[str], change: int) -> None:
