@@ -5,7 +5,7 @@ import pytest
 
 from cuecard import Client
 from cuecard.errors import ProviderError, UsageError
-from cuecard.search import embedders
+from cuecard.search import service
 from cuecard.search.embedders import embedder_for
 from tests.support.provider import Raw
 
@@ -68,7 +68,7 @@ def test_a_malformed_answer_is_the_providers_fault(provider, embedder, data):
 
 
 def test_a_silent_service_is_waited_for_once(provider, embedder, monkeypatch):
-    monkeypatch.setattr(embedders, "URGENT_SECONDS", 0.3)
+    monkeypatch.setattr(service, "URGENT_SECONDS", 0.3)
     provider.script(Raw([end := threading.Event()]))
     assert [embedder.query("one"), embedder.query("two")] == [None, None]
     assert provider.embeddings.texts == []

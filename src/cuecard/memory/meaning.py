@@ -26,7 +26,7 @@ FEW = 8
 SITTING_SECONDS = 3600
 TOWARDS_QUESTION, TOWARDS_NEIGHBOUR = 0.6, 0.3
 """How much of its distance to a better score a memory makes up: that of the question before it, or of any neighbour."""
-ALIKE = 0.2
+ALIKE = 0.27
 """How near a memory must be to an older one, to be about the same."""
 BEHIND, BEHIND_IF_CHANGED = 0.02, 0.3
 """How much further from the query it may then be, and still come first."""

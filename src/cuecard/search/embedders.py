@@ -1,86 +1,54 @@
 """From the name of an embedding model to the vectors of texts."""
 
-import asyncio
 import logging
 import os
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache
+from math import sqrt
 from typing import TypeAlias
 
-import msgspec
 import numpy as np
-from msgspec import Struct
 
-from cuecard import blocking
-from cuecard.errors import CuecardError, ProviderError, ProviderTimeoutError, UsageError
+from cuecard.errors import CuecardError, UsageError
 from cuecard.models.choice import Models
 from cuecard.models.client import Client, connect
 from cuecard.models.providers import locate
 from cuecard.search.blend import Floors
 from cuecard.search.names import embedding_complaint, is_local, provider_of
-from cuecard.search.vectors import Floats, normalized
+from cuecard.search.service import EmbeddingService
+from cuecard.search.vectors import Floats
 
 BATCH_TEXTS = 64
 BATCH_CHARACTERS, URGENT_BATCH_CHARACTERS = 16_000, 4000
 LONGEST_TEXT, LONGEST_LOCAL_TEXT = 8000, 2000
 """In characters. A longer text is embedded by its start."""
-SHORTEST_CUT = 200
-"""A text that a model refuses is shortened, down to this many characters."""
-URGENT_SECONDS, PATIENT_SECONDS = 5.0, 120.0
-SLOW_URGENT_SECONDS = 30.0
-"""For a server that runs on a CPU, or may first load its model."""
-REST_SECONDS = 30.0
-"""For this long after a timeout, a service is not asked for anything that somebody waits for."""
-
-_PREFIXES = {
-    "e5-": ("query: ", "passage: "),
-    "nomic-embed-text": ("search_query: ", "search_document: "),
-    "embeddinggemma": ("task: search result | query: ", "title: none | text: "),
-    "mxbai-embed-large": ("Represent this sentence for searching relevant passages: ", ""),
-}
-"""What the models with these words in their names were trained to see before a query and before a passage."""
 
 logger = logging.getLogger("cuecard")
-
-
-class _Embedding(Struct):
-    embedding: list[float]
-    index: int = 0
-
-
-class _Embeddings(Struct):
-    data: list[_Embedding]
 
 
 class Embedder:
     """An embedding model. Making one does no I/O, and threads can share it. Its vectors have a length of 1.
 
-    `id` is the same from run to run, and differs between models whose vectors cannot be compared. `client` gives the
-    client for an urgent request or for a patient one. `floors` are known for the models that have been measured.
+    `id` is the same from run to run, and differs between models whose vectors cannot be compared. Each of `services`
+    has its share in the similarity of two vectors. `floors` are known for the models that have been measured.
     Whatever goes wrong in embedding is a `CuecardError`.
     """
 
     def __init__(
         self,
         id: str,
-        model: str,
-        client: Callable[[bool], Client],
+        services: Mapping[EmbeddingService, float],
         floors: Floors | None = None,
         longest: int = LONGEST_TEXT,
     ) -> None:
         self.id, self.floors = id, floors
-        self._model, self._client, self._longest = model, client, longest
-        known = (prefixes for name, prefixes in _PREFIXES.items() if name in model.lower())
-        self._query_prefix, self._passage_prefix = next(known, ("", ""))
-        self._resting_until = 0.0
-        self._failing = threading.Event()
+        self._services, self._longest = services, longest
+        self._failing = False
 
     def query(self, text: str) -> Floats | None:
         """The vector of a query. If the service is down, this logs a warning and gives `None` within seconds."""
         try:
-            vector: Floats = self._embed([self._query_prefix + text[: self._longest]], urgent=True)[0]
+            vector: Floats = self._embed([text[: self._longest]], is_query=True, urgent=True)[0]
         except CuecardError as error:
             self.report(error)
             return None
@@ -90,49 +58,21 @@ class Embedder:
         """The vectors of texts, in their order, as a matrix for each request. An `urgent` one is not tried again."""
         starts = [text[: self._longest] for text in texts]
         for batch in _batches(starts, URGENT_BATCH_CHARACTERS if urgent else BATCH_CHARACTERS):
-            yield self._embed([self._passage_prefix + text for text in batch], urgent=urgent)
+            yield self._embed(batch, is_query=False, urgent=urgent)
 
     def report(self, error: CuecardError) -> None:
         """Log that search goes on by words, once for each outage."""
-        if not self._failing.is_set():
-            self._failing.set()
+        if not self._failing:
+            self._failing = True
             logger.warning("searching by words alone, as %s gave no embeddings: %s", self.id, error)
 
-    def _embed(self, texts: Sequence[str], *, urgent: bool) -> Floats:
-        if urgent and time.monotonic() < self._resting_until:
-            raise ProviderTimeoutError("it did not answer in time a moment ago")
-        client, seconds = self._client(urgent), PATIENT_SECONDS
-        if urgent:
-            seconds = SLOW_URGENT_SECONDS if client.slow else URGENT_SECONDS
-        readable = [text.encode(errors="replace").decode().strip() or "-" for text in texts]
-        try:
-            rows = blocking.run(asyncio.wait_for(self._request(client, readable), seconds))
-        except TimeoutError:
-            self._resting_until = time.monotonic() + REST_SECONDS
-            raise ProviderTimeoutError(f"{client.base_url} did not answer in {seconds:g} seconds") from None
-        if len({len(row) for row in rows}) != 1 or not rows[0] or not np.isfinite(matrix := np.array(rows)).all():
-            raise ProviderError(f"{client.base_url} sent embeddings that are empty, uneven or not numbers")
-        self._failing.clear()
-        return normalized(matrix)
-
-    async def _request(self, client: Client, texts: list[str]) -> list[list[float]]:
-        """Limits are in tokens and differ by model, so a refused batch is split, and a refused text is cut."""
-        try:
-            answer = await client.embedding_async(self._model, texts)
-        except ProviderError as error:
-            if error.refused and len(texts) > 1:
-                half = len(texts) // 2
-                return await self._request(client, texts[:half]) + await self._request(client, texts[half:])
-            if error.refused and len(texts[0]) > SHORTEST_CUT:
-                return await self._request(client, [texts[0][: len(texts[0]) * 2 // 3]])
-            raise
-        try:
-            data = msgspec.convert(answer, _Embeddings).data
-        except msgspec.ValidationError as error:
-            raise ProviderError(f"{client.base_url} sent something other than embeddings: {error}") from None
-        if len(data) != len(texts):
-            raise ProviderError(f"{client.base_url} sent {len(data)} embeddings for {len(texts)} texts")
-        return [item.embedding for item in sorted(data, key=lambda item: item.index)]
+    def _embed(self, texts: Sequence[str], *, is_query: bool, urgent: bool) -> Floats:
+        parts = [
+            service.embed(texts, is_query=is_query, urgent=urgent) * np.float32(sqrt(share))
+            for service, share in self._services.items()
+        ]
+        self._failing = False
+        return np.hstack(parts)
 
 
 Embedding: TypeAlias = str | tuple[Client, str] | Embedder | None
@@ -172,15 +112,17 @@ def embedder_beside(models: Models, name: str) -> Embedder | None:
 
 @lru_cache(32)
 def _client_embedder(client: Client, model: str) -> Embedder:
-    return Embedder(_model_id(client, model), model, lambda urgent: client)
+    return Embedder(_model_id(client, model), {EmbeddingService(model, lambda urgent: client): 1})
 
 
 @cache
 def _local_embedder(name: str) -> Embedder:
     from cuecard.search.local import LocalServer, local_model
 
-    source, floors = local_model(name)
-    return Embedder(f"local:{source}", source, LocalServer(source).client, floors, LONGEST_LOCAL_TEXT)
+    shares, floors = local_model(name)
+    services = {EmbeddingService(source, LocalServer(source).client): share for source, share in shares.items()}
+    id = "local:" + " + ".join(f"{share:g} {source}" for source, share in shares.items())
+    return Embedder(id, services, floors, LONGEST_LOCAL_TEXT)
 
 
 @lru_cache(32)
@@ -188,7 +130,8 @@ def _provider_embedder(name: str, base_url: str, api_key: str, environ: frozense
     """Memories are opened for each request, and must share what is known of an outage."""
     patient, model = connect(name, base_url, api_key, dict(environ))
     prompt, _ = connect(name, base_url, api_key, dict(environ), max_retries=0)
-    return Embedder(_model_id(patient, model), model, lambda urgent: prompt if urgent else patient)
+    service = EmbeddingService(model, lambda urgent: prompt if urgent else patient)
+    return Embedder(_model_id(patient, model), {service: 1})
 
 
 def _model_id(client: Client, model: str) -> str:

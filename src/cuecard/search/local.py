@@ -19,21 +19,25 @@ RESTART_SECONDS = 30.0
 
 
 class LocalModel(NamedTuple):
-    source: str
-    """A repository on Hugging Face, or a GGUF file."""
+    shares: dict[str, float]
+    """Repositories on Hugging Face, or GGUF files, each with its share in a similarity."""
     floors: Floors | None = None
     """From the similarities in the sets of `benchmarks/retrieval.py`."""
 
 
 MODELS = {
-    LOCAL: LocalModel("intfloat/e5-small-v2", Floors(0.75, 0.8)),
-    MULTILINGUAL: LocalModel("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", Floors(0.12, 0.22)),
+    # The first is better on articles and the second on short facts, and together they beat each. The similarities of
+    # the first lie five times as close together, so these shares give it only a little more say than the second.
+    LOCAL: LocalModel(
+        {"intfloat/e5-small-v2": 0.88, "sentence-transformers/all-MiniLM-L6-v2": 0.12}, Floors(0.67, 0.735)
+    ),
+    MULTILINGUAL: LocalModel({"sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": 1}, Floors(0.12, 0.22)),
 }
 
 
 def local_model(name: str) -> LocalModel:
     require_extra(f"the embedding `{name}`", "; or name a provider's embedding model")
-    return MODELS.get(name) or LocalModel(name.partition(":")[2])
+    return MODELS.get(name) or LocalModel({name.partition(":")[2]: 1})
 
 
 class LocalServer:
