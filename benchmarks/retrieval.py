@@ -79,8 +79,11 @@ def chat(embedding: Embedding) -> dict[str, str]:
                 asked += [(question, id) for question in questions]
             else:
                 clock.move_to(datetime.fromisoformat(turn))
-        outcomes = [id in [found.id for found in memory.recall(question)] for question, id in asked]
-    return {"Questions about a chat: the turn is in the top ten": tally(outcomes)}
+        outcomes = {
+            limit: [id in [found.id for found in memory.recall(question, limit)] for question, id in asked]
+            for limit in (3, 10)
+        }
+    return {f"Questions about a chat: the turn is in the top {limit}": tally(outcomes[limit]) for limit in outcomes}
 
 
 def corrections(embedding: Embedding) -> dict[str, str]:

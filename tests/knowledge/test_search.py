@@ -127,7 +127,7 @@ def test_a_large_folder_starts_with_the_vectors_of_its_own_model(large, provider
     assert found(Knowledge(root, model, store=":memory:"), "my money")[0] == "a.md" and embedded == ["my money"]
     assert found(Knowledge(root), "my money") == []
     Knowledge(root, (model[0], "other"), store=":memory:")
-    assert len(embedded) == 202
+    assert len(embedded) == 403  # the query, and each passage with and without its text
 
 
 def test_search_goes_by_words_while_the_service_is_down(folder, provider, model, monkeypatch):

@@ -96,3 +96,14 @@ def test_no_match_is_lost_or_repeated(memories, query):
     matching = [text for text in texts(mem.recall(limit=-1)) if query in text.split()]
     assert sorted(texts(mem.recall(query, -1))) == sorted(matching)
     assert mem.count() == len(mem.recall(limit=-1))
+
+
+def test_only_a_plain_correction_displaces_a_better_match(mem, wait):
+    mem.remember("Is vegetarian")
+    for number in range(12):
+        mem.remember(f"Vegetarian cookbook {number}00")
+    wait(days=1)
+    chatter = mem.remember("Ate a vegetarian lunch on the terrace of a small hotel beside the lake")
+    plain = mem.remember("Since the trip to Argentina last winter, is no longer strictly vegetarian")
+    found = mem.recall("vegetarian")
+    assert (found[0].id, chatter.id in [each.id for each in found]) == (plain.id, False)

@@ -1,8 +1,11 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from cuecard.search.cache import VectorCache
 from cuecard.search.index import Document, Index
 from cuecard.storage import open_database
+from cuecard.words import words
 
 DOCUMENTS = [
     Document("We pay within five days.", "Refunds"),
@@ -70,3 +73,33 @@ def test_meaning_is_found_in_an_index_too_large_to_compare_in_full(embedder, pro
     provider.embeddings.size = 100
     documents = [Document(f"topic{n % 50} item{n // 50}") for n in range(2000)] + DOCUMENTS
     assert found(embedded(documents, embedder), "parcel")[0] == 2001
+
+
+@pytest.mark.parametrize(
+    ("query", "heading", "language"),
+    [
+        ("resrvation", "Reservation", "en"),
+        ("fiets", "Fietsen", "nl"),
+        ("Gepäckstücke", "Gepäck", "de"),
+        ("猫", "小猫很好", ""),
+    ],
+)
+def test_a_variant_of_a_word_matches(query, heading, language):
+    assert found(Index.build([Document("", "Other", language), Document("", heading, language)]), query) == [1]
+
+
+def test_a_short_english_word_does_not_match_what_it_starts():
+    assert found(Index.build([Document("Reset your password")]), "pass") == []
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.builds(Document, st.text(), st.text(), st.sampled_from(["", "nl", "zh", "x y"])), max_size=4), st.text()
+)
+def test_any_texts_can_be_indexed_saved_and_searched(documents, query):
+    index = Index.build(documents)
+    hits = index.search(query, 3, "nl")
+    assert hits == Index.from_bytes(index.to_bytes()).search(query, 3, "nl")
+    assert all(0 <= hit.position < len(documents) and hit.score > 0 for hit in hits)
+    for position, document in enumerate(documents):
+        assert not words(document.heading) or position in found(index, document.heading)

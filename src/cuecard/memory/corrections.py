@@ -16,11 +16,15 @@ from cuecard.search.terms import K1, stem, terms
 from cuecard.storage.search.memories import MemoryRow
 from cuecard.words import words
 
-EXTRA_CANDIDATES = 10
-"""How far past the limit of a recall a correction is looked for."""
+CANDIDATES = 10
+"""At least so many of the best matches are put in order, and so many more are searched for a plain correction."""
+PLAINLY_CORRECTED = 3
 COMPARED_MEMORIES, COMPARED_CHARACTERS = 60, 1000
 CLOSE_MATCH, PARTIAL_MATCH = 0.8, 0.5
 """The share of the older memory's match with the query that the newer one needs: always, or if it tells of a change."""
+
+TELLING_MATCH = 0.1
+"""A memory with less of a match has only a common word of the query, such as the user's name."""
 
 _CHANGE = regex.compile(
     "now|nowadays|anymore|longer|instead|again|new|actually|correction|moved|relocated|changed|switched|stopped|quit"
@@ -44,19 +48,35 @@ class _Wording(NamedTuple):
     """Its score for the query, whatever its length."""
 
 
+def candidate_count(limit: int) -> int:
+    """How many ranked memories `corrections_first` should be given."""
+    return max(limit, CANDIDATES) + CANDIDATES
+
+
 def corrections_first(
-    ranked: Sequence[MemoryRow], weights: Mapping[str, float] | None = None, close: CloseInMeaning | None = None
+    ranked: Sequence[MemoryRow],
+    limit: int,
+    weights: Mapping[str, float] | None = None,
+    close: CloseInMeaning | None = None,
 ) -> list[MemoryRow]:
-    """The same memories, each after the newer ones that may correct it. `weights` are those of the query's terms."""
+    """The first `limit` memories, each after the newer ones that may correct it.
+
+    `weights` are the shares that terms have in the query, if there is one. A memory from further down displaces a
+    better match, so it must repeat the whole subject of one of the very best, and tell of a change.
+    """
     compared = ranked[:COMPARED_MEMORIES]
     wordings = {row.slot: _wording(row, weights or {}) for row in compared}
     newest_first = sorted(compared, key=lambda row: row.serial, reverse=True)
+    best = {row.slot for row in ranked[:PLAINLY_CORRECTED]}
+    further_down = {row.slot for row in compared[max(limit, CANDIDATES) :]}
     placed: dict[int, MemoryRow] = {}
 
     def may_correct(old: MemoryRow, new: MemoryRow) -> bool:
-        if _close_in_words(wordings[old.slot], wordings[new.slot]):
-            return True
-        return close is not None and close(old, new, wordings[new.slot].tells_of_change)
+        older, newer = wordings[old.slot], wordings[new.slot]
+        by_words = (weights is None or older.match >= TELLING_MATCH) and _close_in_words(older, newer)
+        if new.slot in further_down:
+            return by_words and old.slot in best and newer.tells_of_change and older.subject <= newer.subject
+        return by_words or (close is not None and close(old, new, newer.tells_of_change))
 
     def place(row: MemoryRow) -> None:
         for other in newest_first:
@@ -65,9 +85,9 @@ def corrections_first(
         placed[row.slot] = row
 
     for row in compared:
-        if row.slot not in placed:
+        if row.slot not in placed and len(placed) < limit:
             place(row)
-    return [*placed.values(), *ranked[COMPARED_MEMORIES:]]
+    return [*placed.values(), *ranked[COMPARED_MEMORIES:]][:limit]
 
 
 def _is_newer(row: MemoryRow, other: MemoryRow) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from cuecard.errors import CuecardError
 from cuecard.memory import ranking
-from cuecard.memory.corrections import COMPARED_MEMORIES, EXTRA_CANDIDATES, corrections_first
+from cuecard.memory.corrections import COMPARED_MEMORIES, candidate_count, corrections_first
 from cuecard.search import vectors
 from cuecard.search.blend import blended
 from cuecard.search.embedders import Embedder
@@ -76,7 +76,7 @@ class Search:
     def best_matches(self, query: str, limit: int, now: float, depth: int) -> list[MemoryRow]:
         if not self._slots:
             return ranking.best_matches(self._index, query, self._type, limit, now, depth)
-        count = limit + EXTRA_CANDIDATES
+        count = candidate_count(limit)
         by_words, weights = ranking.shares_of_query(self._index, query, self._type, max(depth, count))
         scores = self._scores(by_words, count)
         rows = self._index.at(scores)
@@ -84,9 +84,7 @@ class Search:
         for row in rows:
             scores[row.slot] += ranking.TIE_BREAK * ranking.prominence(row, now)
         ranked = nlargest(count, rows, key=lambda row: (scores[row.slot], row.serial))
-        # Vectors are weaker evidence of a correction than words, so they bring in no memory from further down.
-        close = self._closeness(ranked[: min(max(limit, EXTRA_CANDIDATES), COMPARED_MEMORIES)])
-        return corrections_first(ranked, weights, close)[:limit]
+        return corrections_first(ranked, limit, weights, self._closeness(ranked[:COMPARED_MEMORIES]))
 
     def _scores(self, by_words: dict[int, float], count: int) -> dict[int, float]:
         """By slot, for the best memories that fit the query and for those of their neighbours that do."""

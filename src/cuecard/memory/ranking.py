@@ -2,7 +2,7 @@
 
 from heapq import nlargest
 
-from cuecard.memory.corrections import EXTRA_CANDIDATES, corrections_first
+from cuecard.memory.corrections import candidate_count, corrections_first
 from cuecard.search.terms import K1, B, ideographs, query_terms, rarity
 from cuecard.storage.search.memories import DAY, MemoryIndex, MemoryRow, length_of
 
@@ -19,30 +19,29 @@ def prominence(row: MemoryRow, now: float) -> float:
 
 def most_prominent(index: MemoryIndex, type: str, limit: int, now: float) -> list[MemoryRow]:
     candidates = set(index.recent_or_important(type, limit))
-    return corrections_first(nlargest(limit, candidates, key=lambda row: (prominence(row, now), row.serial)))
+    ranked = nlargest(limit, candidates, key=lambda row: (prominence(row, now), row.serial))
+    return corrections_first(ranked, limit)
 
 
 def best_matches(index: MemoryIndex, query: str, type: str, limit: int, now: float, depth: int) -> list[MemoryRow]:
     """Each term finds at most `depth` memories. They are its shortest, since BM25 favours those."""
-    frequencies, count = _frequencies(index, query), limit + EXTRA_CANDIDATES
-    weights = _weights(index, frequencies)
+    frequencies, count = _frequencies(index, query), candidate_count(limit)
+    weights = _weights(index, query, frequencies)
     scores = _bm25(index, frequencies, weights, type, count, max(depth, count))
     threshold = _threshold(scores, count)
     rows = index.at([slot for slot, score in scores.items() if score >= threshold])
     ranked = nlargest(
         count, rows, key=lambda row: (scores[row.slot] * (1 + TIE_BREAK * prominence(row, now)), row.serial)
     )
-    return corrections_first(ranked, weights)[:limit]
+    return corrections_first(ranked, limit, weights)
 
 
 def shares_of_query(index: MemoryIndex, query: str, type: str, depth: int) -> tuple[dict[int, float], dict[str, float]]:
     """Scores by slot, relative to an average memory with each term of the query once, and each term's weight."""
     frequencies = _frequencies(index, query)
-    weights = _weights(index, frequencies)
-    unknown = min(len(query_terms(query)), QUERY_TERMS) - len(weights)
-    full = (sum(weights.values()) + max(0, unknown) * rarity(1, index.totals()[0])) / (1 + K1)
+    weights = _weights(index, query, frequencies)
     scores = _bm25(index, frequencies, weights, type, depth, depth)
-    return {slot: score / full for slot, score in scores.items()}, weights
+    return {slot: score * (1 + K1) for slot, score in scores.items()}, weights
 
 
 def _frequencies(index: MemoryIndex, query: str) -> dict[str, int]:
@@ -50,11 +49,14 @@ def _frequencies(index: MemoryIndex, query: str) -> dict[str, int]:
     return index.frequencies(terms) or index.frequencies(ideographs(query) if len(terms) > 1 else ())
 
 
-def _weights(index: MemoryIndex, frequencies: dict[str, int]) -> dict[str, float]:
-    """The rarest terms first."""
+def _weights(index: MemoryIndex, query: str, frequencies: dict[str, int]) -> dict[str, float]:
+    """Each term's share of the query, the rarest first. The terms that no memory has take theirs too."""
     count, _ = index.totals()
     terms = sorted(frequencies, key=lambda term: (frequencies[term], term))[:QUERY_TERMS]
-    return {term: rarity(frequencies[term], count) for term in terms}
+    rarities = {term: rarity(frequencies[term], count) for term in terms}
+    unknown = max(0, min(len(query_terms(query)), QUERY_TERMS) - len(terms))
+    total = sum(rarities.values()) + unknown * rarity(min(1, count), count)
+    return {term: weight / total for term, weight in rarities.items()}
 
 
 def _bm25(

@@ -16,7 +16,7 @@ class Floors(NamedTuple):
     """The similarity under which a text has nothing to do with a query."""
     answer: float
     """The similarity that at least one article reaches if there is an answer."""
-    words: float = 0.3
+    words: float = 0.4
     """The score by words over which an article may be the answer, whatever its similarity."""
 
 

@@ -117,8 +117,10 @@ class WordIndex:
         longer = [other for other in self._alphabetical[after : after + VARIANTS] if other.startswith(term)]
         others = [stem[:length] for length in range(SHORTEST_START, len(stem))]
         if misspelt and SHORTEST_TELLING <= len(stem) <= 20:
-            others += _one_edit_away(stem)
-        known = [other for other in others if f"{language} {other}" in self._numbers]
+            edits = list(_one_edit_away(stem))
+            # A mistake can keep the stemmer from removing all of an ending.
+            others += edits + [edit[:-2] for edit in edits if len(edit) - 2 >= SHORTEST_TELLING]
+        known = [other for other in dict.fromkeys(others) if f"{language} {other}" in self._numbers]
         return {*known[:VARIANTS], *(other.partition(" ")[2] for other in longer)}
 
 

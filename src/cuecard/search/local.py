@@ -29,7 +29,7 @@ MODELS = {
     # The first is better on articles and the second on short facts, and together they beat each. The similarities of
     # the first lie five times as close together, so these shares give it only a little more say than the second.
     LOCAL: LocalModel(
-        {"intfloat/e5-small-v2": 0.88, "sentence-transformers/all-MiniLM-L6-v2": 0.12}, Floors(0.67, 0.735)
+        {"intfloat/e5-small-v2": 0.88, "sentence-transformers/all-MiniLM-L6-v2": 0.12}, Floors(0.67, 0.74)
     ),
     MULTILINGUAL: LocalModel({"sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": 1}, Floors(0.12, 0.22)),
 }
