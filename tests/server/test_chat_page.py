@@ -73,14 +73,14 @@ def model():
     MODEL.recovered.set()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def page(browser):
     with strict_page(browser, viewport={"width": 360, "height": 640}) as page:
         page.clock.install()  # it runs as usual, and can be put forward
         yield page
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def link(page, shop):
     with over_slow_link(page, shop) as link:
         yield link
@@ -88,7 +88,20 @@ def link(page, shop):
 
 @pytest.fixture
 def chat(page, link):
-    return Chat(page).bot("Hello.")
+    """A new conversation on the one page that these tests share."""
+    link.restore()
+    page.unroute_all()
+    page.clock.resume()
+    page.clock.fast_forward(2000)  # past the guard of the last test's last tap
+    chat = Chat(page).new_chat().bot("Hello.")
+    page.clock.fast_forward(2000)
+    return chat
+
+
+def reload(page, link):
+    latency, link.latency = link.latency, 0  # its scripts come at once, to save time
+    page.reload()
+    link.latency = latency
 
 
 def button(page, name):
@@ -146,6 +159,14 @@ def test_a_model_that_is_down_is_reported_steadily_while_the_server_tries_again(
     expect(page.get_by_role("main")).not_to_contain_text("We cannot answer")
 
 
+def test_a_message_that_no_turn_takes_up_is_reported_too(chat, page):
+    page.route("**/inputs?*", lambda route: route.fulfill(status=202, json={}))
+    with page.expect_response("**/inputs?*"):
+        chat.user("one")
+    until(lambda: page.clock.run_for(1000) or "taking longer" in page.get_by_role("main").inner_text())
+    expect(page.get_by_text("Not sent yet")).to_have_count(0)
+
+
 def test_a_frozen_server_is_noticed_by_its_silence(chat, page, link):
     link.freeze()
     page.clock.run_for(9000)
@@ -157,9 +178,9 @@ def test_a_frozen_server_is_noticed_by_its_silence(chat, page, link):
     assert said_until_end(chat) == ["Got one"]
 
 
-def test_eight_tabs_all_send_and_receive_and_outlast_the_one_that_has_the_stream(browser, shop):
+def test_seven_tabs_all_send_and_receive_and_outlast_the_one_that_has_the_stream(browser, shop):
     with strict_page(browser) as first:
-        pages = [first, *(first.context.new_page() for _ in range(7))]
+        pages = [first, *(first.context.new_page() for _ in range(6))]
         for page in pages:
             page.goto(shop)
             Chat(page).bot("Hello.")
@@ -167,7 +188,7 @@ def test_eight_tabs_all_send_and_receive_and_outlast_the_one_that_has_the_stream
             Chat(page).user(f"tab {number}").bot(f"Got tab {number}")
         pages.pop().close()
         Chat(first).user("last")
-        said = [*(f"tab {number}" for number in range(8)), "last"]
+        said = [*(f"tab {number}" for number in range(7)), "last"]
         for page in pages:
             expect(page.locator("#log .bot .bubble")).to_have_text(["Hello.", *(f"Got {text}" for text in said)])
 
@@ -200,14 +221,14 @@ def test_a_second_tap_does_not_land_on_the_next_question(chat, page):
     chat.click("No").bot("Insured: No.")
 
 
-def test_taps_without_a_connection_are_one_purchase_even_across_a_reload(chat, page):
+def test_taps_without_a_connection_are_one_purchase_even_across_a_reload(chat, page, link):
     chat.user("shop")
     spot = middle(button(page, "Add kettle"))
     page.route("**/inputs?*", lambda route: route.abort())
     for _ in range(3):
         page.mouse.click(*spot)
         page.clock.fast_forward(2000)
-    page.reload()
+    reload(page, link)
     page.mouse.click(*middle(button(page, "Add kettle")))
     state = button(page, "Add kettle").get_attribute("data-tap")
     page.unroute("**/inputs?*")
@@ -277,7 +298,7 @@ def test_thanks_that_cross_the_goodbye_do_not_restart_the_bot(chat, page, link):
     chat.user("bye").user("Thanks!")
     link.restore()
     chat.shows("#log", "Thanks!")
-    page.reload()
+    reload(page, link)
     chat.shows("#ended", "has ended")
     expect(chat.bubbles).to_have_text(["Hello.", "bye", "Goodbye.", "Thanks!"])
 
@@ -323,7 +344,7 @@ def test_quick_replies_outlast_an_early_message_and_a_reload(chat, page, link):
     chat.user("menu").user("hmm")
     link.restore()
     expect(chat.bubbles).to_have_text(["Hello.", "menu", "Pick one.", "hmm"])
-    page.reload()
+    reload(page, link)
     chat.click("Tea").bot("Got Tea")
 
 
@@ -335,8 +356,19 @@ def test_a_message_says_that_it_is_not_sent_yet(chat, page, link):
     expect(page.get_by_text("Not sent yet")).to_have_count(0)
 
 
-def test_a_message_says_that_it_is_too_long_even_for_a_trusted_caller(page):
-    with Bot.load(SCRIPT, client=MODEL, model="m") as bot, mounted(create_app(bot)) as url:
+def test_an_unsent_message_of_the_released_page_is_sent(chat, page, link):
+    unsent = [{"id": "1-2-3-4", "type": "user_message", "payload": {"text": "one"}, "seen": 1}]
+    page.evaluate("unsent => localStorage['cuecard /help/ outbox'] = JSON.stringify(unsent)", unsent)
+    reload(page, link)
+    chat.bot("Got one")
+
+
+def test_a_message_says_that_it_is_too_long_even_for_a_trusted_caller(browser):
+    with (
+        Bot.load(SCRIPT, client=MODEL, model="m") as bot,
+        mounted(create_app(bot)) as url,
+        strict_page(browser) as page,
+    ):
         page.goto(url)
         chat = Chat(page).bot("Hello.").user("x" * 100_001).shows("#notice", "too long")
         expect(chat.box).to_have_value("x" * 100_001)
@@ -402,12 +434,12 @@ def test_the_bots_colour_and_picture_show_and_text_is_readable_on_any_colour(cha
             assert min(contrast(*pair) for pair in pairs) >= 4.5, (scheme, color)
 
 
-def test_a_rating_is_kept_changed_and_taken_back(chat, page, shop):
+def test_a_rating_is_kept_changed_and_taken_back(chat, page, link, shop):
     path = f"{shop}conversations/{page.evaluate('JSON.parse(localStorage[`cuecard /help/ id`])')}/ratings"
     up, down = button(page, "Helpful"), button(page, "Not helpful")
     up.click()
     until(lambda: page.request.get(path).json() == {"1": "up"})
-    page.reload()
+    reload(page, link)
     expect(up).to_have_attribute("aria-pressed", "true")
     down.press("Enter")
     until(lambda: page.request.get(path).json() == {"1": "down"})

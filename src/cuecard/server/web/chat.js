@@ -19,9 +19,10 @@ import { t } from "./words.js";
 const ENDINGS = ["closed", "failed", "deleted"];
 const REFUSALS = { 400: "notSendable", 403: "unavailable", 409: "unavailable", 413: "tooLong" };
 const OTHER_TAB_MS = 3000;
+const SETTLE_MS = 400;
 
 const pacer = new Pacer();
-let session, taps, transcript, trouble, startTimer, frame;
+let session, taps, transcript, trouble, startTimer, settleTimer, frame;
 /** The conversation as far as the pacer has let it be shown. `draft` is the bot's provisional text. */
 let view;
 
@@ -31,7 +32,7 @@ function begin(wait = 0) {
   pacer.hurry();
   const ratings = new Ratings();
   const isResumed = Boolean(load("id"));
-  view = { state: "busy", draft: "", typing: false, pausing: false };
+  view = { state: "busy", draft: "", typing: false, pausing: false, settling: false };
   trouble = new Trouble(update);
   taps = new Taps(send, update);
   transcript = new Transcript(taps, ratings);
@@ -94,8 +95,16 @@ function receive(action, live) {
   pacer.add(() => {
     transcript.show(action, live);
     update({ typing: false, pausing: false, ...(type === "text" && { draft: "" }) });
+    if (sender !== "user" && type === "text") settle();
   });
   if (sender === "user") pacer.hurry();
+}
+
+/** A reply's end is told just after its last text. Dots that showed in between would make the view hop. */
+function settle() {
+  clearTimeout(settleTimer);
+  settleTimer = setTimeout(() => update({ settling: false }), SETTLE_MS);
+  update({ settling: true });
 }
 
 function send(input) {
@@ -122,14 +131,15 @@ function update(changes) {
 
 function paint() {
   frame = null;
-  const { state, draft, typing, pausing } = view;
+  const { state, draft, typing, pausing, settling } = view;
   const inputs = outbox.list();
   const focused = document.activeElement;
   const ending = ENDINGS.includes(state) ? t(state) : null;
-  const isWorking = state === "busy" && !pausing && !draft.trim() && !trouble.obstacle && trouble.delay !== "failing";
-  byId("typing").hidden = !(typing || isWorking);
+  const isWorking = state === "busy" && !trouble.obstacle && trouble.delay !== "failing";
+  byId("typing").hidden = !(typing || (isWorking && !pausing && !settling && !draft.trim()));
   transcript.paint(draft, inputs, Boolean(ending));
   taps.paint(inputs, state === "busy" || state === "error");
+  trouble.queued(inputs.some(({ stored }) => stored));
   trouble.paint();
   composer.paintComposer(ending, transcript.forbidsTyping);
   composer.keepFocus(focused);
@@ -137,6 +147,7 @@ function paint() {
 
 translatePage();
 await ready;
+outbox.migrate();
 composer.listenToComposer((text) => send({ type: "user_message", payload: { text } }), update);
 byId("restart").onclick = askForNewChat;
 byId("confirm-yes").onclick = newChat;

@@ -88,6 +88,8 @@ export class Session {
             failures = 0;
             this.#flush();
           }
+          // The tab that sent an input may have been closed before the server had it.
+          if (name === "alive" && outbox.list().some(({ stored }) => !stored)) this.#flush();
           if (name !== "action") tell(name, data);
           else if (past) past.push(data);
           else tell("actions", { actions: [data], live: true });

@@ -29,5 +29,11 @@ export const outbox = {
   /** Gives all that were there. */
   clear: () => outbox.list().map(({ id }) => outbox.remove(id)),
 
+  /** Version 0.1.0 saved them all as one list. */
+  migrate() {
+    for (const input of load("outbox") ?? []) outbox.add(input);
+    forget("outbox");
+  },
+
   watch: (listener) => watch(PREFIX, listener),
 };

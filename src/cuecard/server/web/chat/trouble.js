@@ -16,6 +16,7 @@ export class Trouble {
   #changed;
   #isLasting = false;
   #isBusy = false;
+  #isQueued = false;
   #textSince = null;
   #blipTimer;
   #slowTimer;
@@ -48,6 +49,13 @@ export class Trouble {
     else if (!wasBusy) this.#awaitProgress();
   }
 
+  /** Whether the server holds an input that no turn has taken up, which can be late as well. */
+  queued(isQueued) {
+    if (isQueued === this.#isQueued) return;
+    this.#isQueued = isQueued;
+    if (!this.#isBusy) this.#awaitProgress();
+  }
+
   /** A few words before the next stall are no recovery. */
   text() {
     this.#textSince ??= performance.now();
@@ -71,7 +79,7 @@ export class Trouble {
 
   #awaitProgress() {
     clearTimeout(this.#slowTimer);
-    if (!this.#isBusy) return;
+    if (!this.#isBusy && !this.#isQueued) return;
     this.#slowTimer = setTimeout(() => {
       this.#textSince = null;
       this.#setDelay(this.delay ?? "slow");
