@@ -7,6 +7,7 @@ import struct
 import time
 from datetime import datetime, timedelta
 from pathlib import Path
+from random import Random
 from zoneinfo import ZoneInfo
 
 import jwt
@@ -54,10 +55,11 @@ def page(shared_page, server):
     """A new conversation. It fails the test on any uncaught error."""
     errors = []
     shared_page.unroute_all()
-    shared_page.goto(f"{server.url}/icon.svg")
-    shared_page.evaluate("localStorage.clear()")
     shared_page.on("pageerror", listener := lambda error: errors.append(error))
-    shared_page.goto(server.url)
+    if shared_page.url != f"{server.url}/":
+        shared_page.goto(server.url)
+    expect(shared_page.locator("#log")).to_contain_text("Hello.")
+    Chat(shared_page).new_chat()
     yield shared_page
     shared_page.remove_listener("pageerror", listener)
     assert errors == []
@@ -99,6 +101,7 @@ def test_a_refused_form_keeps_its_entries_gives_reasons_and_triggers_nothing(pag
         chat = Chat(page).bot("Hello.").user("order")
         fill(page, Code="x1", Price="0", Eggs="7", Sizes="38\n52", Note="do not cancel")
         chat.click("Order")
+        page.locator("#scroller").evaluate("view => view.scrollTop = 0")
         expect_reasons(
             page,
             Code="This is not written in the expected way.",
@@ -235,6 +238,20 @@ def test_typed_numbers_arrive_unchanged_or_are_refused(chat, page):
     expect_reasons(page, List=re.compile("“x”: Enter a number"), Fine="This number has too many digits.")
     fill(page, List="1\n \n\n0\n2.5\n", Fine="1e-7")
     chat.click("Done").bot(f'Got {{"Given":{2**63 + 1},"Typed":-9007199254740993,"List":[1,0,2.5],"Fine":1e-7}}')
+
+
+def test_any_number_passes_through_the_page_unchanged(page):
+    random = Random(1)
+    numbers = [random.getrandbits(random.randint(1, 200)) * random.choice([1, -1]) for _ in range(200)]
+    numbers += [random.uniform(-1, 1) * 10.0 ** random.randint(-30, 30) for _ in range(200)]
+    through = """async ([json, typed]) => {
+        const { parse, stringify } = await import("./json.js");
+        const { readNumber } = await import("./widgets/numbers.js");
+        return stringify([parse(json), typed.map((text) => readNumber(text).value)]);
+    }"""
+    shown, typed = json.loads(page.evaluate(through, [json.dumps(numbers), list(map(repr, numbers))]))
+    assert shown == numbers
+    assert [type(sent)(came) for sent, came in zip(numbers, typed, strict=True)] == numbers
 
 
 def test_a_decimal_comma_is_read_where_it_is_the_custom(browser, server):

@@ -1,6 +1,6 @@
 // Where the view and the keyboard go when a widget appears.
 
-import { keepInView } from "../chat/scrolling.js";
+import { follow, keepInView } from "../chat/scrolling.js";
 
 /** Once the widget is on the screen, show its first refused entry, or the one that was being filled in, or its top. */
 export function openAtStart(widget) {
@@ -17,5 +17,7 @@ function open(widget) {
   const isTyping = document.activeElement.matches("textarea") && document.activeElement.value;
   if (control && document.hasFocus() && !isTyping) control.focus({ preventScroll: true });
 
-  keepInView(widget.querySelector(".reason:not([hidden])")?.parentElement ?? control?.closest(".entry") ?? widget);
+  const reason = widget.querySelector(".reason:not([hidden], :empty)");
+  if (reason) follow(); // even if the customer has scrolled back meanwhile
+  keepInView(reason?.parentElement ?? control?.closest(".entry") ?? widget);
 }
