@@ -69,7 +69,8 @@ class Recorder:
             return
         tally = work.decode(row.tally, Tally) if row.tally else _first_tally(position.version, position.time)
         count = _Count(work, tally, position)
-        tally.unwritten |= bool(self._pending) or row.failure is not None
+        if row.failure is not None:
+            tally.written = 0  # by `mark_failing`
         while self._pending:
             match happened := self._pending.popleft():
                 case Note():
@@ -95,10 +96,11 @@ class Recorder:
 def mark_failing(connection: Connection, row: ConversationRow, version: str, time: float) -> None:
     """A turn that waits to be tried again counts as failed. The commit that ends it writes the visit anew."""
     tally = msgspec.json.decode(row.tally, type=Tally) if row.tally else _first_tally(version, time)
-    if tally.ended and not tally.unwritten:  # the input that would have begun the next visit is not yet committed
+    if tally.ended and tally.written == facts.checksum(facts.visit_row(_bot(row), row.key, tally)):
+        # Nothing is left to do in that visit, so what has failed is the start of the next.
         tally = _next_tally(tally, version, time)
     tally.trouble, tally.ended, tally.open_question = "error", True, ""
-    facts.put_visits(connection, [facts.visit_row(_bot(row), row.key, tally)])
+    facts.put_visit(connection, facts.visit_row(_bot(row), row.key, tally))
 
 
 def _first_tally(version: str, time: float) -> Tally:
@@ -106,7 +108,7 @@ def _first_tally(version: str, time: float) -> Tally:
 
 
 def _next_tally(last: Tally, version: str, time: float) -> Tally:
-    return Tally(last.actions + 1, time, version, time, actions=last.actions, misses=last.misses, unwritten=True)
+    return Tally(last.actions + 1, time, version, time, actions=last.actions, misses=last.misses)
 
 
 def _bot(row: ConversationRow) -> str:
@@ -133,11 +135,12 @@ class _Count:
         self.tally.actions = action.id
 
     def _add_customers_input(self, action: Action, input: Input) -> None:
-        if self.tally.ended and (not input.restart or isinstance(input, EventInput)):
-            return
-        if self.tally.ended or input.time - self.tally.active_at > NEW_VISIT_SECONDS:
-            self._next_visit()
         tally = self.tally
+        if not tally.held:
+            if tally.ended and (not input.restart or isinstance(input, EventInput)):
+                return
+            if tally.ended or input.time - tally.active_at > NEW_VISIT_SECONDS:
+                tally = self._next_visit()
         if tally.first_input_at is None:
             tally.first_input_at = input.time
         tally.active_at, tally.message = self._position.time, action.id
@@ -153,6 +156,7 @@ class _Count:
     def _add_takeover(self, action: TakeoverAction) -> None:
         tally = self.tally
         tally.replied = False  # what the customer wrote meanwhile was not for the open question
+        tally.held, tally.active_at = action.payload.change == "taken", self._position.time
         match action.payload.change:
             case "queued":
                 tally.queued_at = _time(action)
@@ -210,17 +214,15 @@ class _Count:
         """Only now is the visit's row written, so that the commits within a turn cost no more than they did."""
         if not self.tally.ended:
             self._stand_at(self._position.question, midway=self._position.midway)
-        if self.tally.unwritten:
-            self._write_visit()
+        self._write_visit()
 
     def _stand_at(self, question: ScriptedQuestion | None, *, midway: bool) -> None:
-        tally, id = self.tally, question.id if question else ""
-        if not tally.gone and (id, midway) != (tally.open_question, tally.midway):
-            tally.open_question, tally.midway, tally.unwritten = id, midway, True
+        if not self.tally.gone:
+            self.tally.open_question, self.tally.midway = question.id if question else "", midway
 
     def _add_step(self, question: str, step: Step) -> None:
         steps = self.tally.steps
-        steps[question] = int(steps.get(question, Step.REACHED) | step)
+        steps[question] = steps.get(question, Step.REACHED) | step
 
     def _add_miss(self, kind: MissKind, said: str, action: int, question: ScriptedQuestion | None = None) -> None:
         tally, position, asked = self.tally, self._position, question.id if question else ""
@@ -231,14 +233,16 @@ class _Count:
         miss = Miss(kind, int(position.time), tally.misses, action, position.version, fingerprint, asked, said)
         self._work.add_write(partial(facts.add_miss, bot=self._bot, conversation=self._key, miss=miss))
 
-    def _next_visit(self) -> None:
-        if self.tally.unwritten:
-            self._write_visit()
+    def _next_visit(self) -> Tally:
+        self._write_visit()
         self.tally = _next_tally(self.tally, self._position.version, self._position.time)
+        return self.tally
 
     def _write_visit(self) -> None:
-        self.tally.unwritten = False
-        self._work.add_write(partial(facts.put_visits, rows=[facts.visit_row(self._bot, self._key, self.tally)]))
+        row = facts.visit_row(self._bot, self._key, self.tally)
+        if (checksum := facts.checksum(row)) != self.tally.written:
+            self.tally.written = checksum
+            self._work.add_write(partial(facts.put_visit, row=row))
 
 
 def _time(action: Action) -> float:

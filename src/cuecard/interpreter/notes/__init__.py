@@ -6,7 +6,7 @@ from cuecard.insights.notes import Note, NoteKind, Position, ScriptedQuestion
 from cuecard.interpreter import privacy
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.notes.questions import question_at
-from cuecard.interpreter.state import AgentWait, Answered, AnyEntry, Awaiting, Frame, Question, Repairing
+from cuecard.interpreter.state import Answered, AnyEntry, Awaiting, Frame, Question, Repairing, Wait
 
 
 def at_question(machine: Machine, kind: NoteKind) -> None:
@@ -41,7 +41,7 @@ def _open_question(machine: Machine) -> ScriptedQuestion | None:
         entry = stack[at]
         if isinstance(entry, Question) and (question := _written(machine, stack[at - 1 : at + 1])):
             return question
-        if isinstance(entry, AgentWait | Awaiting) and not isinstance(entry, Repairing):
+        if isinstance(entry, Wait) and not isinstance(entry, Question | Repairing):
             break
     return None
 

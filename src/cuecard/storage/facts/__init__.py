@@ -3,7 +3,9 @@
 Only `questions` is shared. It holds a script's own words, and a process writes each of them once.
 """
 
-from enum import IntEnum, IntFlag
+import math
+import zlib
+from enum import IntEnum
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -24,8 +26,8 @@ UNNAMED = ""
 TIMED_TABLES = ("visits", "misses", "model_usage")
 
 
-class Step(IntFlag):
-    """What has happened at a question during a visit."""
+class Step(IntEnum):
+    """What has happened at a question during a visit. Each is one bit of a number."""
 
     REACHED = 1
     ANSWERED = 2
@@ -74,8 +76,10 @@ class Tally(Struct, omit_defaults=True):
     queued_at: float | None = None
     operator_wait: int | None = None
     had_operator: bool = False
-    unwritten: bool = False
-    """Its row in `visits` is behind, until the turn ends."""
+    held: bool = False
+    """An operator has it now."""
+    written: int = 0
+    """A checksum of its row in `visits`."""
 
     @property
     def outcome(self) -> Outcome:
@@ -92,8 +96,8 @@ class Tally(Struct, omit_defaults=True):
 
     @property
     def settles_at(self) -> int:
-        """From when its outcome counts."""
-        return 0 if self.ended or self.had_operator else int(self.active_at) + QUIET_SECONDS
+        """From when its outcome counts. It is a whole minute, so that a quick turn need not write the visit again."""
+        return 0 if self.ended or self.had_operator else math.ceil(self.active_at / 60) * 60 + QUIET_SECONDS
 
 
 class Miss(Struct):
@@ -152,6 +156,14 @@ def visit_row(bot: str, conversation: int, tally: Tally) -> tuple[Any, ...]:
     return *identity, tally.outcome, tally.settles_at, *waits, msgspec.json.encode(steps)
 
 
+def checksum(visit: tuple[Any, ...]) -> int:
+    return zlib.crc32(msgspec.json.encode(visit))
+
+
+def put_visit(connection: Connection, row: tuple[Any, ...]) -> None:
+    connection.execute(_PUT_VISIT, row)
+
+
 def put_visits(connection: Connection, rows: list[tuple[Any, ...]]) -> None:
     connection.executemany(_PUT_VISIT, rows)
 
@@ -195,7 +207,7 @@ def exported(connection: Connection, conversation: int) -> dict[str, list[dict[s
         bot, steps = visit.pop("bot"), msgspec.json.decode(visit["funnel"])
         visit["transfer"] = Transfer(visit["transfer"]).name.lower()
         visit["funnel"] = [
-            described(bot, id) | {"steps": [str(step.name).lower() for step in Step(taken)]}
+            described(bot, id) | {"steps": [step.name.lower() for step in Step if taken & step]}
             for id, taken in steps.items()
         ]
     misses = read("misses", "bot, kind, at, action, version, said, question", "number")

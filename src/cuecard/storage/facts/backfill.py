@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.storage.database import Connection
-from cuecard.storage.facts import UNNAMED, Tally, put_visits, visit_row
+from cuecard.storage.facts import UNNAMED, Tally, checksum, put_visits, visit_row
 
 BATCH = 1000
 _SHOWN = ("text", "media", "location", "contact", "template")
@@ -45,9 +45,10 @@ def count_conversations(connection: Connection) -> None:
                     tally.actions, tally.active_at = action_count, updated_at
                     if kind == "bot":
                         _add_state(tally, msgspec.json.decode(state, type=_State))
+                    visits.append(visit_row(bot or UNNAMED, key, tally))
+                    tally.written = checksum(visits[-1])
                     stored = msgspec.json.encode(tally)
                     connection.execute("UPDATE conversations SET tally = ? WHERE key = ?", (stored, key))
-                    visits.append(visit_row(bot or UNNAMED, key, tally))
         put_visits(connection, visits)
 
 

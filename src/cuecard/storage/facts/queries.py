@@ -116,9 +116,9 @@ def visits(connection: Connection, selection: Selection, now: int) -> list[tuple
 
 
 def waits(connection: Connection, selection: Selection, column: str) -> list[tuple[int, int]]:
-    """Each wait in milliseconds, shortest first, with the number of visits that had it."""
+    """Each wait in milliseconds, with the number of visits that had it."""
     where, parameters = selection.where()
-    query = f"SELECT {column}, count(*) FROM visits WHERE {where} AND {column} IS NOT NULL GROUP BY 1 ORDER BY 1"
+    query = f"SELECT {column}, count(*) FROM visits WHERE {where} AND {column} IS NOT NULL GROUP BY 1"
     return connection.execute(query, parameters).fetchall()
 
 
