@@ -130,6 +130,8 @@ class ServedAgentEngine(InboxEngine):
 
     async def prepare(self, *, start: bool) -> None:
         agent, session = await self._host.agent(self.work.row), self._session
+        if start:
+            self.runner.recorder.add(Note("started"))
         await session.load(self.work)
         if not session.history.messages:
             opening = await agent.get_messages_async()

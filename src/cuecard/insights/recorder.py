@@ -97,18 +97,13 @@ def mark_failing(connection: Connection, row: ConversationRow, version: str, tim
     """A turn that waits to be tried again counts as failed. The commit that ends it writes the visit anew."""
     tally = msgspec.json.decode(row.tally, type=Tally) if row.tally else _first_tally(version, time)
     if tally.ended and tally.written == facts.checksum(facts.visit_row(_bot(row), row.key, tally)):
-        # Nothing is left to do in that visit, so what has failed is the start of the next.
-        tally = _next_tally(tally, version, time)
+        return  # that visit was over, and what has failed came after it
     tally.trouble, tally.ended, tally.open_question = "error", True, ""
     facts.put_visit(connection, facts.visit_row(_bot(row), row.key, tally))
 
 
 def _first_tally(version: str, time: float) -> Tally:
     return Tally(1, time, version, time)
-
-
-def _next_tally(last: Tally, version: str, time: float) -> Tally:
-    return Tally(last.actions + 1, time, version, time, actions=last.actions, misses=last.misses)
 
 
 def _bot(row: ConversationRow) -> str:
@@ -235,7 +230,8 @@ class _Count:
 
     def _next_visit(self) -> Tally:
         self._write_visit()
-        self.tally = _next_tally(self.tally, self._position.version, self._position.time)
+        last, version, time = self.tally, self._position.version, self._position.time
+        self.tally = Tally(last.actions + 1, time, version, time, actions=last.actions, misses=last.misses)
         return self.tally
 
     def _write_visit(self) -> None:

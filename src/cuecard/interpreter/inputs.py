@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from cuecard.inputs import AttachmentInput, EventInput, Input, MessageInput, is_postback
 from cuecard.insights.notes import Note
-from cuecard.interpreter import matching, privacy, repair
+from cuecard.interpreter import matching, notes, privacy, repair
 from cuecard.interpreter.effects import Redact
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.privacy.replies import protect
@@ -175,6 +175,7 @@ def _offer_opening(machine: Machine) -> None:
         from cuecard.understanding.bare import is_only
 
         if not is_only("greeting", text(state.variables.get("message")), machine.locale):
+            notes.at_question(machine, "answered")
             give_up(machine)
 
 

@@ -42,7 +42,7 @@ def count_conversations(connection: Connection) -> None:
         for key, kind, bot, action_count, updated_at, state in rows:
             with suppress(msgspec.DecodeError, UnicodeError):
                 if (bot or kind != "bot") and (tally := _from_actions(connection, key)):
-                    tally.actions, tally.active_at = action_count, updated_at
+                    tally.actions, tally.active_at = action_count, max(updated_at, tally.started_at)
                     if kind == "bot":
                         _add_state(tally, msgspec.json.decode(state, type=_State))
                     visits.append(visit_row(bot or UNNAMED, key, tally))

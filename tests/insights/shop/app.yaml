@@ -1,0 +1,2 @@
+id: shop
+timezone: Europe/Amsterdam
