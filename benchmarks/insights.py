@@ -18,7 +18,7 @@ from cuecard.insights.report import Query, report
 from cuecard.interpreter import notes
 from cuecard.storage import facts, open_database
 from cuecard.storage.conversations import Owner
-from cuecard.storage.database import marks
+from cuecard.storage.database import Database, marks
 from cuecard.storage.facts import Step, Tally, Transfer
 from cuecard.testing import ScriptedModel, call
 from tests.support.postgres import Postgres, new_database
@@ -29,12 +29,12 @@ SHOP = Path(__file__).parents[1] / "examples/shop"
 MODELS = ["gpt-5-mini", "claude-haiku-4-5", "house-model"]
 
 
-def stores() -> Iterator[tuple[str, str]]:
+def stores() -> Iterator[tuple[str, Database]]:
     with tempfile.TemporaryDirectory() as folder:
-        yield "SQLite", f"{folder}/cuecard.db"
+        yield "SQLite", open_database(f"{folder}/cuecard.db")
     with Postgres() as postgres:
-        yield "PostgreSQL", (url := new_database(postgres.url))
-        open_database(url).close()
+        yield "PostgreSQL", (store := open_database(new_database(postgres.url)))
+        store.close()
 
 
 def made_up_visit(draw: random.Random, started: int, version: str) -> Tally:
@@ -56,7 +56,7 @@ def made_up_visit(draw: random.Random, started: int, version: str) -> Tally:
     return tally
 
 
-def populate(store: str, conversations: int) -> None:
+def populate(store: Database, conversations: int) -> None:
     """A month with ten deploys. The rows are written directly, in the form that turns give them."""
     draw, tables = random.Random(1), {name: [] for name in ("conversations", *facts.TIMED_TABLES, "ratings")}
     for key in range(1, conversations + 1):
@@ -76,39 +76,39 @@ def populate(store: str, conversations: int) -> None:
                 tables["misses"].append(("shop", kind, started, key, number, 3, version, text, "main", f"Text {text}"))
         if draw.random() < 0.1:
             tables["ratings"].append((key, 3, draw.choice(["up", "down"]), started + 60))
-    with open_database(store).transaction() as connection:
+    with store.transaction() as connection:
         for table, rows in tables.items():
             columns = "(key, id, kind, bot, updated_at, state)" if table == "conversations" else ""
             connection.executemany(f"INSERT INTO {table} {columns} VALUES ({marks(len(rows[0]))})", rows)
         for dialog, number in ((dialog, number) for dialog in range(12) for number in range(6)):
             facts.put_question(connection, "shop", f"{dialog:06}{number:06}", f"dialog_{dialog}", "Which?", number)
         facts.put_question(connection, "shop", "main", "main", "How can I help?", 1)
-        if "://" in store:  # as its autovacuum would have
+        if store.url:  # as its autovacuum would have
             connection.execute("ANALYZE")
 
 
-def processor_time(store: str) -> float:
+def processor_time(store: Database) -> float:
     """That of this process, and that of PostgreSQL's processes for this database."""
     total = time.process_time()
-    if "://" in store:
+    if store.url:
         for process in Path("/proc").glob("[0-9]*"):
             try:
-                if store.rpartition("/")[2].encode() in (process / "cmdline").read_bytes():
+                if store.name.rpartition("/")[2].encode() in (process / "cmdline").read_bytes():
                     total += int((process / "schedstat").read_text().split()[0]) / 1e9
             except OSError:  # it has ended
                 continue
     return total
 
 
-def month(conversations: int = 100_000) -> None:
+def month(conversations: int = 100_000, passes: int = 7) -> None:
     """A month's report, whole and split, down to its JSON."""
     for name, store in stores():
         populate(store, conversations)
         for by in (None, "day", "version"):
             times = []
-            for _ in range(7):
+            for _ in range(passes):
                 began = time.perf_counter(), processor_time(store)
-                found = report(open_database(store), Owner("bot", "shop"), Query("30d", by=by), NOW)
+                found = report(store, Owner("bot", "shop"), Query("30d", by=by), NOW)
                 msgspec.json.encode(found)
                 times.append((time.perf_counter() - began[0], processor_time(store) - began[1]))
             assert found.conversations == conversations and found.cost

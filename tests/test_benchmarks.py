@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from benchmarks import plan, report, run, tasks, understanding
+from benchmarks import insights, plan, report, run, tasks, understanding
+from cuecard.storage import open_database
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
 
@@ -38,6 +39,13 @@ def test_replies_are_counted_as_read_asked_again_or_misread(tmp_path, capsys):
     case = {"expecting": '"[number]"', "show": "answer.number", "locale": "en", "right": [2]}
     understanding.score([case | {"typed": typed} for typed in ("two", "2", "2?", "3")], tmp_path, verbose=False)
     assert " ".join(capsys.readouterr().out.split()) == "all 4 read 50.0% asked again 25.0% misread 25.0%"
+
+
+def test_the_benchmarks_of_insights_do_their_work(monkeypatch, capsys):
+    monkeypatch.setattr(insights, "stores", lambda: [("Memory", open_database(":memory:"))])
+    insights.month(200, passes=1)
+    insights.turns(1)
+    assert capsys.readouterr().out.count("Memory") == 4
 
 
 def test_the_best_peer_sets_the_bar():

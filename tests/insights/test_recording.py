@@ -110,8 +110,8 @@ def test_the_wait_for_a_first_reply_begins_when_the_message_arrives(play):
     assert figures(chat.wait(42).loaded)["first_reply_seconds"]["median"] == 42
 
 
-def test_a_question_stays_the_same_through_a_deploy_and_each_version_has_its_own_figures(play):
-    chat = play(FORM).start().user("Ann").user("some")
+def test_a_question_stays_the_same_through_a_deploy_and_each_version_has_its_own_figures(play, location):
+    chat = play(FORM, store=location).start().user("Ann").user("some")
     (chat.folder / "main.bubble").write_text(
         FORM.replace('  _name = ask "Name?"', '  ask "Age?"\n  _name = ask "Name?"')
     )

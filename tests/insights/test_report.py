@@ -69,6 +69,8 @@ def test_days_are_those_of_the_bots_zone_or_of_a_stated_one_also_when_the_clocks
         ("claude", "claude-haiku-4-5", [(1000, 100, 400)], 0.00114),
         ("gemini", "gemini-2.5-pro", [(150_000, 0, 0), (150_000, 0, 0)], 0.375),
         ("gemini", "gemini-2.5-pro", [(50_000, 0, 0), (250_000, 0, 0)], 0.6875),  # a long prompt costs double
+        ("gemini", "gemma-3", [(1000, 100, 0)], None),  # listed, but without a price
+        ("openai", "house-model", [(10**30, -5, 0)], None),
         ("ollama", "deepseek-r1", [(1000, 100, 0)], None),
         ("openai", "house-model", [(1000, 100, 0)], None),
     ],

@@ -15,7 +15,7 @@ dialog bye, do: continue
 
 
 def billed(line, prompt=1000, completion=100, cached=400, model="gpt-4o"):
-    """By default $0.003: gpt-4o lists $2.50 for a million prompt tokens, $1.25 if cached, and $10 for the completion."""
+    """By default $0.003: a million tokens of gpt-4o cost $2.50 in a prompt, $1.25 cached, and $10 in a completion."""
     message = Message("assistant", calls=(line,)) if isinstance(line, ToolCall) else Message("assistant", line)
     finish = "tool_calls" if message.calls else "stop"
     return Reply(with_unique_ids(message), finish, Usage(prompt, completion, cached), model=model)

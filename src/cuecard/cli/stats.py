@@ -9,7 +9,7 @@ import msgspec
 from cuecard.cli.options import db_option
 from cuecard.cli.project import existing_store
 from cuecard.errors import UsageError, did_you_mean
-from cuecard.insights.report import Query, report
+from cuecard.insights.report import ALL, Query, report
 from cuecard.insights.tables import TableName, as_csv
 from cuecard.storage.conversations import Owner
 from cuecard.storage.database import Database
@@ -24,16 +24,16 @@ from cuecard.storage.facts import UNNAMED, queries
 @click.option("--by", type=click.Choice(["day", "version"]), help="Split every figure.")
 @click.option("--timezone", metavar="ZONE", help="That of dates and days. By default it is the bot's, or UTC.")
 @click.option(
-    "--limit", type=click.IntRange(0, 10**9), default=20, show_default=True, help="The length of each list; 0 for all."
+    "--limit", type=click.IntRange(0, ALL), default=20, show_default=True, help="The length of each list; 0 for all."
 )
 @click.option("--json", is_flag=True, help="Print one JSON object.")
 @click.option("--csv", type=click.Choice(get_args(TableName)), help="Print one table as CSV.")
-def command(db: str | None, bot: str | None, limit: int, json: bool, csv: TableName | None, **period: Any) -> None:
+def command(db: str | None, bot: str | None, json: bool, csv: TableName | None, **query: Any) -> None:
     """Show how conversations ended, where customers left, what was not understood, and what the models cost."""
     if json and csv:
         raise click.UsageError("give either --json or --csv")
     store = existing_store(db)
-    figures = report(store, _owner(store, bot), Query(limit=limit or 10**9, **period), time.time())
+    figures = report(store, _owner(store, bot), Query(**query), time.time())
     if json:
         click.echo(msgspec.json.encode(figures))
     elif csv:

@@ -38,8 +38,9 @@ def add_up(spending: Spending, sums: Iterable[UsageSum]) -> None:
         spending.prompt_tokens += one.prompt_tokens
         spending.cached_tokens += one.cached_tokens
         spending.completion_tokens += one.completion_tokens
-        if listed := _listed_model(one.model, one.provider):
-            price = listed.get_prices(datetime.fromtimestamp(one.at, UTC))
+        listed = _listed_model(one.model, one.provider)
+        price = listed.get_prices(datetime.fromtimestamp(one.at, UTC)) if listed else None
+        if price and price.input_mtok is not None:  # a listing without one would come to nothing
             priced.setdefault((id(price), one.band), (price, []))[1].append(one)
         else:
             spending.unpriced_requests += one.requests

@@ -36,9 +36,10 @@ class RankedMiss(Struct):
 
 
 class Rankings(Struct):
-    not_understood: list[RankedMiss] = []
-    no_article: list[RankedMiss] = []
-    usage: dict[str, list[UsageSum]] = {}
+    not_understood: list[RankedMiss]
+    no_article: list[RankedMiss]
+    usage: dict[tuple[int, str], list[UsageSum]]
+    """By the conversation's key and id."""
 
 
 def read_sums(connection: Connection, selection: Selection, now: int) -> Sums:
@@ -78,8 +79,6 @@ def combined(parts: Iterable[Sums]) -> Sums:
 
 
 def read_rankings(connection: Connection, selection: Selection, limit: int) -> Rankings:
-    if not limit:
-        return Rankings()
     return Rankings(
         _frequent(connection, selection, "not_understood", limit),
         _frequent(connection, selection, "no_article", limit),

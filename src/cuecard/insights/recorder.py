@@ -28,6 +28,8 @@ NEW_VISIT_SECONDS = 24 * 60 * 60
 MAX_SAID = 300
 SMALL_PROMPT = 30_000
 """Some models charge more for each token of a long prompt, but none below this size."""
+MAX_TOKENS = 10**9
+"""A provider's absurd figure must not make a commit that the store refuses for ever."""
 
 AfterCommit = Callable[[Callable[[], None]], None]
 
@@ -199,10 +201,11 @@ class _Count:
         if self.tally.trouble == "not_understood":  # the script has passed it on to a model
             self.tally.trouble = None
         usage, time = spent.usage, int(self._position.time)
-        band = 0 if usage.prompt_tokens <= SMALL_PROMPT else (usage.prompt_tokens - 1) // 1000
+        reported = usage.prompt_tokens, usage.cached_tokens, usage.completion_tokens
+        prompt, cached, completion = (min(max(count, 0), MAX_TOKENS) for count in reported)
+        band = 0 if prompt <= SMALL_PROMPT else (prompt - 1) // 1000
         key = time - time % facts.SLOT_SECONDS, spent.model[:200], spent.provider, band, self._position.version
-        counts = 1, int(spent.estimated), usage.prompt_tokens, usage.cached_tokens, usage.completion_tokens
-        row = facts.Usage(*key, *counts)
+        row = facts.Usage(*key, 1, int(spent.estimated), prompt, cached, completion)
         self._work.add_write(partial(facts.add_usage, bot=self._bot, conversation=self._key, usage=row))
 
     def end_turn(self) -> None:

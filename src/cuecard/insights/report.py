@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from datetime import UTC, tzinfo
 from itertools import accumulate
 from typing import Annotated, Literal
@@ -31,8 +32,11 @@ from cuecard.storage.facts import SLOT_SECONDS, Step, Transfer, queries
 from cuecard.storage.facts.queries import Selection, UsageSum
 from cuecard.understanding.timezones import check_zone, find_zone
 
+Naming = Callable[[int, str], str]
 Questions = dict[str, tuple[str, int, str]]
 
+ALL = 10**9
+SECRET_ID_CHARACTERS = 32
 _UNKNOWN_QUESTION = ("(unknown)", 0, "(unknown)")
 _STEP_NAMES = [(step.value, step.name.lower()) for step in Step]
 
@@ -44,11 +48,11 @@ class Query(Struct, frozen=True, forbid_unknown_fields=True):
     timezone: Annotated[str, Meta(description="That of dates and days. By default it is the bot's, or UTC.")] | None = (
         None
     )
-    limit: Annotated[int, Meta(ge=0, le=10**9, description="The length of the lists of texts and conversations.")] = 20
+    limit: Annotated[int, Meta(ge=0, le=ALL, description="The length of each ranked list, or 0 for all.")] = 20
 
 
-def report(database: Database, owner: Owner, query: Query, now: float) -> Report:
-    """This blocks, but holds up no turn."""
+def report(database: Database, owner: Owner, query: Query, now: float, name: Naming = lambda _, id: id) -> Report:
+    """This blocks, but holds up no turn. `name` gives what stands for the conversation with a key and an id."""
     check_zone(query.timezone, UsageError)
     with database.snapshot() as connection:
         zone = find_zone(query.timezone or queries.timezone_of(connection, owner.name)) or UTC
@@ -59,16 +63,16 @@ def report(database: Database, owner: Owner, query: Query, now: float) -> Report
         whole.groups = [Group(key=key, since=periods.shown(part.start, zone)) for key, part in parts.items()]
         sums = [read_sums(connection, part, int(now)) for part in parts.values()]
         sums.insert(0, combined(sums) if query.by else read_sums(connection, selection, int(now)))
-        rankings = [read_rankings(connection, part, query.limit) for part in (selection, *parts.values())]
+        rankings = [read_rankings(connection, part, query.limit or ALL) for part in (selection, *parts.values())]
         questions = queries.questions(connection, owner.name)
     # The rest follows the transaction, which PostgreSQL would end if it were idle for long.
     every: list[Figures] = [whole, *whole.groups]
     for figures, summed, ranked in zip(every, sums, rankings, strict=True):
         _add_counts(figures, summed)
         figures.funnels = _funnels(summed.steps, questions)
-        figures.not_understood = [_described(text, questions) for text in ranked.not_understood]
-        figures.no_article = [_described(text, questions) for text in ranked.no_article]
-        _add_spending(figures, summed.usage, ranked.usage)
+        figures.not_understood = [_described(text, questions, name) for text in ranked.not_understood]
+        figures.no_article = [_described(text, questions, name) for text in ranked.no_article]
+        _add_spending(figures, summed.usage, {name(*known): usage for known, usage in ranked.usage.items()})
     return whole
 
 
@@ -121,11 +125,14 @@ def _funnels(steps: Counter[tuple[str, int]], questions: Questions) -> list[Funn
     return sorted(funnels.values(), key=lambda funnel: -max(one.reached for one in funnel.questions))
 
 
-def _described(ranked: RankedMiss, questions: Questions) -> FrequentText:
+def _described(ranked: RankedMiss, questions: Questions, name: Naming) -> FrequentText:
     latest = ranked.examples[0]
     dialog, _, wording = questions.get(latest.question, (None, 0, None))
-    examples = [Example(one.conversation, one.action) for one in ranked.examples]
-    return FrequentText(latest.said, ranked.count, ranked.conversations, dialog, wording, examples)
+    examples = [Example(name(one.key, one.conversation), one.action) for one in ranked.examples]
+    said = latest.said
+    if len(latest.conversation) >= SECRET_ID_CHARACTERS:  # to a script it is `user.id`, so it can be in a search
+        said = said.replace(latest.conversation, examples[0].conversation)
+    return FrequentText(said, ranked.count, ranked.conversations, dialog, wording, examples)
 
 
 def _waits(counts: Counter[int]) -> Waits:

@@ -11,6 +11,7 @@ from cuecard.storage.database import Connection, marks
 from cuecard.storage.facts import TIMED_TABLES, UNNAMED, USAGE_COUNTS, MissKind
 
 _SUMS = ", ".join(f"CAST(sum({name}) AS BIGINT)" for name in USAGE_COUNTS)
+_KEY_AND_ID = "conversation, (SELECT id FROM conversations WHERE key = conversation)"
 _RATED_VISITS = (
     "ratings CROSS JOIN visits WHERE visits.conversation = ratings.conversation AND first_action ="
     " (SELECT max(first_action) FROM visits WHERE conversation = ratings.conversation AND first_action <= action)"
@@ -47,6 +48,7 @@ class UsageSum(NamedTuple):
 
 class MissExample(NamedTuple):
     fingerprint: int
+    key: int
     conversation: str
     action: int
     question: str
@@ -163,7 +165,7 @@ def miss_examples(
         f" WHERE kind = ? AND {where} AND fingerprint IN ({marks(len(fingerprints))})"
     )
     query = (
-        "SELECT fingerprint, (SELECT id FROM conversations WHERE key = conversation), action, question, said"
+        f"SELECT fingerprint, {_KEY_AND_ID}, action, question, said"
         f" FROM ({ranked}) AS ranked WHERE place <= ? ORDER BY place"
     )
     return [MissExample(*row) for row in connection.execute(query, (kind, *parameters, *fingerprints, each))]
@@ -175,24 +177,26 @@ def usage(connection: Connection, selection: Selection) -> list[UsageSum]:
     return [UsageSum(*row) for row in connection.execute(query, parameters)]
 
 
-def usage_by_conversation(connection: Connection, selection: Selection, limit: int) -> dict[str, list[UsageSum]]:
-    """That of the conversations that have used the most tokens, by their ids."""
+def usage_by_conversation(
+    connection: Connection, selection: Selection, limit: int
+) -> dict[tuple[int, str], list[UsageSum]]:
+    """That of the conversations that have used the most tokens, by their keys and ids."""
     where, parameters = selection.where()
     query = (
         f"SELECT conversation FROM model_usage WHERE {where}"
         " GROUP BY 1 ORDER BY sum(prompt_tokens + completion_tokens) DESC, 1 LIMIT ?"
     )
     keys = [key for (key,) in connection.execute(query, (*parameters, limit))]
-    found: dict[str, list[UsageSum]] = {}
+    found: dict[tuple[int, str], list[UsageSum]] = {}
     for batch in batches(keys):
         # Materialized, or the planner would read the whole range of time again.
         query = (
             f"WITH theirs AS MATERIALIZED (SELECT * FROM model_usage WHERE conversation IN ({marks(len(batch))}))"
-            f" SELECT (SELECT id FROM conversations WHERE key = conversation), {', '.join(UsageSum._fields)}"
+            f" SELECT {_KEY_AND_ID}, {', '.join(UsageSum._fields)}"
             f" FROM theirs WHERE {where}"
         )
-        for id, *sums in connection.execute(query, (*batch, *parameters)):
-            found.setdefault(id, []).append(UsageSum(*sums))
+        for key, id, *sums in connection.execute(query, (*batch, *parameters)):
+            found.setdefault((key, id), []).append(UsageSum(*sums))
     return found
 
 
