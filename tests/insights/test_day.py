@@ -47,6 +47,17 @@ class Day:
         assert not self.model.replies
         return self
 
+    def wait(self, seconds, *replies):
+        self.now += seconds
+        self.model.script(*map(billed, replies))
+        self.conversation.wake()
+        return self
+
+    def operator(self, after):
+        self.now += after
+        (operator := self.conversation.operator("Sam")).take_over()
+        return operator
+
     def rate(self, rating):
         service = ConversationService(self.host)
         asyncio.run(service.rate(TRUSTED, self.conversation.id, self.actions[-1].id, rating))
@@ -70,7 +81,26 @@ def common_customers(day):
         day.arrive("outage").send("Hi", "Hello.").send("Well?", ProviderError("down", status=503))
 
 
+def customers_of_operators(day, transfer):
+    """Five conversations and 8 requests. Three get an operator, one gives up in the queue, and one goes on alone."""
+    sam = day.arrive("waited").send("A person", transfer).operator(after=90)
+    sam.reply("Hello.")
+    day.send("Thanks")
+    sam.close()
+    day.arrive("waited less").send("A person", transfer).operator(after=30).close()
+    sam = day.arrive("stepped in").operator(after=10)
+    day.send("Anyone?").wait(20)
+    sam.reply("Yes.")
+    sam.close()
+    day.arrive("gave up").send("A person", transfer).wait(300, "Nobody is free.")
+    day.arrive("went on").send("A person", transfer).wait(300, "Nobody is free.").send("Mexico?", "Yes.").send(
+        "Ta", "Bye."
+    )
+
+
 def check_common_figures(found, priced):
+    assert (found["transferred"], found["transfers_timed_out"]) == (4, 2)
+    assert found["operator_wait_seconds"] == {"count": 2, "median": 30, "p90": 90, "longest": 90}
     assert found["ratings"] == {"up": 2, "down": 1}
     assert texts(found["no_article"]) == [("a Gift Card?", 2, ["gift again", "gift"]), ("warranty", 1, ["warranty"])]
     assert found["no_article_count"] == 3
@@ -91,6 +121,7 @@ def test_a_bots_day(location, kind):
     day, refund = Day(), call("refund")
     day.serve(kind.load(SHOP, client=day.model, store=location))
     common_customers(day)
+    customers_of_operators(day, call("transfer"))
     day.arrive("refunded").send("Refund", refund).send("7").send("Yes", "Anything else?").send("No", call("goodbye"))
     day.send("One more thing", "Tell me.")  # which starts it afresh
     day.arrive("corrected").send("Refund", refund).send("8")
@@ -104,11 +135,18 @@ def test_a_bots_day(location, kind):
     day.arrive("going on").send("Refund", refund)
 
     found = figures(day.host, later=60, since="2026-03-17")
-    assert outcomes(found) == {"finished": 7, "abandoned": 5, "failed": 3, "greeting_only": 1, "ongoing": 1}
-    check_common_figures(found, priced=31)
-    assert found["first_reply_seconds"] == {"count": 15, "median": 2, "p90": 4, "longest": 4}
+    assert outcomes(found) == {
+        "finished": 8,
+        "with_operator": 3,
+        "abandoned": 6,
+        "failed": 3,
+        "greeting_only": 1,
+        "ongoing": 1,
+    }
+    check_common_figures(found, priced=39)
+    assert found["first_reply_seconds"] == {"count": 19, "median": 2, "p90": 302, "longest": 302}
     assert funnels(found) == {
-        ("main", "How can I help?"): {"reached": 17, "answered": 16, "left": 1},
+        ("main", "How can I help?"): {"reached": 22, "answered": 20, "left": 1},
         ("refund", "Which order?"): {"reached": 7, "answered": 4, "asked_again": 3, "corrected": 1, "left": 2},
         ("refund", "Refund order #{_order}?"): {"reached": 4, "answered": 2, "cancelled": 1, "left": 1},
     }
@@ -120,15 +158,23 @@ def test_a_served_agents_day(location):
     day, tools, articles = Day(), ToolRegistry(), Knowledge(SHOP / "help")
     tools.add("pay", "Pay", {}, lambda _: "paid", approval=True)
     tools.add("ask", "Ask", {}, lambda _: Agent(day.model).trigger("Well?").content)
-    day.serve(AgentHost(lambda: Agent(day.model, tools, knowledge=articles), location))
+    day.serve(AgentHost(lambda: Agent(day.model, tools, knowledge=articles, transfer_timeout=300), location))
     common_customers(day)
+    customers_of_operators(day, call("transfer_to_operator", reason="Help"))
     day.arrive("never approved").send("Pay", call("pay"))
     day.arrive("inner agent").send("Ask", call("ask"), "Inner.", "Outer.")
     day.now += 3600
     day.arrive("going on").send("Hi", "Hello.")
 
     found = figures(day.host, later=60, since="2026-03-17")
-    assert outcomes(found) == {"finished": 4, "abandoned": 3, "failed": 2, "greeting_only": 1, "ongoing": 1}
-    check_common_figures(found, priced=17)
-    assert found["first_reply_seconds"] == {"count": 9, "median": 4, "p90": 6, "longest": 6}
+    assert outcomes(found) == {
+        "finished": 5,
+        "with_operator": 3,
+        "abandoned": 4,
+        "failed": 2,
+        "greeting_only": 1,
+        "ongoing": 1,
+    }
+    check_common_figures(found, priced=25)
+    assert found["first_reply_seconds"] == {"count": 13, "median": 4, "p90": 302, "longest": 302}
     assert found["funnels"] == found["not_understood"] == []

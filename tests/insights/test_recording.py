@@ -98,6 +98,19 @@ def test_a_customer_who_comes_back_the_same_day_goes_on_and_later_begins_another
     assert outcomes(figures(chat.wait(90_000).user("c").loaded, later=0)) == {"abandoned": 1, "finished": 1}
 
 
+def test_what_is_said_to_an_operator_is_no_reply_to_the_question_and_begins_no_conversation(play):
+    chat = play(FORM).start().user("Ann")
+    for then in (lambda: chat.user("2").bot("Thanks."), lambda: None):  # at a question, and after the end
+        (sam := chat.conversation.operator("Sam")).take_over()
+        chat.user("Are you real?")
+        sam.reply("Yes.")
+        sam.release()
+        then()
+    found = figures(chat.loaded)
+    assert (outcomes(found), found["not_understood"]) == ({"with_operator": 1}, [])
+    assert funnels(found)["main", "How many, #{_name}?"] == {"reached": 1, "answered": 1}
+
+
 def test_each_fresh_start_counts_even_within_one_commit(play):
     chat = play('dialog main do\n say "Hello."\n close\nend')
     early(chat, "one", "two", "three").start().event("from_a_back_end")

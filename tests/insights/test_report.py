@@ -14,6 +14,7 @@ from starlette.testclient import TestClient
 from cuecard import Bot
 from cuecard.cli import main
 from cuecard.server import create_app
+from cuecard.server.tokens import Tokens
 from cuecard.storage import open_database
 from cuecard.storage.copying import copy
 from tests.storage.releases.write import HERE
@@ -93,6 +94,22 @@ def test_the_command_and_the_route_give_the_same_figures_and_a_visitor_gets_none
         for wrong in ("?since=7", "?sinse=7d", "?by=week", "?timezone=Mars", "?until=9999-12-31", "?by=day&since=999w"):
             assert http.get(f"/insights{wrong}", headers=KEY).status_code == 400
         assert http.get("/insights/secrets.csv", headers=KEY).status_code == 404
+
+
+def test_an_operator_gets_handles_that_open_the_conversations_and_a_customer_gets_nothing(bot):
+    conversation = bot.conversation()
+    conversation.start()
+    conversation.send(f"it is {conversation.id}")
+    tokens = Tokens(secret := "s" * 32)
+    sam = {"authorization": f"Bearer {tokens.sign_operator('Sam', 60)}"}
+    with TestClient(create_app(bot, key="sesame", token_secret=secret), "http://127.0.0.1") as http:
+        found, table = (http.get(path, headers=sam) for path in ("/insights", "/insights/not_understood.csv"))
+        assert conversation.id not in found.text + table.text and "it is " in table.text
+        [example] = next(one for one in found.json()["not_understood"] if "it is" in one["text"])["examples"]
+        actions = http.get(f"/operator/conversations/{example['conversation']}/actions", headers=sam).json()["actions"]
+        assert [one["type"] for one in actions if one["id"] == example["action"]] == ["user_message"]
+        customer = {"authorization": f"Bearer {tokens.sign('u1', {}, 60)}"}
+        assert http.get("/insights", headers=customer).status_code == 401
 
 
 def test_in_a_spreadsheet_and_a_terminal_users_text_stays_text(bot):

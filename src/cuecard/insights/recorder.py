@@ -162,6 +162,8 @@ class _Count:
                 if tally.queued_at is not None and tally.operator_wait is None:
                     tally.operator_wait = _milliseconds(tally.queued_at, action)
                 tally.queued_at, tally.had_operator = None, True
+            case "closed":
+                tally.ended = True
             case "timed_out":
                 tally.queued_at, tally.transfer, tally.trouble = None, Transfer.TIMED_OUT, "no_operator"
 

@@ -1,27 +1,32 @@
 """The routes that say how the bot is doing."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import get_args
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from cuecard.conversations.takeover.handles import handle
 from cuecard.insights.figures import Report
 from cuecard.insights.report import Query, report
 from cuecard.insights.tables import TableName, as_csv
-from cuecard.server.auth import unauthorized
 from cuecard.server.context import ServerContext, caller_of
 from cuecard.server.routes import json, route
 
+_reports = ThreadPoolExecutor(1, "cuecard-insights")
+"""Reports take turns, so that a crowd of them leaves threads and connections for the conversations."""
 
-@route("GET", "/insights", query=Query, reply=Report)
+
+@route("GET", "/insights", operators=True, query=Query, reply=Report)
 async def read_insights(server: ServerContext, request: Request, query: Query) -> Response:
-    """The figures of `cuecard stats --json`, for trusted callers."""
+    """The figures of `cuecard stats --json`, for operators and trusted callers."""
     return json(await _report(server, request, query))
 
 
-@route("GET", "/insights/{table}.csv", query=Query, reply=bytes)
+@route("GET", "/insights/{table}.csv", operators=True, query=Query, reply=bytes)
 async def export_insights(server: ServerContext, request: Request, table: TableName, query: Query) -> Response:
     """One table as CSV: summary, funnels, not_understood, no_article, models or conversations."""
     if table not in get_args(TableName):
@@ -31,7 +36,8 @@ async def export_insights(server: ServerContext, request: Request, table: TableN
 
 
 async def _report(server: ServerContext, request: Request, query: Query) -> Report:
-    if not caller_of(request).trusted:
-        raise unauthorized()
     host = server.service.host
-    return await asyncio.to_thread(report, host.database, host.owner, query, host.clock())
+    work = partial(report, host.database, host.owner, query, host.clock())
+    if not caller_of(request).trusted:
+        work = partial(work, name=handle)
+    return await asyncio.get_running_loop().run_in_executor(_reports, work)
