@@ -1,9 +1,12 @@
 """A bot with a folder of articles."""
 
+import json
+import uuid
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from starlette.testclient import TestClient
 
 from cuecard import Bot, Client
 from cuecard.actions import decode_action
@@ -11,10 +14,11 @@ from cuecard.bots.bot import check_bot
 from cuecard.cli import main
 from cuecard.errors import ScriptError
 from cuecard.events import Acted
+from cuecard.server import create_app
 from cuecard.storage import open_database
 from cuecard.terminal import rendering
 from cuecard.terminal.console import Console
-from cuecard.testing import call
+from cuecard.testing import ScriptedModel, call
 from tests.support.bots import Chat, Crash, Forgetful
 
 SHOP = Path(__file__).parents[2] / "examples/shop"
@@ -152,3 +156,16 @@ def test_the_terminal_shows_a_source_below_its_reply(streamed, capsys):
         else:
             show(Acted(chat.user("How long?").actions[-1]))
     assert capsys.readouterr().out.endswith(f"Within 30 days.\n[source] Returns and refunds: {RETURNS['url']}\n")
+
+
+def test_a_visitor_gets_sources_over_ag_ui_and_no_record_of_the_search():
+    with (
+        Bot.load(SHOP, client=ScriptedModel(search("return"), "Within 30 days.")) as shop,
+        TestClient(create_app(shop, key="k" * 32, public=True), "http://127.0.0.1") as http,
+    ):
+        messages = [{"id": "1", "role": "user", "content": "How long can I return it?"}]
+        stream = http.post("/ag-ui", json={"threadId": str(uuid.uuid4()), "runId": "r", "messages": messages}).text
+    events = [json.loads(line.removeprefix("data: ")) for line in stream.splitlines() if line.startswith("data: ")]
+    *_, question, answer = (event for event in events if event["type"] == "TEXT_MESSAGE_END")
+    assert "metadata" not in question and answer["metadata"] == {"sources": [RETURNS]}
+    assert {event["value"]["type"] for event in events if event["type"] == "CUSTOM"} == {"text"}

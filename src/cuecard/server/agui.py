@@ -104,7 +104,7 @@ class _Transcript:
                 if not text.startswith(self._draft):
                     yield from self._end(kept=False)
                 yield from self._write(text.removeprefix(self._draft))
-                yield from self._end(kept=True)
+                yield from self._end(kept=True, sources=item.payload.get("sources"))
             case Reset() | Status():
                 yield from self._end(kept=False)
         if isinstance(item, Envelope):
@@ -118,11 +118,12 @@ class _Transcript:
             self._draft += text
             yield core.TextMessageContentEvent(message_id=self._id, delta=text)
 
-    def _end(self, *, kept: bool) -> Iterator[core.BaseEvent]:
+    def _end(self, *, kept: bool, sources: object = None) -> Iterator[core.BaseEvent]:
         if self._draft:
-            yield core.TextMessageEndEvent(message_id=self._id)
+            metadata = {"sources": sources} if sources else None
+            yield core.TextMessageEndEvent(message_id=self._id, metadata=metadata)
             if kept:
-                self._messages.append(core.AssistantMessage(id=self._id, content=self._draft))
+                self._messages.append(core.AssistantMessage(id=self._id, content=self._draft, metadata=metadata))
             else:
                 yield core.MessagesSnapshotEvent(messages=self._messages)
             self._draft = ""

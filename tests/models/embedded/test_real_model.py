@@ -55,6 +55,15 @@ def test_the_shop_looks_up_an_order_hands_over_a_refund_and_says_goodbye(guided)
     assert chat.closed
 
 
+def test_the_shop_answers_from_its_articles_with_a_source_or_says_that_it_does_not_know(guided):
+    chat = Bot.load(SHOP, client=guided[0], model=guided[1]).conversation("c1")
+    chat.start()
+    answer = chat.send("How long do I have to return something?")[-1].payload
+    assert "30 days" in answer.message and [one.source for one in answer.sources] == ["returns.md"]
+    answer = chat.send("Can I get a discount as a student?")[-1].payload
+    assert "not know" in answer.message and not answer.sources
+
+
 def test_the_customer_can_correct_ask_and_back_out_during_a_refund(guided):
     chat = Bot.load(SHOP, client=guided[0], model=guided[1]).conversation("c1")
     chat.start()
