@@ -151,3 +151,19 @@ def test_guided_calls_search_for_the_message_and_show_passages_only_once(provide
     assert agent.trigger("Any parrots?").sources == []
     asked, _, last = provider.requests[-1]["messages"][1:]
     assert asked["content"] == "Do you ship to Canada?" and "say nothing about this" in last["content"]
+
+
+def test_guided_calls_search_for_a_question_about_a_tool_and_use_the_tool_if_nothing_fits(provider):
+    def refund() -> str:
+        """Start a refund."""
+        return "Started."
+
+    agent = Agent(Client(provider.url, tool_calls="guided"), [refund], knowledge=HELP)
+
+    def calls(message, *answers):
+        provider.script('{"intent": "refund"}', *answers, "Done.")
+        return [event.name for event in agent.stream(message, 2) if event.type == "tool_call"]
+
+    assert calls("Are refunds free?", '{"wants": "rules"}') == ["knowledge_search"]
+    assert calls("Can I have a refund?", '{"wants": "use"}') == calls("Refund it.") == ["refund"]
+    assert calls("How is one reimbursed?", '{"wants": "rules"}') == ["knowledge_search", "refund"]

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from cuecard.events import Emit
 from cuecard.messages import CUE, Message, Reasoning, ToolCall, ToolSpec, new_call_id
 from cuecard.models.guided.arguments import TERSE_WORDS, find_arguments, missing
+from cuecard.models.guided.articles import asks_about
 from cuecard.models.guided.asker import Asker, Send
 from cuecard.models.guided.history import add_note, as_plain_text, parting_words
 from cuecard.models.guided.intents import classify, ending
@@ -18,7 +19,7 @@ from cuecard.models.protocol import Reply, Request
 from cuecard.models.repair import ANSWER_QUESTION, CANCEL_DIALOG, CHANGE_ANSWER, REPAIR_TOOLS
 
 ORIGIN = "guided"
-"""Marks an answer that asks for a tool's missing arguments, with the tool's name as its data."""
+"""Marks a reply that asks for a tool's missing arguments, or searches in its place, with the tool's name as its data."""
 RECALLED_MESSAGES = 3
 
 ON_MISSING = "You cannot help yet. Ask me, in one short question, for: {wanted}"
@@ -26,7 +27,7 @@ ASIDE = "Answer only this, in one short sentence. If your instructions do not sa
 
 
 async def guided_reply(send: Send, request: Request, emit: Emit | None = None) -> Reply:
-    """Answer as a model with tool calling would, with at most one call for each message of the user."""
+    """Answer as a model with tool calling would, with one call for each message, or two if a search finds nothing."""
     asker = Asker(send, request, emit)
     reply = await _Guide(asker, request).reply()
     return replace(reply, usage=asker.usage)
@@ -39,6 +40,7 @@ class _Guide:
         # Without those of a repair, the tools are the same in every request, and so is the classifier's prompt.
         hidden = {tool.name for tool in REPAIR_TOOLS} if self._pause else set()
         self._tools = {tool.name: tool for tool in request.tools if tool.name not in hidden}
+        self._search = next(filter(is_search, request.tools), None)
 
     async def reply(self) -> Reply:
         last = self._messages[-1]
@@ -46,6 +48,8 @@ class _Guide:
             return await (self._after_call(self._pause) if self._pause.rounds else self._repair(self._pause))
         if self._tools and last.role == "user" and last.text != CUE.text:
             return await self._respond()
+        if last.searches and not last.searches[0].passages and (tool := self._tools.get(_awaited(self._messages))):
+            return await self._use(tool)
         if said := parting_words(last):
             cancelled = [call.name for message in self._messages for call in message.calls if call.id == last.call_id]
             if call := await self._side_call(said, excluded=cancelled):
@@ -53,13 +57,19 @@ class _Guide:
         return await self._answer(self._messages)
 
     async def _respond(self) -> Reply:
-        said = [message.text for message in self._messages if message.role == "user"][-RECALLED_MESSAGES:]
-        if not (tool := await self._choose(said[-1])):
+        said = self._messages[-1].text
+        if not (tool := await self._choose(said)):
             return await self._answer(self._messages)
+        if self._search and not is_search(tool) and await asks_about(self._asker, tool, said):
+            return _awaiting(self._call(self._search, {"query": said}), tool)
+        return await self._use(tool)
+
+    async def _use(self, tool: ToolSpec) -> Reply:
+        said = [message.text for message in self._messages if message.role == "user"][-RECALLED_MESSAGES:]
         arguments = await find_arguments(self._asker, tool, said)
         if wanted := missing(tool, arguments):
             reply = await self._answer(self._messages, ON_MISSING.format(wanted="; ".join(wanted)))
-            return replace(reply, message=replace(reply.message, reasoning=Reasoning(ORIGIN, tool.name)))
+            return _awaiting(reply, tool)
         return self._call(tool, arguments)
 
     async def _choose(self, said: str) -> ToolSpec | None:
@@ -86,8 +96,8 @@ class _Guide:
         # The classifier goes by subject, and would start the refund for a question about refunds.
         excluded = [dialog.dialog, *(() if reading.intent == "request" else dialog.other_dialogs)]
         call = await self._side_call(pause.said, excluded)
-        if not call and (search := next(filter(is_search, self._tools.values()), None)):
-            call = self._call(search, {"query": pause.said})
+        if not call and self._search:
+            call = self._call(self._search, {"query": pause.said})
         return call or await self._answer([*pause.before, Message("user", pause.said)], ASIDE)
 
     async def _after_call(self, pause: Pause) -> Reply:
@@ -121,7 +131,11 @@ class _Guide:
         return Reply(Message("assistant"), model=self._model)
 
 
+def _awaiting(reply: Reply, tool: ToolSpec) -> Reply:
+    return replace(reply, message=replace(reply.message, reasoning=Reasoning(ORIGIN, tool.name)))
+
+
 def _awaited(messages: Sequence[Message]) -> str:
-    """The name of the tool whose arguments the latest answer asked for, if it did."""
+    """The name of the tool that the latest reply put off, if it did."""
     mark = next((message.reasoning for message in reversed(messages) if message.role == "assistant"), None)
     return str(mark.data) if mark and mark.origin == ORIGIN else ""
