@@ -10,6 +10,7 @@ from cuecard.bots.bot import check_bot
 from cuecard.errors import ScriptError
 from cuecard.models.providers import PROVIDERS
 from cuecard.testing import call
+from tests.knowledge.conftest import own_cache  # noqa: F401
 
 PROMPTS = """
 prompts:

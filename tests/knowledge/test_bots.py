@@ -169,3 +169,16 @@ def test_a_visitor_gets_sources_over_ag_ui_and_no_record_of_the_search():
     *_, question, answer = (event for event in events if event["type"] == "TEXT_MESSAGE_END")
     assert "metadata" not in question and answer["metadata"] == {"sources": [RETURNS]}
     assert {event["value"]["type"] for event in events if event["type"] == "CUSTOM"} == {"text"}
+
+
+def test_a_bot_without_a_store_embeds_once_and_its_tests_never(bot, provider, monkeypatch):
+    test = 'test "asks" do\n  say "refund"\n  expect "days"\nend'
+    folder = bot(
+        {"main.bubble": SEARCHING + test, "app.yaml": "embedding: openai:e", "help/a.txt": "Refunds take days."}
+    )
+    monkeypatch.setenv("CUECARD_BASE_URL", provider.url)
+    assert CliRunner().invoke(main, ["test", str(folder)]).exit_code == 0
+    assert provider.embeddings.texts == []
+    for _ in range(2):
+        Chat(folder).start().user("my money").bot("a\n\nRefunds take days.", "What?")
+    assert provider.embeddings.texts.count("a\nRefunds take days.") == 1

@@ -166,4 +166,4 @@ def test_guided_calls_search_for_a_question_about_a_tool_and_use_the_tool_if_not
 
     assert calls("Are refunds free?", '{"wants": "rules"}') == ["knowledge_search"]
     assert calls("Can I have a refund?", '{"wants": "use"}') == calls("Refund it.") == ["refund"]
-    assert calls("How is one reimbursed?", '{"wants": "rules"}') == ["knowledge_search", "refund"]
+    assert calls("How am I reimbursed?", '{"wants": "rules"}') == ["knowledge_search", "refund"]

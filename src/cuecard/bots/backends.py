@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class LiveBackends:
     def __init__(self, versions: Versions, database: Database, models: Models) -> None:
         self._versions, self._database, self._models = versions, database, models
-        self._knowledge: dict[str, Knowledge] = {}
+        self._knowledge: dict[tuple[str, bool], Knowledge] = {}
         self._reading = threading.Lock()
         self._clients: dict[str, Any] = {}
         self._connecting = threading.Lock()
@@ -46,11 +46,11 @@ class LiveBackends:
                     self._clients[name] = Client(given.pop("url", None) or given.pop("command"), name, **given)
         return server_tools([self._clients[name] for name in servers])
 
-    def knowledge(self, folder: str) -> "Knowledge":
+    def knowledge(self, folder: str, *, by_meaning: bool = True) -> "Knowledge":
         with self._reading:
-            if folder not in self._knowledge:  # as when only an earlier version of the program names it
-                self._knowledge[folder] = self._read(self._versions.current, folder)
-            return self._knowledge[folder]
+            if (folder, by_meaning) not in self._knowledge:  # for a test, or for an earlier version of the program
+                self._knowledge[folder, by_meaning] = self._read(self._versions.current, folder, by_meaning)
+            return self._knowledge[folder, by_meaning]
 
     def embedder(self) -> "Embedder | None":
         return self._embedder(self._versions.current)
@@ -64,18 +64,20 @@ class LiveBackends:
 
     def read_articles(self, version: Version) -> None:
         """Index a version's folders as they are now. Until that is done, searches use the old ones."""
-        self._knowledge = {folder: self._read(version, folder) for folder in version.source.knowledge}
+        self._knowledge = {(folder, True): self._read(version, folder, True) for folder in version.source.knowledge}
 
-    def _read(self, version: Version, folder: str) -> "Knowledge":
+    def _read(self, version: Version, folder: str, by_meaning: bool) -> "Knowledge":
         from cuecard.knowledge import Knowledge
         from cuecard.knowledge.folders import locate
 
         assert version.folder
-        path, name = (
-            locate(version.folder, folder),
-            f"{version.source.bot['id']} {folder}",
-        )  # a deploy may move the path
-        return Knowledge(path, self._embedder(version), store=self._database, name=name, locale=version.settings.locale)
+        path, embedder = locate(version.folder, folder), self._embedder(version) if by_meaning else None
+        if not (
+            self._database.path or self._database.url
+        ):  # a store in memory, so the vectors go to the user's cache folder
+            return Knowledge(path, embedder, locale=version.settings.locale)
+        name = f"{version.source.bot['id']} {folder}"  # not the path, which a deploy may change
+        return Knowledge(path, embedder, store=self._database, name=name, locale=version.settings.locale)
 
     def close(self) -> None:
         while self._clients:

@@ -43,7 +43,7 @@ class Backends(Protocol):
     def mcp_tools(self, servers: Sequence[str]) -> tuple[list[Tool], str]:
         """The tools and the skills of these MCP servers."""
 
-    def knowledge(self, folder: str) -> "Knowledge":
+    def knowledge(self, folder: str, *, by_meaning: bool = True) -> "Knowledge":
         """The articles in one of the bot's folders. It may have to read them first."""
 
     def embedder(self) -> "Embedder | None":

@@ -114,8 +114,8 @@ class Sandbox:
         mocked = [name for name in self.served if name.startswith(tuple(f"{server}__" for server in servers))]
         return [Tool(simple_spec(name, "", {}), partial(self._serve, name)) for name in mocked], ""
 
-    def knowledge(self, folder: str) -> "Knowledge":
-        return self.real.backends.knowledge(folder)
+    def knowledge(self, folder: str, *, by_meaning: bool = True) -> "Knowledge":
+        return self.real.backends.knowledge(folder, by_meaning=by_meaning and self.live)
 
     def embedder(self) -> "Embedder | None":
         return self.real.backends.embedder() if self.live else None

@@ -19,7 +19,7 @@ from cuecard.models.protocol import Reply, Request
 from cuecard.models.repair import ANSWER_QUESTION, CANCEL_DIALOG, CHANGE_ANSWER, REPAIR_TOOLS
 
 ORIGIN = "guided"
-"""Marks a reply that asks for a tool's missing arguments, or searches in its place, with the tool's name as its data."""
+"""Marks a reply that asks for a tool's missing arguments, or searches in its place. Its data is the tool's name."""
 RECALLED_MESSAGES = 3
 
 ON_MISSING = "You cannot help yet. Ask me, in one short question, for: {wanted}"
