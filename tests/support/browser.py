@@ -17,11 +17,11 @@ QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networ
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     path = require("chromium")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*QUIET.split(), "--disable-sync"])
+        yield playwright.chromium.launch(executable_path=path, args=[*QUIET.split(), "--disable-sync", *flags])
 
 
 @contextmanager
@@ -39,14 +39,19 @@ def strict_page(browser, **options):
 def mounted(chat):
     """The address of an app that this process serves under the prefix /help."""
     app = Starlette(routes=[Mount("/help", chat)], lifespan=chat.lifespan)
+    with socket.create_server(("127.0.0.1", 0)) as listener, running(app, listener):
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/help/"
+
+
+@contextmanager
+def running(app, listener):
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/help/"
-        finally:
-            server.should_exit = True
-            thread.join()
+    (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
 
 
 @contextmanager

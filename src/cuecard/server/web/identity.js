@@ -2,6 +2,7 @@
 // A token is kept in memory only, and what is stored for one customer is erased when another takes their place.
 
 import { claimsOf, customerOf } from "./embed/claims.js";
+import { HostStorage, ownStorage } from "./embed/storage.js";
 
 const RENEW_SECONDS = 30; // before a token expires
 const ANSWER_SECONDS = 10;
@@ -20,6 +21,9 @@ let asking; // the question to the host page that is open, with its `promise` an
 
 /** Settles once the token, if there is one, has come. Nothing may be stored or requested before that. */
 export const ready = host ? askForToken() : Promise.resolve();
+
+/** `localStorage`, or what stands in for it. Outside the widget's frame, it is null where it is forbidden. */
+export let storage = ownStorage();
 
 /** The key under which to store `name`. It differs for each signed-in customer. */
 export const storageKey = (name) => (host ? `${SITE}${JSON.stringify(customer)} ${name}` : CHAT + name);
@@ -80,20 +84,20 @@ function adopt(given) {
 
 /** Erase what is stored for anyone else on this site. */
 function eraseOthers() {
-  try {
-    for (const storage of [localStorage, sessionStorage]) {
-      const others = Object.keys(storage).filter((key) => key.startsWith(SITE) && !key.startsWith(storageKey("")));
-      for (const key of others) storage.removeItem(key);
-    }
-  } catch {
-    // Storage is forbidden in this frame, so nothing is in it.
+  for (const key of Object.keys(storage)) {
+    if (key.startsWith(SITE) && !key.startsWith(storageKey(""))) storage.removeItem(key);
   }
+}
+
+function keepOnHost(entries) {
+  parent.postMessage({ cuecard: "keep", customer, entries }, host);
 }
 
 if (host) {
   document.documentElement.classList.add("embedded");
   addEventListener("message", ({ source, origin, data }) => {
     if (source !== parent || origin !== host || data?.cuecard !== "token") return;
+    storage ??= new HostStorage(data.entries, keepOnHost);
     adopt(data.token || null);
     asking?.resolve();
     asking = null;

@@ -1,6 +1,6 @@
 // What outlives a reload, and is shared by one customer's tabs, such as the conversation's `id` and the `draft`.
 
-import { onChange, storageKey } from "./identity.js";
+import { onChange, storage, storageKey } from "./identity.js";
 import { parse, stringify } from "./json.js";
 
 const unstored = new Map(); // what is private, or a full or forbidden storage has refused
@@ -8,7 +8,7 @@ onChange(() => unstored.clear());
 
 function read(key) {
   try {
-    return unstored.has(key) ? unstored.get(key) : parse(localStorage.getItem(key));
+    return unstored.has(key) ? unstored.get(key) : parse(storage.getItem(key));
   } catch {
     return null;
   }
@@ -16,7 +16,7 @@ function read(key) {
 
 function storedKeys() {
   try {
-    return Object.keys(localStorage);
+    return Object.keys(storage);
   } catch {
     return [];
   }
@@ -39,7 +39,7 @@ export function save(name, value, isPrivate = false) {
     return;
   }
   try {
-    localStorage.setItem(key, stringify(value));
+    storage.setItem(key, stringify(value));
     unstored.delete(key);
   } catch {
     unstored.set(key, value);
@@ -49,7 +49,7 @@ export function save(name, value, isPrivate = false) {
 export function forget(name) {
   const key = storageKey(name);
   unstored.delete(key);
-  if (storedKeys().includes(key)) localStorage.removeItem(key);
+  if (storedKeys().includes(key)) storage.removeItem(key);
 }
 
 /** Hear of the changes that other tabs and frames make to the names that begin with `prefix`. */

@@ -6,7 +6,7 @@ export class Frame {
   #isReady = false;
   #removal = new AbortController();
 
-  /** `on` hears `ready`, `renew`, `adopted(customer)` and `close`. */
+  /** `on` hears `ready`, `renew`, `adopted({ customer })`, `keep({ customer, entries })` and `close`. */
   constructor(page, on) {
     const address = new URL(page);
     address.searchParams.set("host", location.origin);
@@ -15,14 +15,14 @@ export class Frame {
     const hear = ({ source, origin, data }) => {
       if (!source || source !== this.element.contentWindow || origin !== this.#origin) return;
       if (data?.cuecard === "ready") this.#isReady = true;
-      if (Object.hasOwn(on, data?.cuecard)) on[data.cuecard](data.customer);
+      if (Object.hasOwn(on, data?.cuecard)) on[data.cuecard](data);
     };
     addEventListener("message", hear, { signal: this.#removal.signal });
   }
 
-  /** A frame that is not ready yet will ask for it. */
-  giveToken(token) {
-    if (this.#isReady) this.element.contentWindow?.postMessage({ cuecard: "token", token }, this.#origin);
+  /** A frame that is not ready yet will ask for it. `entries` are what it last asked this page to keep. */
+  giveToken(token, entries) {
+    if (this.#isReady) this.element.contentWindow?.postMessage({ cuecard: "token", token, entries }, this.#origin);
   }
 
   remove() {

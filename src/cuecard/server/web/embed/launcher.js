@@ -73,7 +73,10 @@ export class Launcher {
     frame.title = this.#panel.ariaLabel;
     if (!frame.isConnected) this.#panel.prepend(frame);
     if (!this.#panel.open) this.#present();
-    if (focus) frame.focus();
+    if (!focus) return;
+    frame.focus();
+    // A page from another site loads in a process of its own, which is not given the focus that its frame had.
+    frame.onload = () => this.#root.activeElement === frame && frame.contentWindow.focus();
   }
 
   close() {

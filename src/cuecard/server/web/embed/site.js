@@ -42,6 +42,7 @@ export class Site {
   #chat;
   #signedIn; // who the site's tabs have last seen
   #stored; // whose data the frame's storage may hold
+  #kept; // that data itself, where the frame may store nothing
   #wasOpen;
 
   constructor(server, { token, tokenUrl }, api) {
@@ -50,6 +51,7 @@ export class Site {
     this.#api = api;
     this.#signedIn = note("localStorage", `cuecard ${server} customer`);
     this.#stored = note("localStorage", `cuecard ${server} stored`);
+    this.#kept = note("sessionStorage", `cuecard ${server} kept`);
     this.#wasOpen = note("sessionStorage", `cuecard ${server} open`);
     this.#started = this.#start(token);
     addEventListener("storage", ({ key }) => key === this.#signedIn.key && this.#followOtherTab());
@@ -79,6 +81,7 @@ export class Site {
     this.#token = token;
     this.#changes++;
     this.#signedIn.write(customer);
+    if (this.#kept.read()?.customer !== customer) this.#kept.write(null);
     if (isAnother && previous !== null) this.#dropChat(); // a visitor who signs in keeps the panel
     this.#chat?.giveToken(token);
     const stored = this.#stored.read();
@@ -135,9 +138,10 @@ export class Site {
 
   #newChat() {
     const chat = new Frame(this.#server, {
-      ready: () => chat.giveToken(this.#token),
+      ready: () => chat.giveToken(this.#token, this.#kept.read()?.entries),
       renew: () => this.#renew(),
-      adopted: (customer) => this.#stored.write(customer),
+      adopted: ({ customer }) => this.#stored.write(customer),
+      keep: ({ customer, entries }) => customer === customerOf(this.#token) && this.#kept.write({ customer, entries }),
       close: () => this.close(),
     });
     chat.element.allow = "geolocation";
@@ -156,7 +160,7 @@ export class Site {
     const { promise, resolve } = Promise.withResolvers();
     const eraser = new Frame(new URL("erase.html", this.#server), {
       ready: () => (this.#token === undefined ? resolve() : eraser.giveToken(this.#token)),
-      adopted: (customer) => resolve(this.#stored.write(customer)),
+      adopted: ({ customer }) => resolve(this.#stored.write(customer)),
     });
     this.#launcher.holdUnseen(eraser.element);
     setTimeout(resolve, ERASE_MS);
@@ -170,6 +174,7 @@ export class Site {
     if (customer === undefined || (this.#token !== undefined && customer === customerOf(this.#token))) return;
     const changes = ++this.#changes;
     this.#token = undefined;
+    this.#kept.write(null);
     this.#dropChat();
     this.#launcher.hide();
     const token = customer !== null && this.#hasSource ? await this.#fetchToken() : null;

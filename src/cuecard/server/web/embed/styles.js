@@ -26,9 +26,10 @@ svg { fill: none; stroke: currentColor; stroke-width: 2; stroke-linecap: round; 
 #launcher:focus-visible { outline: 2px solid black; outline-offset: 2px; box-shadow: 0 0 0 6px white; }
 #launcher:has(+ [open]) { display: none; }
 
+/* It leaves the top of the page free, where a site has its menus. */
 dialog {
   position: fixed; inset: auto 20px 20px auto; box-sizing: border-box; overflow: hidden;
-  width: 400px; height: min(680px, 100dvh - 40px); max-width: none; max-height: none; margin: 0; padding: 0;
+  width: 400px; height: min(640px, 100dvh - 120px); max-width: none; max-height: none; margin: 0; padding: 0;
   border: 1px solid light-dark(#dfe2ea, #343946); border-radius: 16px; outline: 0;
   background: light-dark(#ffffff, #14161b); box-shadow: 0 12px 40px #0004;
 }
