@@ -39,7 +39,7 @@ dialog trigger: "^keep$" do
   remember user.city
   remember user.plan
 end
-dialog attachment: :image, do: say attachment.url
+dialog attachment: :file, do: say attachment.url
 dialog event: "paid", do: say "Paid."
 """
 
@@ -142,8 +142,8 @@ def test_user_follows_the_latest_token_also_after_a_restart_and_over_what_is_rem
 def test_to_anyone_else_a_customers_conversation_is_like_one_that_does_not_exist(serve, public):
     site, ann = serve(public=public), bearer()
     path = site.open(ann)
-    photo = {"type": "user_attachment", "payload": {"type": "image", "url": "data:image/png;base64,AAAA"}}
-    [upload] = said(site.post(f"{path}/inputs", headers=ann, json=photo))
+    file = {"type": "user_attachment", "payload": {"type": "file", "url": "data:application/octet-stream;base64,AAAA"}}
+    [upload] = said(site.post(f"{path}/inputs", headers=ann, json=file))
     requests = [
         ("GET", "/actions", None, {}),
         ("GET", "/actions", None, STREAM),
@@ -151,7 +151,7 @@ def test_to_anyone_else_a_customers_conversation_is_like_one_that_does_not_exist
         ("GET", "/ratings", None, {}),
         ("POST", "/ratings", {"action": 1, "rating": "up"}, {}),
         ("POST", "/messages", {"text": "hi"}, {}),
-        ("POST", "/inputs", photo, {}),
+        ("POST", "/inputs", file, {}),
         ("POST", "/events/paid", {}, {}),
         ("DELETE", "", None, {}),
     ]
