@@ -1,6 +1,7 @@
 """Signed-in customers and the sites that embed the chat, over HTTP."""
 
 import json
+import re
 import time
 import uuid
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ from cuecard.cli import main
 from cuecard.errors import UsageError
 from cuecard.server import create_app
 from cuecard.server.access import Limits
+from cuecard.server.routes import OPERATIONS
 from cuecard.server.tokens import TokenError, Tokens
 from cuecard.testing import ScriptedModel
 
@@ -155,8 +157,7 @@ def test_to_anyone_else_a_customers_conversation_is_like_one_that_does_not_exist
         ("POST", "/events/paid", {}, {}),
         ("DELETE", "", None, {}),
     ]
-    described = site.get("/openapi.json").json()["paths"]
-    assert len(requests) - 1 == sum(len(methods) for route, methods in described.items() if "{id}" in route)
+    assert len(requests) - 1 == sum("{id}" in one.path and not one.operators for one in OPERATIONS)  # none is left out
     before = site.get(f"{path}/actions", headers=ann).json()
     for stranger, status in [(bearer("bob"), 404), ({}, 404 if public else 401), (bearer(exp=1), 401)]:
         for method, rest, body, more in requests:
@@ -189,6 +190,13 @@ def test_a_customer_has_a_visitors_rights_and_limits_and_only_their_own_conversa
     assert site.get(f"{opened_for_ann}/actions").status_code == 200
     assert site.post(f"{path}/messages", headers=ann, json={"text": "x" * 21}).status_code == 413
     assert [site.post(f"{path}/messages", headers=ann, json={"text": "x"}).status_code for _ in range(9)][-1] == 429
+
+
+def test_no_claim_opens_an_operators_route(serve):
+    site, ann = serve(), bearer(operator="Ann", role="operator", kind="operator", trusted=True)
+    id = site.open(ann).rpartition("/")[2]
+    theirs = [(one.method, re.sub("{.*?}", id, one.path)) for one in OPERATIONS if one.operators]
+    assert {site.request(method, path, headers=ann).status_code for method, path in theirs} in ({401}, {403})
 
 
 def test_a_bad_token_is_refused_with_its_reason_and_is_never_a_visitor_or_trusted(serve, caplog):
