@@ -119,7 +119,7 @@ function refused(input, status) {
   taps.refused(input);
   composer.takeBack([input]);
   if (status === 413 && input.type === "user_attachment") composer.warn(t("noRoom"));
-  else if (status === 409 && isRepeatable(input)) composer.warn(t("alreadyPressed"));
+  else if (status === 409 && isRepeatable(input) && !transcript.isWithPerson) composer.warn(t("alreadyPressed"));
   else if (!input.automatic) composer.warn(t(REFUSALS[status]));
 }
 
@@ -135,7 +135,7 @@ function paint() {
   const inputs = outbox.list();
   const focused = document.activeElement;
   const ending = ENDINGS.includes(state) ? t(state) : null;
-  const isWorking = state === "busy" && !trouble.obstacle && trouble.delay !== "failing";
+  const isWorking = state === "busy" && !transcript.isWithPerson && !trouble.obstacle && trouble.delay !== "failing";
   byId("typing").hidden = !(typing || (isWorking && !pausing && !settling && !draft.trim()));
   transcript.paint(draft, inputs, Boolean(ending));
   taps.paint(inputs, state === "busy" || state === "error");

@@ -10,11 +10,13 @@ import { warn } from "./composer.js";
 import { guardNewControls } from "./taps.js";
 
 const UNSENT_MS = 800;
+const PRESENCE = { waiting: "waitingForPerson", operator: "withPerson", bot: "withAssistant" };
 
 const [log, offers] = ["log", "offers"].map(byId);
 
 /** Who said it: a name that all can see, or else a word for screen readers. */
-function speaker({ sender, as }) {
+function speaker({ sender, operator, as }) {
+  if (operator) return el("small", {}, operator);
   if (as?.first_name) return el("small", {}, picture(as.profile_picture), as.first_name);
   return el("span.unseen", {}, t(sender === "user" ? "you" : "assistant"));
 }
@@ -38,6 +40,8 @@ function waitingRow({ type, payload, stored, sentAt }) {
 export class Transcript {
   /** The number of the last action on the screen. */
   shown = 0;
+  /** Whether the customer waits for an operator, or talks to one. */
+  isWithPerson = false;
   /** The number of the action at which the present offers begin. */
   #asked = 0;
   #lastSender = null;
@@ -54,6 +58,7 @@ export class Transcript {
 
   show(action, live) {
     const { id, type, payload, sender, seen } = action;
+    if (type === "presence") return this.#showPresence(action);
     if (!CONTENT[type]) return;
     // What was typed before a question came is no answer to it, and a widget follows its question's quick replies.
     const isWidget = payload.template_type === "input_method";
@@ -67,6 +72,15 @@ export class Transcript {
       reportError(error); // a script can put anything in a payload, and the rest of the conversation must still show
     }
     if (sender !== "user") guardNewControls();
+  }
+
+  /** The bot's open question is not the person's, and is put again when the bot is back. */
+  #showPresence({ id, payload: { state, name } }) {
+    if (!PRESENCE[state]) return;
+    this.shown = id;
+    this.isWithPerson = state !== "bot";
+    offers.replaceChildren();
+    log.append(el("p.presence", {}, t(PRESENCE[state], { name })));
   }
 
   #add(action, live, isWidget) {
