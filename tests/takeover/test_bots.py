@@ -1,8 +1,13 @@
 """An operator in a bot's conversation."""
 
+import asyncio
+
 import pytest
 
-from cuecard import Bot
+from cuecard import Bot, ToolRegistry
+from cuecard.conversations.rights import TRUSTED
+from cuecard.conversations.service import ConversationService
+from cuecard.conversations.takeover.service import OperatorService
 from cuecard.errors import TakeoverError, UsageError
 from cuecard.testing import call
 from tests.support.bots import Forgetful
@@ -256,10 +261,10 @@ def test_a_private_answer_stays_masked(begin, tmp_path):
     sam = taken(chat)
     chat.user("correct horse battery")
     sam.reply("Can I help?")
-    chat.user("swordfish").user("my pin is 4711").user("I forgot it").user("thanks")
+    chat.user("#$%!").user("swordfish").user("my pin is 4711").user("I forgot it").user("thanks")
     sam.reply("Try again")
     texts = [action.payload.text for action in chat.conversation.actions() if action.type == "user_message"]
-    assert texts == ["••••", "••••", "••••", "I forgot it", "thanks"]
+    assert texts == ["••••", "••••", "••••", "••••", "I forgot it", "thanks"]
     assert said(sam.release()) == ["Password?"]
     chat.user("abcdef").bot("Got 6")
     with chat.loaded.database.transaction(write=False) as connection:
@@ -271,3 +276,49 @@ def test_a_private_answer_stays_masked(begin, tmp_path):
 
 def test_a_wait_without_end_is_refused(play):
     play('dialog main do\n  transfer_to_operator "x", timeout: :infinity\nend').start().fails(2, "for ever")
+
+
+@pytest.mark.parametrize(("fails", "outcome"), [(False, "Charged: 12"), (True, "It failed.")])
+def test_a_scripts_task_ends_in_silence_and_its_outcome_outlasts_a_restart(begin, fails, outcome):
+    runs = []
+
+    async def charge(_):
+        runs.append(1)
+        operators = OperatorService(ConversationService(chat.loaded))
+        assert await operators.recorded(await operators.take(TRUSTED, "c1", "Sam"), 20)
+        if fails:
+            raise OSError("declined")
+        return 12
+
+    tools = ToolRegistry()
+    tools.add("charge", "Charge", {}, charge)
+    script = """
+dialog main do
+  ask "Pay?"
+  amount = perform charge
+  say "Charged: #{amount}"
+end
+dialog __error__ do
+  say "It failed."
+end
+"""
+    chat = begin(script, tools=tools)
+    chat.user("Yes").bot().restart()
+    assert (said(chat.conversation.operator("Sam").release()), runs) == ([outcome], [1])
+
+
+def test_a_note_does_not_cut_an_answer_short(begin):
+    chat = begin(REFUND, "Hi.")
+    operators = OperatorService(ConversationService(chat.loaded))
+    asyncio.run(chat.conversation.post_async("user_message", {"text": "Hello"}, id="m1"))
+    asyncio.run(operators.note(TRUSTED, "c1", "Sam", "Watch this one"))
+    chat.wait().bot("Hi.")
+    assert said(chat.conversation.send("Hello", id="m1")) == ["Hi."]
+
+
+@pytest.mark.parametrize("words", ["Thanks, but cancel it", "I want to book a table", "refund", "4711", "Is it?"])
+def test_a_request_is_not_taken_for_a_pleasantry(play, words):
+    chat = play(TRANSFER).start()
+    sam = taken(chat, "Hello")
+    chat.user(words)
+    assert said(sam.release()) == ["Sorry, nobody has answered your last message.", "Question?"]

@@ -176,3 +176,21 @@ def test_an_approval_outlasts_a_takeover():
     sam.reply("One moment.")
     assert sam.release()[-1].payload.message == "It is paid."
     assert sent(model)[-3:-1] == [("tool", "paid"), ("assistant", f"{SAM}One moment.")]
+
+
+def test_an_operator_can_help_while_the_factory_fails():
+    def factory():
+        if is_broken:
+            raise OSError("its tools' server is down")
+        return Agent(ScriptedModel("At nine."), model="m")
+
+    is_broken, chat = True, AgentHost(factory, ":memory:").conversation()
+    with pytest.raises(OSError, match="down"):
+        chat.send("Help")
+    sam = chat.operator("Sam")
+    sam.take_over()
+    sam.reply("Here I am.")
+    chat.send("When?")
+    is_broken = False
+    sam.release()
+    assert spoken(chat) == [("operator", "Here I am."), ("bot", "At nine.")]

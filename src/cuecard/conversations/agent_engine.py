@@ -124,22 +124,27 @@ class ServedAgentEngine(InboxEngine):
     def __init__(self, host: AgentHost, work: UnitOfWork, emit: Emit | None) -> None:
         super().__init__(work, emit)
         self._host, self._session = host, AgentSession(None, "")
+        self._has_agent = False
 
     async def load(self) -> None:
         """Its status needs nothing of the state, so that is read only for a turn."""
 
     async def prepare(self, *, start: bool) -> None:
-        agent, session = await self._host.agent(self.work.row), self._session
         if start:
             self.runner.recorder.add(Note("started"))
-        await session.load(self.work)
+        await self._session.load(self.work)
+        if not self.paused:  # an operator can help even while the factory fails
+            await self._make_agent()
+
+    async def _make_agent(self) -> None:
+        agent, session = await self._host.agent(self.work.row), self._session
         if not session.history.messages:
             opening = await agent.get_messages_async()
             session.history.replace(map(Message.from_record, opening))
             session.state.prompted = starts_with_agent_prompt(opening)
         self._transfer_timeout = agent.transfer_timeout
         tools = [] if agent.transfer_timeout is None else [TRANSFER]
-        self._agent = AgentEngine(agent, session, self.runner, tools=tools)
+        self._agent, self._has_agent = AgentEngine(agent, session, self.runner, tools=tools), True
 
     async def step(self) -> bool:
         """Finish the turn and those that are queued, as far as approvals allow, before taking the next input."""
@@ -160,6 +165,8 @@ class ServedAgentEngine(InboxEngine):
 
     async def recover(self, error: BaseException) -> Recovery:
         """Nobody is there to send the message again, so a failed turn is kept, unless it could never succeed."""
+        if not self._has_agent:
+            return Recovery.RETRY_LATER
         if not (notice := "no_answer" if isinstance(error, OutputError) else notices.for_error(error)):
             return Recovery.RETRY_LATER
         log.error("a message was set aside: %s", error)
@@ -179,7 +186,7 @@ class ServedAgentEngine(InboxEngine):
 
     def checkpoint(self) -> AgentState:
         self.work.row.wake_at = 0 if self.has_work else None
-        return self._agent.checkpoint()
+        return self._session.checkpoint()
 
     def status(self) -> Status:
         return self._status("closed" if self.work.row.closed and not self.paused else "idle")
@@ -260,6 +267,8 @@ class ServedAgentEngine(InboxEngine):
         self._act(input.type, input.payload.to_dict(), sender="user", input=input.id)
 
     async def resume(self, ending: Ending) -> None:
+        if not self._has_agent:
+            await self._make_agent()
         state, loop = self._session.state, self._agent.loop
         if state.transfer:
             result = TRANSFERRED if ending.answered or ending.outcome in ("released", "closed") else NOT_TRANSFERRED

@@ -85,9 +85,9 @@ class Conversation:
             if not handled_before:
                 return _new_actions(engine)
             later = await self._service.actions(row, input.after, row.action_count)
-            since = dropwhile(lambda action: action.input != input.id, later)
-            answer = takewhile(lambda action: action.input in (None, input.id), since)
-            return [action for action in answer if action.sender == "bot"]
+            since = dropwhile(lambda action: action.sender != "user" or action.input != input.id, later)
+            answer = takewhile(lambda action: action.sender != "user" or action.input == input.id, since)
+            return [action for action in answer if action.sender != "user"]
 
     async def wake_async(self, *, on_event: Emit | None = None) -> list[Action]:
         async with self._service.writing(TRUSTED, self._identity, on_event) as engine:

@@ -3,7 +3,8 @@
 from typing import Literal
 
 from cuecard.understanding.reply import parse
-from cuecard.understanding.yes_no import read_yes_no
+
+_PLEASANT = frozenset(["yes", "agree", "no", "polite", "thanks", "with_yes", "with_no", "filler"])
 
 
 def is_only(role: Literal["greeting", "cancellation"], text: str, locale: str) -> bool:
@@ -19,7 +20,8 @@ def is_only(role: Literal["greeting", "cancellation"], text: str, locale: str) -
 def is_pleasantry(text: str, locale: str) -> bool:
     """Whether the text asks for nothing, as "Hello", "Yes" and "Okay, thanks" do."""
     reply = parse(text, locale)
+    greetings = [term for term in reply.words.interruptions.group(reply.tokens) if term.is_word]
+    if all("greeting" in word.roles for word in greetings):
+        return True
     words = [term for term in reply.words.yes_no.group(reply.tokens) if term.is_word]
-    is_known = all(word.roles or word.key in reply.words.small_words for word in words)
-    is_polite = is_known and any("thanks" in word.roles for word in words)
-    return is_polite or is_only("greeting", text, locale) or (is_known and read_yes_no(text, locale) is not None)
+    return "?" not in text and all(not _PLEASANT.isdisjoint(word.roles) for word in words)

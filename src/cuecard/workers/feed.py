@@ -85,7 +85,7 @@ class Feed:
                         yield item
                         return
                     tried = True
-                elif isinstance(item, Envelope) and item.input is not None:
+                elif isinstance(item, Envelope) and item.sender == "user":
                     if ours:  # the next input's turn has begun
                         yield Status("busy")
                         return

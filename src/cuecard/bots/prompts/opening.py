@@ -16,7 +16,7 @@ from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import AgentWait
 from cuecard.interpreter.stdlib.llm import read_prompt
 from cuecard.language.prompts.prompt import Marker, render
-from cuecard.messages import CUE, Message
+from cuecard.messages import COLLEAGUE, CUE, Message
 
 
 async def messages(context: ScriptContext, entry: AgentWait, toolset: Toolset) -> list[Message]:
@@ -78,4 +78,5 @@ def _greeting_first(earlier: list[Message]) -> list[Message]:
     """A message that opened the conversation, and has got only a greeting, is still to be answered."""
     roles = [message.role for message in earlier]
     is_unanswered = roles[:1] == ["user"] and roles.count("user") == 1 and not compaction.is_summary(earlier[0])
-    return [*earlier[1:], earlier[0]] if is_unanswered else earlier
+    has_operator = any(message.role == "assistant" and message.text.startswith(COLLEAGUE) for message in earlier)
+    return [*earlier[1:], earlier[0]] if is_unanswered and not has_operator else earlier

@@ -177,6 +177,7 @@ class TakeoverEngine(Engine, Middleware):
     async def _resume(self, pause: Pause) -> None:
         assert pause.outcome and pause.since is not None
         engine = self._engine
+        await engine.runner.commit()  # the release holds even if the engine cannot go on yet
         ended = ending(pause.outcome, max(0, self._clock() - pause.since), await engine.actions(pause.start))
         store_pause(engine.work, Pause(deferred=pause.deferred))
         engine.paused = self._is_starting

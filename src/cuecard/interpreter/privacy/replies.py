@@ -66,7 +66,8 @@ def protect_from_operator(machine: Machine, input: MessageInput, first_reply: in
         is_answer = answers.read_answer(machine, question, matching.utterance(sent.text)) is not None
     else:
         is_answer = False
-    is_one_word = " " not in sent.text.strip() and not is_pleasantry(sent.text, machine.locale)
+    is_harmless = sent.text.strip(" .!?").isalpha() and is_pleasantry(sent.text, machine.locale)
+    is_one_word = " " not in sent.text.strip() and not is_harmless
     return protected.shown if is_answer or is_one_word or any(map(str.isdigit, sent.text)) else None
 
 

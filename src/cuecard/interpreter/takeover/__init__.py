@@ -31,8 +31,10 @@ from cuecard.messages import Message, colleague
 def suspend(machine: Machine) -> None:
     """In place of running on, keep the result with which the script would have."""
     if machine.stack and not isinstance(machine.stack[-1], Wait):
-        result = machine.result
-        machine.stack.append(Suspended(error=str(result)) if isinstance(result, Exception) else Suspended(result))
+        if isinstance(machine.result, Exception):
+            machine.stack.append(Suspended(error=machine.masked(str(machine.result))))
+        else:
+            machine.stack.append(Suspended(machine.result))
 
 
 def record_input(machine: Machine, input: Input, first_reply: int | None) -> None:

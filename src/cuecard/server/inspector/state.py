@@ -52,6 +52,8 @@ def _floor(engine: ScriptEngine) -> dict[str, str]:
     stack, status = engine.machine.stack, engine.status()
     if status.closed:
         return {"detail": "The conversation has ended.", "failure": status.failure}
+    if status.paused:
+        return {"detail": "An operator has the conversation, or it waits for one."}
     top = stack[-1] if stack else None
     if isinstance(top, Requesting | Awaiting):
         doing = f"waits for {f'the event {top.event}' if isinstance(top, Awaiting) else f'its {top.service} request'}"
