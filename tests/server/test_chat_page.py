@@ -249,7 +249,8 @@ def test_a_second_tap_for_the_location_answers_nothing(chat, page):
         chat.bot(following)
         page.evaluate(give)
         page.clock.fast_forward(2000)
-    assert "Booked." not in said_until_end(chat)
+    assert said_until_end(chat)[:6] == ["From?", "1, 2", "Via?", "1, 2", "To?", "Back to?"]
+    chat.bot("Back to?")
     assert states == ["pending"] * 3
 
 

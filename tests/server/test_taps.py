@@ -8,6 +8,7 @@ from cuecard.conversations.rights import TRUSTED
 from cuecard.conversations.service import ConversationService
 from cuecard.errors import StaleTapError
 from cuecard.testing import call
+from tests.support.postgres import empty_store, server_url  # noqa: F401
 from tests.support.serving import Served
 
 SCRIPT = """
@@ -92,17 +93,19 @@ def test_a_button_works_again_once_the_reply_to_it_has_been_seen(visitor):
     assert visitor.press("add", 7, reply_to=CARD, seen=5) == ["Added.", "Wrap it?"]
 
 
-def test_a_tap_is_refused_while_the_first_waits_in_the_inbox(play):
-    chat = play(SCRIPT).start().conversation
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_of_taps_that_arrive_at_once_only_one_is_stored(play, request, kind):
+    store = empty_store(request.getfixturevalue("server_url")) if kind == "postgres" else None
+    chat = play(SCRIPT, store=store).start().conversation
     service = ConversationService(chat.host)
 
-    def tap(type, payload, reply_to):
-        return asyncio.run(service.post(TRUSTED, chat.id, type, payload, reply_to=reply_to))
+    async def refusals(type, payload, reply_to):
+        taps = [service.post(TRUSTED, chat.id, type, payload, reply_to=reply_to) for _ in range(6)]
+        return [isinstance(one, StaleTapError) for one in await asyncio.gather(*taps, return_exceptions=True)]
 
-    for one in [("user_event", {"name": "add", "payload": 7}, CARD), ("user_message", {"text": "Yes"}, WRAP)]:
-        tap(*one)
-        with pytest.raises(StaleTapError):
-            tap(*one)
+    assert sum(asyncio.run(refusals("user_event", {"name": "add", "payload": 7}, CARD))) == 5
+    assert sum(asyncio.run(refusals("user_message", {"text": "Yes"}, WRAP))) == 5
+    assert [one.payload.message for one in chat.wake()] == ["Added.", "Wrap it?", "Insure it?"]
 
 
 def test_a_map_is_a_button_without_a_type_only_where_buttons_stand(visitor):
