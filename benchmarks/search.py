@@ -49,7 +49,7 @@ def passages(count: int) -> dict[str, float]:
     start = time.process_time()
     index = Index.build(documents)
     figures = {"Index the words": (time.process_time() - start) * 1000, "Search by words": per_query(index.search)}
-    for size in (384, 1536):
+    for size in (768, 1536):
         index.embed(documents, VectorCache(open_database(":memory:"), embedder := RandomEmbedder(size)))
         saved = index.to_bytes()
         load = milliseconds(lambda saved=saved, embedder=embedder: Index.from_bytes(saved, embedder))
@@ -59,7 +59,7 @@ def passages(count: int) -> dict[str, float]:
 
 
 def memories(count: int) -> dict[str, float]:
-    memory = Memory(open_database(":memory:"), embedding=RandomEmbedder(384))
+    memory = Memory(open_database(":memory:"), embedding=RandomEmbedder(768))
     for _ in range(count):
         memory.remember(text())
     return {"`recall`, a sentence": per_query(memory.recall), "`remember`": per_query(memory.remember)}

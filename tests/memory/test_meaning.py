@@ -5,8 +5,8 @@ import pytest
 
 from cuecard import Client
 from cuecard.errors import UsageError
-from cuecard.memory import meaning
-from cuecard.storage import admin
+from cuecard.memory import Memory, meaning
+from cuecard.storage import admin, open_database
 from scriptling.ai import memory
 
 WHERE = "Where does the user live?"
@@ -130,6 +130,21 @@ def test_an_answer_gains_from_the_question_before_it(opened, wait):
         wait(days=1)
         mem.remember(text)
     assert texts(mem.recall("Which instrument does Bob play?", 2))[1].startswith("Bob: The cello")
+
+
+def test_remembering_and_forgetting_read_no_other_vector(provider):
+    mem, steps = Memory(database := open_database(":memory:"), embedding=(Client(provider.url), "e")), []
+    with database.transaction() as connection:
+        connection.set_progress_handler(lambda: steps.append(1), 1)
+
+    def steps_with(numbers):
+        for number in numbers:
+            mem.remember(f"Locker {number} is free")
+        steps.clear()
+        mem.forget(mem.remember("Lena rows").id)
+        return len(steps)
+
+    assert 1.1 * steps_with(range(5)) > steps_with(range(5, 50))
 
 
 def test_a_wrong_name_is_refused_at_once(store):

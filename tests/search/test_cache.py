@@ -41,6 +41,8 @@ def test_models_and_collections_are_kept_apart(database, embedder, provider):
 
 
 def test_vectors_of_another_size_under_the_same_name_are_replaced(database, embedder, provider):
-    VectorCache(database, embedder).vectors(["one"])
+    cache = VectorCache(database, embedder)
+    cache.vectors(["one", "two", "three"])
     provider.embeddings.size = 32
-    assert VectorCache(database, embedder).vectors(["one", "two"]).shape == (2, 32)
+    assert cache.vectors(["one", "four"]).shape == (2, 32)
+    assert cache.vectors(["one", "two", "three"]).shape == (3, 32)

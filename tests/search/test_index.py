@@ -69,7 +69,8 @@ def test_a_saved_index_searches_alike(embedder):
         Index.from_bytes(saved[:-1])
 
 
-def test_meaning_is_found_in_an_index_too_large_to_compare_in_full(embedder, provider):
+def test_meaning_is_found_in_an_index_too_large_to_compare_in_full(embedder, provider, monkeypatch):
+    monkeypatch.setattr("cuecard.search.vectors.COMPARED_NUMBERS", 0)
     provider.embeddings.size = 100
     documents = [Document(f"topic{n % 50} item{n // 50}") for n in range(2000)] + DOCUMENTS
     assert found(embedded(documents, embedder), "parcel")[0] == 2001

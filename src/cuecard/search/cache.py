@@ -33,6 +33,8 @@ class VectorCache:
         digests = list(map(_digest, texts))
         with self._database.transaction(write=False) as connection:
             found = vectors.find(connection, self._collection, self.embedder.id, digests)
+        if len(set(map(len, found.values()))) > 1:  # a replacement was cut short, and a fresh vector tells the size
+            found.popitem()
         missing = {digest: text for digest, text in zip(digests, texts, strict=True) if digest not in found}
         fresh = self._embed(missing, progress)
         if fresh:  # another model may have come to stand behind the same name

@@ -10,8 +10,8 @@ Floats: TypeAlias = NDArray[np.float32]
 Quantized: TypeAlias = NDArray[np.int8]
 Positions: TypeAlias = NDArray[np.intp]
 
-SHORTLIST = 800
-"""Among more vectors than twice this, only so many are compared in full."""
+COMPARED_NUMBERS, SHORTEST_LIST = 1_500_000, 500
+"""A search compares as many vectors in full as hold the first number between them, and at least the second."""
 SAMPLE = 256
 _CHUNK = 4096
 
@@ -90,12 +90,13 @@ class VectorIndex:
 
     def shortlist(self, query: Floats) -> Positions:
         """The positions of the vectors that may be the nearest."""
-        if len(self.matrix) <= 2 * SHORTLIST:
+        count = max(SHORTEST_LIST, COMPARED_NUMBERS // len(query))
+        if len(self.matrix) <= count:
             return np.arange(len(self.matrix))
         agreement = np.zeros(len(self.matrix), np.int16)
         for row, bits in zip(self.signs, self._signs(query[None])[0], strict=True):
             agreement -= np.bitwise_count(row ^ bits)
-        return top(agreement, SHORTLIST)
+        return top(agreement, count)
 
     def sample_similarities(self, query: Floats) -> Floats:
         """How near the query is to vectors from all over the index."""
