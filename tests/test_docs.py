@@ -181,9 +181,11 @@ def test_an_agent_uses_two_servers(examples, provider):
 
 
 @examples_of("docs/memory.md")
-def test_a_memory_recalls_and_gives_an_agent_its_preferences(examples):
+def test_a_memory_recalls_and_gives_an_agent_its_preferences(examples, provider, monkeypatch):
     assert examples.run() == "Moved the office to Porto in May\n"
     assert examples.agent.system_prompt.endswith("\n- Wants invoices in Portuguese")
+    monkeypatch.setenv("CUECARD_BASE_URL", provider.url)
+    assert examples.run() == "Moved to Berlin\n"
 
 
 @examples_of("docs/providers.md")

@@ -4,15 +4,14 @@ Nothing here decides that a memory is wrong, and nothing is removed. A correctio
 what it corrects, since it takes more words, so this only changes the order of memories that were found anyway.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-import regex
-
 from cuecard.memory.duplicates import NEGATION
 from cuecard.search.languages import filler, likely_filler
-from cuecard.search.terms import K1, stem, terms
+from cuecard.search.terms import K1, ideographs, stem
 from cuecard.storage.search.memories import MemoryRow
 from cuecard.words import words
 
@@ -26,8 +25,10 @@ CLOSE_MATCH, PARTIAL_MATCH = 0.8, 0.5
 TELLING_MATCH = 0.1
 """A memory with less of a match has only a common word of the query, such as the user's name."""
 
-_CHANGE = regex.compile(
-    "now|nowadays|anymore|longer|instead|again|new|actually|correction|moved|relocated|changed|switched|stopped|quit"
+_DIGIT = re.compile(r"\d")
+_CHANGE = re.compile(
+    f"{NEGATION.pattern}"
+    "|now|nowadays|anymore|longer|instead|again|new|actually|correction|moved|relocated|changed|switched|stopped|quit"
     "|sold|cancell?ed|dropped|replaced|updated|upgraded|downgraded|became|divorced|died|postponed|rescheduled"
     "|nu|voortaan|weer|nieuwe?|verhuisd|gewijzigd|veranderd|gestopt|overgestapt|opgezegd"
     "|jetzt|nun|inzwischen|wieder|neue[rs]?|stattdessen|umgezogen|gezogen|geändert|gewechselt|aufgehört|gekündigt"
@@ -65,6 +66,8 @@ def corrections_first(
     better match, so it must repeat the whole subject of one of the very best, and tell of a change.
     """
     compared = ranked[:COMPARED_MEMORIES]
+    if weights is None and not any(map(_tells_of_change, compared)):
+        return list(ranked[:limit])
     wordings = {row.slot: _wording(row, weights or {}) for row in compared}
     newest_first = sorted(compared, key=lambda row: row.serial, reverse=True)
     best = {row.slot for row in ranked[:PLAINLY_CORRECTED]}
@@ -90,6 +93,10 @@ def corrections_first(
     return [*placed.values(), *ranked[COMPARED_MEMORIES:]][:limit]
 
 
+def _tells_of_change(row: MemoryRow) -> bool:
+    return any(map(_CHANGE.fullmatch, words(row.content[:COMPARED_CHARACTERS])))
+
+
 def _is_newer(row: MemoryRow, other: MemoryRow) -> bool:
     """Of two that were stated at the very same time, the more important one keeps its lead."""
     return row.serial > other.serial and (row.stated_at != other.stated_at or row.importance >= other.importance)
@@ -106,9 +113,11 @@ def _close_in_words(old: _Wording, new: _Wording) -> bool:
 
 def _wording(row: MemoryRow, weights: Mapping[str, float]) -> _Wording:
     text = row.content[:COMPARED_CHARACTERS]
-    every = set(words(text))
-    changes = {word for word in every if _CHANGE.fullmatch(word) or NEGATION.fullmatch(word)}
-    subject = every - changes - filler("en") - likely_filler(every)
-    repeats = Counter(terms(text) if weights else ())
+    every = words(text)
+    changes = set(filter(_CHANGE.fullmatch, every))
+    ignored = changes | filler("en") | likely_filler(every)
+    stems = list(map(stem, every))
+    subject = {one for word, one in zip(every, stems, strict=True) if word not in ignored and not _DIGIT.search(word)}
+    repeats = Counter(stems + ideographs(text))
     match = sum(weight * repeats[term] / (repeats[term] + K1) for term, weight in weights.items())
-    return _Wording({stem(word) for word in subject if not any(map(str.isdigit, word))}, bool(changes), match)
+    return _Wording(subject, bool(changes), match)
