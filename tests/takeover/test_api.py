@@ -31,6 +31,12 @@ dialog main do
     transfer_to_operator "Asked for a person"
     close
   end
+  if answer == "buttons" do
+    buttons "Lamp" do
+      "Buy" -> event("buy")
+    end
+    ask "More?"
+  end
   tools = [%{type: "dialog", dialog: "refund"}, %{type: "task", task: "whoami"}]
   agentloop(LLM.prompt(text: "system: Help.", tools: tools))
 end
@@ -154,6 +160,20 @@ def test_a_hung_model_in_a_handoff_and_a_kill(desk):
     desk.send(id, "No")
     texts = ["Yes?", "Refund it?", "You keep them. All right?", "Refund it?", "You chose No.", "Done."]
     assert [text for _, text in desk.texts(id)] == texts
+
+
+def test_a_note_during_a_request_leaves_the_customer_their_answer(desk):
+    id, handle = desk.open()
+    desk.provider.script(lambda _: f"Status {desk.do(SAM, handle, 'notes', text='Watching').status_code}")
+    assert [action["payload"] for action in desk.send(id, "Hello")] == [{"message": "Status 200"}]
+
+
+def test_the_bots_buttons_do_nothing_meanwhile(desk):
+    id, handle = desk.open("buttons")
+    desk.do(SAM, handle, "takeover")
+    assert desk.front.post(f"/conversations/{id}/events/buy").status_code == 409
+    desk.do(SAM, handle, "release")
+    assert desk.front.post(f"/conversations/{id}/events/buy").status_code == 200
 
 
 def test_an_operator_learns_neither_the_visitors_password_nor_variables(desk):

@@ -125,6 +125,7 @@ class ServedAgentEngine(InboxEngine):
         super().__init__(work, emit)
         self._host, self._session = host, AgentSession(None, "")
         self._has_agent = False
+        self._transfer_timeout: float | None = None
 
     async def load(self) -> None:
         """Its status needs nothing of the state, so that is read only for a turn."""
@@ -252,8 +253,10 @@ class ServedAgentEngine(InboxEngine):
     def transfer(self) -> Transfer | None:
         if not (id := self._session.state.transfer):
             return None
-        [call] = [call for call in self._session.history.unanswered() if call.id == id]
-        return Transfer(str((call.parsed() or {}).get("reason", "")), self._transfer_timeout or 0)
+        for call in self._session.history.unanswered():  # a program may have edited the history meanwhile
+            if call.id == id:
+                return Transfer(str((call.parsed() or {}).get("reason", "")), self._transfer_timeout or 0)
+        return None
 
     def customer(self) -> dict[str, str]:
         claims, locale = read_claims(self.work.row), self.work.decode(self.work.row.state, AgentState).locale
@@ -270,10 +273,10 @@ class ServedAgentEngine(InboxEngine):
         if not self._has_agent:
             await self._make_agent()
         state, loop = self._session.state, self._agent.loop
-        if state.transfer:
+        if self.transfer:
             result = TRANSFERRED if ending.answered or ending.outcome in ("released", "closed") else NOT_TRANSFERRED
             loop.deliver(Message("tool", result, call_id=state.transfer))
-            state.transfer = ""
+        state.transfer = ""
         said = [*ending.answered, *ending.unanswered]
         if ending.answered:  # the operator has also seen what was waiting for the model
             state.exchange += [await self._as_message(queued) for queued in state.queued]
