@@ -200,7 +200,7 @@ def test_each_kind_of_caller_has_its_own_routes(desk):
     for path, methods in desk.back.get("/openapi.json").json()["paths"].items():
         url = path.format(id=id, name="approve", upload="a", table="summary")
         for method in methods:
-            if path in theirs or path.startswith("/operator/"):
+            if path in theirs or path.startswith(("/operator/", "/insights")):
                 for who in ({}, customer, signed_as_customer):
                     assert desk.back.request(method, url, headers=who).status_code == 401, path
             elif path not in ("/healthz", "/picture"):
