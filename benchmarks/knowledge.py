@@ -20,7 +20,7 @@ from cuecard import Bot, Knowledge
 from cuecard.search.embedders import Embedder
 from cuecard.search.vectors import Floats, normalized
 
-DIMENSIONS, SEARCHES, STARTS = 384, 300, 3
+DIMENSIONS, SEARCHES, STARTS = 768, 300, 3
 SCRIPT = 'dialog main do\n  ask "What?"\n  say Knowledge.search(answer)\nend\n'
 
 
@@ -28,7 +28,7 @@ class RandomVectors(Embedder):
     """Stands in for a model, whose own time is no part of these figures."""
 
     def __init__(self) -> None:
-        super().__init__("random", "random", client=None, floor=0)
+        super().__init__("random", services={})
 
     def query(self, text: str) -> Floats:
         return self._vectors([text])[0]

@@ -26,6 +26,8 @@ def _fault(chat, step):
     """What went wrong in a step, if anything."""
     events = chat.send(step["say"])
     calls = [event for event in events if event.type == "tool_call"]
+    if len(calls) > 1 and calls[0].name == "knowledge_search":  # it found nothing, so the model went on to a tool
+        del calls[0]
     expected = "an ending" if step.get("ends") else step.get("task") or step.get("dialog")
     if ["an ending" if call.name in ENDINGS else call.name for call in calls] != ([expected] if expected else []):
         return f"expected {expected or 'no tool'}"

@@ -139,3 +139,11 @@ def test_search_goes_by_words_while_the_service_is_down(folder, provider, model,
     until(lambda: found(knowledge, "my money") == ["a.md"])
     provider.embeddings.down = True
     assert found(knowledge, "refund") == ["a.md"]
+
+
+def test_the_benchmark_searches_its_articles_by_meaning(tmp_path):
+    from benchmarks import knowledge as benchmark
+
+    benchmark.write_bot(tmp_path / "bot", 20)
+    knowledge = Knowledge(tmp_path / "bot/help", benchmark.RandomVectors())
+    assert len(knowledge.passages) == 60 and len(knowledge.search(knowledge.passages[0].title)) >= 3
