@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 
 from cuecard import blocking, forks
-from cuecard.errors import UsageError
+from cuecard.errors import ConflictError, UsageError
 
 
 class _Place(Future[None]):
@@ -29,13 +29,15 @@ _held: ContextVar[tuple[tuple[Hashable, _Place], ...]] = ContextVar("held", defa
 
 
 @asynccontextmanager
-async def exclusive(key: Hashable) -> AsyncIterator[None]:
+async def exclusive(key: Hashable, *, wait: bool = True) -> AsyncIterator[None]:
     """Enter once all who asked for `key` earlier have left. A wait that could never end raises `UsageError`."""
     if any(held == key and not turn.done() for held, turn in _held.get()):
         raise UsageError("a tool cannot start a turn of the conversation that is waiting for it; use a second one")
     mine = _Place()
     with _guard:
         before = mine.before = _last.get(key)
+        if before and not wait:
+            raise ConflictError("another turn is running")
         _last[key] = mine
 
     def leave(_: object = None) -> None:

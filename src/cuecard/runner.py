@@ -85,13 +85,19 @@ class TurnRunner:
 
     async def commit(self) -> None:
         """Store the engine's state with all that is staged. Only then does anyone hear of it."""
-        async with self._committing:  # so that the state is that of the moment at which the actions are stored
-            state = self.checkpoint()
-            callbacks, self._after_commit = self._after_commit, []
-            if self.work:
+        if not self.work:
+            callbacks = self._take_checkpoint()[1]
+        else:
+            async with self._committing:  # so that the state is that of the moment at which the actions are stored
+                state, callbacks = self._take_checkpoint()
                 await self.work.commit(state)
-            for callback in callbacks:
-                callback()
+        for callback in callbacks:
+            callback()
+
+    def _take_checkpoint(self) -> tuple[object, list[Callable[[], None]]]:
+        state = self.checkpoint()
+        callbacks, self._after_commit = self._after_commit, []
+        return state, callbacks
 
     def publish(self, event: Event) -> None:
         if isinstance(event, Acted):

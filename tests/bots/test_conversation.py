@@ -210,7 +210,7 @@ class TestServedAgent:
         assert (chat.status.wake_at, texts(chat.wake())) == (0, ["Paid"])
 
     def test_a_factory_that_cannot_work_is_refused(self, tmp_path):
-        with pytest.raises(UsageError, match=r"`conversation_id` and `user_id`.*cid"):
+        with pytest.raises(UsageError, match=r"`conversation_id`, `user_id` and `claims`.*cid"):
             AgentHost(lambda cid: None, tmp_path / "a.db")
         with pytest.raises(UsageError, match="another store"):
             AgentHost(lambda: Agent(None, store=tmp_path / "b.db"), tmp_path / "a.db").conversation().send("Hi")

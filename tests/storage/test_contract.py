@@ -80,7 +80,7 @@ def test_a_writer_that_has_been_overtaken_stores_nothing(database):
 
 def test_a_conversation_stays_due_until_its_inbox_is_handled(database):
     async def commits():
-        async with writing(database, "c", chat) as journal:
+        async with writing(database, "c", chat, lambda _, row: UnitOfWork(database, row)) as journal:
             await database.run(partial(post, id="during the turn"))
             journal.row.wake_at = 1_893_456_000.125
             await journal.commit("same")

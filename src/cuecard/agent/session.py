@@ -46,7 +46,8 @@ class AgentSession:
     def _lock(self) -> AbstractAsyncContextManager[UnitOfWork | None]:
         if not self._database:
             return exclusive(self)
-        return writing(self._database, self._id, partial(find_or_create, id=self._id, kind=KIND, user_id=self._user_id))
+        database, find_row = self._database, partial(find_or_create, id=self._id, kind=KIND, user_id=self._user_id)
+        return writing(database, self._id, find_row, lambda _, row: UnitOfWork(database, row))
 
     @asynccontextmanager
     async def writing(self) -> AsyncIterator[UnitOfWork | None]:

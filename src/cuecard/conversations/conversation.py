@@ -7,9 +7,10 @@ from typing import Any
 
 from cuecard import blocking
 from cuecard.actions import Action, TextAction
+from cuecard.conversations.arrivals import Arrival, Posted
 from cuecard.conversations.engine import InboxEngine, Status
 from cuecard.conversations.rights import TRUSTED
-from cuecard.conversations.service import ConversationService, Identity, Posted
+from cuecard.conversations.service import ConversationService, Identity
 from cuecard.conversations.takeover.operator import Operator
 from cuecard.conversations.validation import is_data_url
 from cuecard.errors import NotFoundError
@@ -77,11 +78,15 @@ class Conversation:
         seen: int | None = None,
         on_event: Emit | None = None,
     ) -> list[Action]:
-        _, position, input = await self.post_async(type, payload, id=id, seen=seen)
-        async with self._service.writing(TRUSTED, self._identity, on_event) as engine:
+        arrival = self._service.receive(TRUSTED, self._identity, type, payload, id, seen)
+        with arrival.trying_directly() as may_try:
+            if may_try and (actions := await self._answer_directly(arrival, on_event)) is not None:
+                return actions
+            _, position, input = await arrival.post()
+        async with self._service.writing(TRUSTED, self._identity, on_event, until=position + 1) as engine:
             row = engine.work.row
             handled_before = position < row.inputs_handled
-            await self._service.run(engine, until=position + 1)
+            await self._service.run(engine)
             if not handled_before:
                 return _new_actions(engine)
             later = await self._service.actions(row, input.after, row.action_count)
@@ -98,7 +103,7 @@ class Conversation:
         self, type: str, payload: Mapping[str, Any], *, id: str | None = None, seen: int | None = None
     ) -> Posted:
         """Store an input without handling it."""
-        return await self._service.post(TRUSTED, self._identity, type, payload, id, seen)
+        return await self._service.receive(TRUSTED, self._identity, type, payload, id, seen).post()
 
     def operator(self, name: str, *, on_event: Emit | None = None) -> Operator:
         """Play a person who can take this conversation over."""
@@ -136,6 +141,18 @@ class Conversation:
     async def actions_async(self, after: int = 0) -> list[Action]:
         row = await self._service.find(TRUSTED, self.id)
         return await self._service.actions(row, after, row.action_count)
+
+    async def _answer_directly(self, arrival: Arrival, on_event: Emit | None) -> list[Action] | None:
+        """Gives `None` if the input has to be posted first. Whatever has failed until then has had no effect."""
+        try:
+            async with self._service.writing(TRUSTED, self._identity, on_event, wait=False) as engine:
+                if arrival.give_to(engine):
+                    await self._service.run(engine)
+                    return _new_actions(engine)
+        except Exception:
+            if arrival.stored:
+                raise
+        return None
 
     async def _open_question(self, engine: InboxEngine) -> list[Action]:
         """The bot's last text and what it showed after that."""

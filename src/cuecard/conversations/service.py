@@ -16,27 +16,24 @@ from cuecard.agent.limits import Limiter, UsageLimits
 from cuecard.agent.state import Spent
 from cuecard.agent.tools import Context, after_restore, within
 from cuecard.conversations import taps
+from cuecard.conversations.arrivals import Arrival
 from cuecard.conversations.engine import InboxEngine, Status, decode_actions
 from cuecard.conversations.limits import SilenceLimit, TokenLimit, TokenMeter, TurnLimits
-from cuecard.conversations.rights import Caller, was_offered
-from cuecard.conversations.takeover import watcher
+from cuecard.conversations.rights import Caller
 from cuecard.conversations.takeover.engine import TakeoverEngine
 from cuecard.conversations.validation import check_seen, checked_input, detach_upload
 from cuecard.errors import (
     ConflictError,
     CuecardError,
     ForbiddenError,
-    LimitError,
     NotFoundError,
-    StaleTapError,
     StorageError,
     UsageError,
     inert,
 )
 from cuecard.events import Emit
-from cuecard.inputs import AttachmentInput, EventInput, Input, MessageInput
+from cuecard.inputs import AttachmentInput
 from cuecard.insights.recorder import mark_failing
-from cuecard.interpreter.values.texts import holds_link
 from cuecard.middleware import Middleware, metering
 from cuecard.storage import admin, inbox, ratings, uploads
 from cuecard.storage.conversations import (
@@ -47,7 +44,6 @@ from cuecard.storage.conversations import (
     find,
     find_or_create,
     read_log,
-    renew_claims,
     set_failure,
     set_visitor,
     set_wake_at,
@@ -61,8 +57,6 @@ from cuecard.understanding.timezones import check_zone
 
 FAILURE_CHARACTERS = 500
 _STANDING = ("state", "tags", "operator", "reason")
-OFFERING_ACTIONS = 500
-"""How far back a button can be that a visitor presses."""
 
 
 class Identity(Struct, frozen=True):
@@ -79,14 +73,6 @@ class Identity(Struct, frozen=True):
         if self.user_id is not None:
             checked_id("user_id", self.user_id)
         check_zone(self.timezone, UsageError)
-
-
-class Posted(NamedTuple):
-    """An input as it is stored, with its position in its conversation's inbox."""
-
-    row: ConversationRow
-    position: int
-    input: Input
 
 
 class Appearance(NamedTuple):
@@ -199,7 +185,7 @@ class ConversationService:
 
         return await self._database.run(create)
 
-    async def post(
+    def receive(
         self,
         caller: Caller,
         target: str | Identity,
@@ -210,11 +196,8 @@ class ConversationService:
         *,
         reply_to: int | None = None,
         restart: bool = True,
-    ) -> Posted:
-        """Store an input durably, unless its id is known. No turn runs here.
-
-        An input with `reply_to` is a tap on a control of that action.
-        """
+    ) -> Arrival:
+        """Check an input, which is not stored yet. One with `reply_to` is a tap on a control of that action."""
         input = checked_input(type, payload, self.host.clock(), id)
         check_seen(seen)
         input.restart = restart and reply_to is None
@@ -222,54 +205,18 @@ class ConversationService:
             seen = reply_to  # so it answers no later question
         if isinstance(input, AttachmentInput):
             input.from_visitor = not caller.trusted
-        upload = detach_upload(input)
-
-        def admit(connection: Connection) -> Posted:
-            row = self._row(caller, target, connection)
-            if isinstance(input, EventInput) and (not caller.trusted or holds_link(input.payload.payload)):
-                recent = self._actions(row, row.action_count - OFFERING_ACTIONS, row.action_count, connection)
-                input.from_button = was_offered(input.payload, recent)
-                if not (caller.trusted or input.from_button):
-                    raise ForbiddenError("a visitor can send only the event of a button that the bot has shown")
-                if row.pause and not caller.trusted and not inbox.is_posted(connection, row.key, input.id):
-                    raise StaleTapError("the bot's buttons do nothing while a person has the conversation")
-            if reply_to is not None:
-                self._check_tap(connection, row, input, reply_to, seen)
-            full = self._inbox_depth is not None and row.input_count - row.inputs_handled >= self._inbox_depth
-            if full and not inbox.is_posted(connection, row.key, input.id):
-                waiting = f"too many messages are waiting in this conversation ({self._inbox_depth})"
-                raise LimitError(f"{waiting}; try again later", retry_after=5)
-            if upload and not inbox.is_posted(connection, row.key, input.id):
-                uploads.put(connection, row, upload, self.host.limits.upload_bytes)
-            if caller.visitor or isinstance(input, MessageInput):
-                set_visitor(connection, row, caller.visitor)
-            if caller.customer:
-                renew_claims(connection, row, msgspec.json.encode(caller.customer.claims))
-            return Posted(row, *inbox.post(connection, row, input, seen))
-
-        posted = await self._database.run(admit)
-        if posted.row.pause:
-            watcher.alert(self._database, posted.row.id)
-        return posted
-
-    def _check_tap(
-        self, connection: Connection, row: ConversationRow, tap: Input, reply_to: int, seen: int | None
-    ) -> None:
-        row = inbox.locked(connection, row)
-        if inbox.is_posted(connection, row.key, tap.id):
-            return
-        if reply_to > row.action_count:
-            raise UsageError(f"`reply_to` is {reply_to}, but the last action is number {row.action_count}")
-        oldest = row.action_count - OFFERING_ACTIONS
-        start = reply_to if seen is None else seen
-        later = self._actions(row, max(min(start, row.action_count), oldest), row.action_count, connection)
-        waiting = inbox.unhandled(connection, row)
-        if taps.is_button(tap):
-            taps.check_button(tap, later, waiting, busy=row.wake_at == 0)
-        elif reply_to < oldest:
-            raise StaleTapError(f"action {reply_to} is too far back to be answered")
-        else:
-            taps.check_answer(reply_to, later, waiting)
+        return Arrival(
+            database=self._database,
+            caller=caller,
+            conversation_id=_id_of(target),
+            find_row=partial(self._row, caller, target),
+            input=input,
+            seen=seen,
+            reply_to=reply_to,
+            upload=detach_upload(input),
+            inbox_depth=self._inbox_depth,
+            upload_bytes=self.host.limits.upload_bytes,
+        )
 
     async def rate(self, caller: Caller, id: str, action_id: int, rating: Rating | None) -> None:
         """Keep what the user thinks of one of the bot's messages, or with `None` take that back. No turn follows."""
@@ -291,24 +238,32 @@ class ConversationService:
     # Running turns
 
     @asynccontextmanager
-    async def writing(self, caller: Caller, target: str | Identity, emit: Emit | None) -> AsyncIterator[InboxEngine]:
-        """Become the conversation's one writer, with an engine that holds its stored state."""
-        id = target.id if isinstance(target, Identity) else target
-        async with writing(self._database, id, partial(self._row, caller, target)) as work:
-            work.row.bot = self.host.owner.name
+    async def writing(
+        self, caller: Caller, target: str | Identity, emit: Emit | None, *, until: int | None = None, wait: bool = True
+    ) -> AsyncIterator[InboxEngine]:
+        """Become the conversation's one writer, with an engine that holds its stored state and its inbox.
+
+        Of the inbox, it gets only what is before position `until`. Unless it may `wait`, another writer is a conflict.
+        """
+
+        def read(connection: Connection, row: ConversationRow) -> InboxEngine:
+            engine = self.host.engine(UnitOfWork(self._database, row), emit)
+            engine.read(connection, max(until or row.input_count, row.urgent_inputs))
+            return engine
+
+        id, find_row = _id_of(target), partial(self._row, caller, target)
+        async with writing(self._database, id, find_row, read, wait=wait) as engine:
+            engine.work.row.bot = self.host.owner.name
             try:
-                engine = self.host.engine(work, emit)
                 await engine.load()
                 yield engine
             except Exception as error:
-                await self._record_failure(work.row, error)
+                await self._record_failure(engine.work.row, error)
                 raise
 
-    async def run(self, engine: InboxEngine, *, until: int | None = None, start: bool = False) -> None:
-        """Go on until the conversation waits, having handled all of its inbox, or what is before position `until`."""
+    async def run(self, engine: InboxEngine, *, start: bool = False) -> None:
+        """Go on until the conversation waits, having handled the engine's inbox."""
         row = engine.work.row
-        until = max(until or row.input_count, row.urgent_inputs)
-        await self._database.run(partial(engine.read, until=until), write=False)
         takeover = TakeoverEngine(engine, self.host.clock)
         with self.around_run(engine):
             await engine.prepare(start=start)
@@ -370,3 +325,7 @@ class ConversationService:
 
     def _actions(self, row: ConversationRow, start: int, stop: int, connection: Connection) -> list[Action]:
         return decode_actions(self._database, row, read_log(connection, "actions", row, start, stop))
+
+
+def _id_of(target: str | Identity) -> str:
+    return target.id if isinstance(target, Identity) else target

@@ -15,9 +15,10 @@ from pydantic import ValidationError
 from starlette.requests import Request
 
 from cuecard.actions import Envelope, TextAction
+from cuecard.conversations.arrivals import Posted
 from cuecard.conversations.engine import Status
 from cuecard.conversations.rights import Caller
-from cuecard.conversations.service import Identity, Posted
+from cuecard.conversations.service import Identity
 from cuecard.errors import NotFoundError, UsageError
 from cuecard.events import Reset, Text
 from cuecard.server.context import RETRYING, ServerContext, caller_of
@@ -48,7 +49,7 @@ async def run(server: ServerContext, request: Request, body: dict[str, Any]) -> 
     for id, text in new:
         # No reply stands between these messages, so each has seen only what the first had.
         seen = posted[0].input.seen if posted else None
-        posted.append(await server.post(request, row.id, "user_message", {"text": text}, id, seen))
+        posted.append(await server.receive(request, row.id, "user_message", {"text": text}, id, seen).post())
     to_answer = posted if said else [row]
     caller = caller_of(request)
     return _events(caller, given, [server.feed.answer(caller, one, live=True) for one in to_answer])

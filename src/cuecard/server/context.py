@@ -6,9 +6,10 @@ import msgspec
 from msgspec.structs import replace
 from starlette.requests import Request
 
+from cuecard.conversations.arrivals import Arrival
 from cuecard.conversations.rates import HOUR, Rate, pseudonym
 from cuecard.conversations.rights import Caller, Customer
-from cuecard.conversations.service import Identity, Posted
+from cuecard.conversations.service import Identity
 from cuecard.conversations.takeover.service import OperatorService
 from cuecard.conversations.validation import is_data_url
 from cuecard.errors import TooLargeError
@@ -56,7 +57,7 @@ class ServerContext:
             self._admit(request, self._conversations), identity, self.limits.greeting_seconds
         )
 
-    async def post(
+    def receive(
         self,
         request: Request,
         id: str,
@@ -67,14 +68,14 @@ class ServerContext:
         *,
         reply_to: int | None = None,
         restart: bool = True,
-    ) -> Posted:
+    ) -> Arrival:
         caller = self._admit(request, self._messages)
         if not caller.trusted:
             url = payload["url"] if type == "user_attachment" and is_data_url(payload.get("url")) else ""
             self._check_length(payload | {"url": ""} if url else payload)
             if url:
                 self._uploads.spend(client_address(request.scope), len(url) * 3 // 4)  # as Base64 decodes
-        return await self.service.post(caller, id, type, payload, input_id, seen, reply_to=reply_to, restart=restart)
+        return self.service.receive(caller, id, type, payload, input_id, seen, reply_to=reply_to, restart=restart)
 
     async def rate(self, request: Request, id: str, action_id: int, rating: Rating | None) -> None:
         """A rating counts as a message, but asks no model, so it needs no tokens."""

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
+from cuecard.conversations.arrivals import Posted
 from cuecard.conversations.rights import OPERATOR, TRUSTED
-from cuecard.conversations.service import Posted
 from cuecard.conversations.takeover import views
 from cuecard.conversations.takeover.handles import handle, without_id
 from cuecard.conversations.takeover.service import LEASE_SECONDS, MAX_LEASE_SECONDS, name_of

@@ -2,7 +2,7 @@
 
 import mimetypes
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -211,17 +211,26 @@ async def send_event(
 @route("POST", "/conversations/{id}/inputs", body=Input, query=Waiting, reply=Reply)
 async def deliver(server: ServerContext, request: Request, id: str, body: Input, query: Waiting) -> Response:
     """Deliver any input: a message with a widget's data, an event, an attachment or a location."""
-    posted = await server.post(
+    arrival = server.receive(
         request, id, body.type, body.payload, body.id, body.seen, reply_to=body.reply_to, restart=body.restart
     )
     if not query.wait:
+        await arrival.post()
         await server.worker.schedule(id)
         return json(Reply(id, [], False), 202)
+    with arrival.trying_directly() as may_try:
+        if may_try and (answer := await server.worker.answer(arrival)):
+            return _response(id, answer)
+        posted = await arrival.post()
     return await _reply(id, server.feed.answer(caller_of(request), posted, live=False))
 
 
 async def _reply(id: str, answer: AsyncGenerator[FeedItem]) -> Response:
-    match [item async for item in answer if isinstance(item, Envelope | Status)]:
+    return _response(id, [item async for item in answer if isinstance(item, Envelope | Status)])
+
+
+def _response(id: str, answer: Sequence[FeedItem]) -> Response:
+    match answer:
         case [*_, Status("deleted")]:
             raise HTTPException(404, "the conversation has been deleted")
         case [*actions, Status() as status] if status.state != "error":

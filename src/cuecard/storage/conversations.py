@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache, partial
 from itertools import count
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -17,6 +17,7 @@ from cuecard.locks import exclusive
 from cuecard.messages import Message
 from cuecard.storage.database import Connection, Database, marks
 
+T = TypeVar("T")
 Spans: TypeAlias = list[list[int]]
 """Ranges of sequence numbers, each as `[start, stop]`."""
 
@@ -171,6 +172,12 @@ def _known_messages(database: Database, id: str) -> dict[int, dict[int, Message]
     return {}
 
 
+class _NewInput(NamedTuple):
+    position: int
+    id: str
+    body: bytes
+
+
 class UnitOfWork:
     """A conversation as its writer sees it. Whatever is added is kept here until `commit` stores it all at once.
 
@@ -189,6 +196,7 @@ class UnitOfWork:
         self._stored = row.state, row.wake_at, row.inputs_handled, self._stored_seldom
         self._messages: dict[int, Message] = {}
         self._actions: dict[int, bytes] = {}
+        self._input: _NewInput | None = None
         self._writes: list[Callable[[Connection], object]] = []
         self._committing = asyncio.Lock()
         self._error: BaseException | None = None
@@ -207,6 +215,11 @@ class UnitOfWork:
     def add_action(self, action: object) -> None:
         self._actions[self.row.action_count] = msgspec.json.encode(action)
         self.row.action_count += 1
+
+    def add_input(self, id: str, input: object) -> None:
+        """The commit is refused if another input has taken its position meanwhile, or its id is known."""
+        self._input = _NewInput(self.row.input_count, id, msgspec.json.encode(input))
+        self.row.input_count, self.row.wake_at = self.row.input_count + 1, 0
 
     def add_write(self, write: Callable[[Connection], object]) -> None:
         self._writes.append(write)
@@ -267,19 +280,24 @@ class UnitOfWork:
         progress = state, self.row.wake_at, self.row.inputs_handled, seldom
         # Trying a failed turn again is not yet a recovery.
         recovered = self.row.failure != self.failure and self.row.wake_at != 0
-        if progress == self._stored and not (self._messages or self._actions or self._writes or recovered):
+        added = self._messages or self._actions or self._input or self._writes
+        if progress == self._stored and not (added or recovered):
             return
         row = msgspec.structs.replace(self.row, state=state, failure=self.failure)
         messages, actions, writes, stamp = self._messages, self._actions, self._writes, new_stamp()
         self._messages, self._actions, self._writes = {}, {}, []
-        last_input, self.last_input = self.last_input, ""
+        last_input, new_input, self.last_input, self._input = self.last_input, self._input, "", None
         logs = {"messages": {seq: msgspec.json.encode(m) for seq, m in messages.items()}, "actions": actions}
 
         def write(connection: Connection, *, again: bool) -> None:
             if again and _has_stamp(connection, row.key, stamp):  # only the news of its success was lost
                 return
             changes = {column: value for column, value in seldom.items() if value != self._stored_seldom[column]}
-            _update(connection, row, stamp, last_input, changes)
+            if new_input:
+                _update(connection, row, stamp, changes, inputs=row.input_count)
+                _insert_input(connection, row, new_input)
+            else:
+                _update(connection, row, stamp, changes, last_input=last_input)
             for log, bodies in logs.items():
                 for seq, body in bodies.items():
                     connection.execute(f"INSERT INTO {log} VALUES (?, ?, ?)", (row.key, seq, body))
@@ -335,22 +353,42 @@ def _seldom_changed(row: ConversationRow) -> dict[str, object]:
     return {"bot": row.bot, "closed": row.closed, "pause": row.pause}
 
 
-def _update(connection: Connection, row: ConversationRow, stamp: int, last_input: str, more: dict[str, object]) -> None:
-    """Store the row under a new stamp, provided that it is as it was read, and no restore has changed its inbox."""
+def _update(
+    connection: Connection,
+    row: ConversationRow,
+    stamp: int,
+    more: dict[str, object],
+    last_input: str = "",
+    inputs: int = 0,
+) -> None:
+    """Store the row under a new stamp, provided that it is as it was read, and no restore has changed its inbox.
+
+    The inbox is to hold at least so many `inputs`.
+    """
     others = "".join(f"{column} = ?, " for column in more)
     query = (
         f"UPDATE conversations SET {others}version = version + 1, stamp = ?, failure = ?, state = ?, tally = ?,"
         " updated_at = ?, message_count = ?, action_count = ?, inputs_handled = ?,"
+        " input_count = CASE WHEN input_count > ? THEN input_count ELSE ? END,"
         " wake_at = CASE WHEN input_count > ? THEN 0 ELSE ? END WHERE key = ? AND version = ? AND stamp = ?"
     )
     values = [*more.values(), stamp, row.failure, row.state, row.tally, time.time()]
-    values += [row.message_count, row.action_count]
-    values += [row.inputs_handled, row.inputs_handled, row.wake_at, row.key, row.version, row.stamp]
+    values += [row.message_count, row.action_count, row.inputs_handled, inputs, inputs, row.inputs_handled]
+    values += [0 if inputs > row.inputs_handled else row.wake_at, row.key, row.version, row.stamp]
     if last_input:
         query += " AND EXISTS (SELECT 1 FROM inbox WHERE conversation = ? AND seq = ? AND id = ?)"
         values += [row.key, row.inputs_handled - 1, last_input]
     if not connection.execute(query, values).rowcount:
         raise _conflict(row)
+
+
+def _insert_input(connection: Connection, row: ConversationRow, input: _NewInput) -> None:
+    """A later input's commit may have stored this one already, ahead of itself."""
+    insert = "INSERT INTO inbox VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    if not connection.execute(insert, (row.key, *input)).rowcount:
+        query = "SELECT 1 FROM inbox WHERE conversation = ? AND seq = ? AND id = ?"
+        if not connection.execute(query, (row.key, input.position, input.id)).fetchall():
+            raise _conflict(row)
 
 
 def _conflict(row: ConversationRow) -> ConflictError:
@@ -359,9 +397,19 @@ def _conflict(row: ConversationRow) -> ConflictError:
 
 @asynccontextmanager
 async def writing(
-    database: Database, id: str, row: Callable[[Connection], ConversationRow]
-) -> AsyncIterator[UnitOfWork]:
-    """Become a conversation's one writer. `row` then finds or creates it."""
-    async with exclusive((database, id)), database.lock(id):
-        found = await database.run(lambda connection: find(connection, id) and row(connection), write=False)
-        yield UnitOfWork(database, found or await database.run(row))
+    database: Database,
+    id: str,
+    find_row: Callable[[Connection], ConversationRow],
+    read: Callable[[Connection, ConversationRow], T],
+    *,
+    wait: bool = True,
+) -> AsyncIterator[T]:
+    """Become a conversation's one writer. `find_row` then finds or creates it, and `read` makes what is given of it."""
+
+    def read_existing(connection: Connection) -> T | None:
+        exists = connection.execute("SELECT 1 FROM conversations WHERE id = ?", (id,)).fetchall()
+        return read(connection, find_row(connection)) if exists else None
+
+    async with exclusive((database, id), wait=wait), database.lock(id, wait=wait):
+        found = await database.run(read_existing, write=False)
+        yield found or await database.run(lambda connection: read(connection, find_row(connection)))

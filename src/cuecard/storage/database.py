@@ -62,7 +62,7 @@ class Database(ABC):
         """Do `work` in a transaction, without holding up the event loop. After a deadlock it is done again."""
 
     @abstractmethod
-    def lock(self, name: str) -> AbstractAsyncContextManager[None]:
+    def lock(self, name: str, *, wait: bool = True) -> AbstractAsyncContextManager[None]:
         """Wait until no other process holds `name`, and hold it."""
 
     @abstractmethod

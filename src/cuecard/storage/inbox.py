@@ -16,8 +16,8 @@ def post(connection: Connection, row: ConversationRow, input: Input, seen: int |
     known = connection.execute("SELECT seq, body FROM inbox WHERE conversation = ? AND id = ?", (row.key, input.id))
     for position, body in known.fetchall():
         return position, msgspec.json.decode(body, type=Input)
-    position, input.after = found
-    input.seen = input.after if seen is None else min(seen, input.after)
+    position, action_count = found
+    place(input, action_count, seen)
     urgent = ", urgent_inputs = input_count + 1" if row.pause or isinstance(input, OperatorInput) else ""
     update = f"UPDATE conversations SET input_count = input_count + 1, wake_at = 0{urgent} WHERE key = ?"
     connection.execute(update, (row.key,))
@@ -25,6 +25,12 @@ def post(connection: Connection, row: ConversationRow, input: Input, seen: int |
         "INSERT INTO inbox VALUES (?, ?, ?, ?)", (row.key, position, input.id, msgspec.json.encode(input))
     )
     return position, input
+
+
+def place(input: Input, action_count: int, seen: int | None) -> None:
+    """Note where among the conversation's actions an input has come, and how many of them its sender had seen."""
+    input.after = action_count
+    input.seen = action_count if seen is None else min(seen, action_count)
 
 
 def post_to_user(connection: Connection, user_id: str, owner: Owner, input: Input) -> None:

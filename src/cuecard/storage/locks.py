@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from cuecard.errors import StorageError
+from cuecard.errors import ConflictError, StorageError
 
 POLL_SECONDS = 0.02
 
@@ -39,9 +39,11 @@ def try_lock(file: int, offset: int) -> bool:
 
 class Locks(ABC):
     @asynccontextmanager
-    async def hold(self, name: str) -> AsyncIterator[None]:
+    async def hold(self, name: str, *, wait: bool) -> AsyncIterator[None]:
         number = lock_number(name)
-        while not await self._take(number):  # noqa: ASYNC110 - nothing announces that another process has let go
+        while not await self._take(number):  # nothing announces that another process has let go
+            if not wait:
+                raise ConflictError("another process is running a turn")
             await asyncio.sleep(POLL_SECONDS)
         try:
             yield

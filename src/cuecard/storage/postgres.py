@@ -197,8 +197,8 @@ class Postgres(Database):
 
         return asyncio.get_running_loop().run_in_executor(self._threads, transact, ATTEMPTS)
 
-    def lock(self, name: str) -> AbstractAsyncContextManager[None]:
-        return self._locks.hold(name)
+    def lock(self, name: str, *, wait: bool = True) -> AbstractAsyncContextManager[None]:
+        return self._locks.hold(name, wait=wait)
 
     async def announce(self, name: str) -> None:
         await self._locks.share(lock_number(name))

@@ -107,12 +107,12 @@ class SQLite(Database):
             self._thread.submit(self._drain)
         return job.future
 
-    def lock(self, name: str) -> AbstractAsyncContextManager[None]:
+    def lock(self, name: str, *, wait: bool = True) -> AbstractAsyncContextManager[None]:
         if self.path is None:
             return nullcontext()
         with self._locking:
             self._locks = self._locks or FileLocks(self.path)
-        return self._locks.hold(name)
+        return self._locks.hold(name, wait=wait)
 
     async def verify(self) -> None:
         """This takes a connection of its own, so that it holds up no turn, and no cached page hides the damage."""

@@ -8,9 +8,9 @@ from contextlib import aclosing
 from typing import TypeAlias
 
 from cuecard.actions import Action, Envelope
+from cuecard.conversations.arrivals import Posted
 from cuecard.conversations.engine import Status
 from cuecard.conversations.rights import Caller
-from cuecard.conversations.service import Posted
 from cuecard.errors import NotFoundError
 from cuecard.events import Acted, Reset, Text
 from cuecard.storage.conversations import ConversationRow

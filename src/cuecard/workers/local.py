@@ -8,6 +8,7 @@ from cuecard.conversations.service import ConversationService
 from cuecard.errors import StorageError
 from cuecard.storage.conversations import due
 from cuecard.workers.base import GRACE_SECONDS, MAX_BACKOFF_SECONDS, Worker
+from cuecard.workers.direct import DirectTurn
 from cuecard.workers.pubsub import PubSub
 
 SWEEP_SECONDS = 0.2
@@ -50,6 +51,14 @@ class LocalWorker(Worker):
             if id not in self._turns:
                 self._turns[id] = asyncio.create_task(self._work(id), context=Context())
 
+    def _start_directly(self, turn: DirectTurn) -> asyncio.Task[None] | None:
+        id = turn.arrival.conversation_id
+        if id in self._turns or self._stop.is_set():
+            return None
+        self._scheduled.add(id)
+        self._turns[id] = asyncio.create_task(self._work(id, turn), context=Context())
+        return self._turns[id]
+
     async def _sweep(self) -> None:
         """Find timers, turns that a crash cut off, and input that other conversations and processes have posted."""
         host, limit = self._host, SWEPT_AT_ONCE + len(self._backing_off)
@@ -57,12 +66,15 @@ class LocalWorker(Worker):
             if id not in self._turns:
                 await self.schedule(id)
 
-    async def _work(self, id: str) -> None:
+    async def _work(self, id: str, direct: DirectTurn | None = None) -> None:
         failures = 0
         try:
             while id in self._scheduled and not self._stop.is_set():
                 self._scheduled.remove(id)
-                delay = await self._advance(id, failures)
+                delay = await self._advance(id, failures, direct)
+                if direct:
+                    direct.give_up()
+                    direct = None
                 failures = failures + 1 if delay else 0
                 if delay is not None:
                     self._scheduled.add(id)

@@ -25,6 +25,7 @@ from cuecard.models.protocol import Reply, Request
 from cuecard.storage.postgres import AsyncSession, Postgres
 from cuecard.workers import jobs
 from cuecard.workers.base import GRACE_SECONDS, MAX_BACKOFF_SECONDS, NoRoomError, Worker, log
+from cuecard.workers.direct import DirectTurn
 from cuecard.workers.relay import PostgresPubSub
 
 CONCURRENCY = 100
@@ -54,10 +55,12 @@ class PostgresWorker(Worker):
         super().__init__(service, PostgresPubSub(database), max_backoff)
         self._database, self._concurrency = database, concurrency
         self._running: dict[asyncio.Task[None], str] = {}
+        self._stop = asyncio.Event()
         service.middleware.append(lambda _: _Admission(self._has_room))
         jobs.create(self._database)
 
     async def run(self, stop: asyncio.Event) -> None:
+        self._stop = stop
         listen = partial(self.pubsub.listen, self._enqueue)
         async with asyncio.TaskGroup() as group:
             fetching = [group.create_task(_persevere(duty)) for duty in (self._fetch, self._keep_sweeping)]
@@ -103,23 +106,34 @@ class PostgresWorker(Worker):
 
         A slow turn, which waits for a model or a tool, ends its job too. Its lock keeps the sweep from making another.
         """
-        if countOf(self._running.values(), id) > 1:  # one is running, and the next will find whatever is new
+        if countOf(self._running.values(), unquote(id)) > 1:  # one is running, and the next will find whatever is new
             return
-        turn = asyncio.create_task(self._turn(unquote(id), failures), context=Context())
-        self._running[turn] = id
-        turn.add_done_callback(self._running.pop)
+        turn = self._start(unquote(id), failures)
         await asyncio.wait([turn], timeout=self.slow_seconds)
         while not turn.done() and len(self._running) > self._concurrency * (SLOW_TURNS + 2):  # tools are hanging
             await asyncio.wait([turn], timeout=self.slow_seconds)
 
+    def _start_directly(self, turn: DirectTurn) -> asyncio.Task[None] | None:
+        """A turn that runs where its message came in needs no job. If this process dies, the sweep makes one."""
+        if self._stop.is_set() or len(self._running) >= self._concurrency * SLOW_TURNS:
+            return None
+        return self._start(turn.arrival.conversation_id, 0, turn)
+
+    def _start(self, id: str, failures: int, direct: DirectTurn | None = None) -> asyncio.Task[None]:
+        turn = asyncio.create_task(self._turn(id, failures, direct), context=Context())
+        self._running[turn] = id
+        turn.add_done_callback(self._running.pop)
+        return turn
+
     def _has_room(self) -> bool:
         return len(self._running) <= self._concurrency * SLOW_TURNS
 
-    async def _turn(self, id: str, failures: int) -> None:
-        if (delay := await self._advance(id, failures)) is not None:
+    async def _turn(self, id: str, failures: int, direct: DirectTurn | None) -> None:
+        if (delay := await self._advance(id, failures, direct)) is not None:
             with suppress(StorageError):  # the sweep finds it again
                 await self._enqueue([id], failures + 1 if delay else 0, delay)
-        await self.pubsub.flush()
+        if not direct:  # whose sender has the answer, so that others can wait for the next batch
+            await self.pubsub.flush()
 
     async def _keep_sweeping(self) -> None:
         suspects: list[int] = []

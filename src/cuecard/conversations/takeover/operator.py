@@ -4,8 +4,9 @@ from collections.abc import Awaitable
 
 from cuecard import blocking
 from cuecard.actions import Action
+from cuecard.conversations.arrivals import Posted
 from cuecard.conversations.rights import TRUSTED
-from cuecard.conversations.service import ConversationService, Posted
+from cuecard.conversations.service import ConversationService
 from cuecard.conversations.takeover.service import LEASE_SECONDS, OperatorService, checked_name
 from cuecard.events import Emit
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
+from cuecard.conversations.arrivals import Posted
 from cuecard.conversations.rights import Caller
-from cuecard.conversations.service import ConversationService, Posted
+from cuecard.conversations.service import ConversationService
 from cuecard.conversations.takeover import handles, watcher
 from cuecard.errors import ForbiddenError, NotFoundError, TakeoverError, UsageError
 from cuecard.ids import new_id
