@@ -160,9 +160,10 @@ def test_a_served_agent_hears_that_nobody_came():
     assert "No colleague" in sent(model)[-2][1] and sent(model)[-1] == ("user", "Hello?")
 
 
-def test_an_agent_that_has_not_asked_for_it_has_no_such_tool():
-    served(model := ScriptedModel("Hi.")).send("Hello")
-    assert not model.requests[0].tools
+@pytest.mark.parametrize(("options", "offered"), [({}, ["transfer_to_operator"]), ({"transfer_timeout": None}, [])])
+def test_a_served_agent_has_the_tool_unless_it_declines(options, offered):
+    served(model := ScriptedModel("Hi."), **options).send("Hello")
+    assert [tool.name for tool in model.requests[0].tools] == offered
 
 
 def test_an_approval_outlasts_a_takeover():

@@ -73,7 +73,7 @@ class Agent:
         handoffs: Mapping[str, Agent] | None = None,
         check: Check | None = None,
         knowledge: Knowledge | str | os.PathLike[str] | None = None,
-        transfer_timeout: float | None = None,
+        transfer_timeout: float | None = 120,
     ) -> None:
         if transfer_timeout is not None and not (
             type(transfer_timeout) in (int, float) and 0 <= transfer_timeout < 1e9

@@ -1,6 +1,7 @@
 """A message to an idle conversation is stored by the first step that it causes, with the guarantees of any other."""
 
 import asyncio
+import json
 
 import pytest
 from starlette.testclient import TestClient
@@ -65,9 +66,7 @@ def test_messages_that_are_sent_at_once_keep_their_order(bot):
     assert said(bot.conversation("c").send("c")) == ["3 c"]
     with bot.database.transaction(write=False) as connection:
         bodies = connection.execute("SELECT body FROM inbox ORDER BY seq").fetchall()
-    assert [b'"text":"%b"' % text in body for (body,), text in zip(bodies, [b"a", b"b", b"c"], strict=True)] == [
-        True
-    ] * 3
+    assert [json.loads(body)["payload"]["text"] for (body,) in bodies] == ["a", "b", "c"]
 
 
 def test_an_input_from_another_process_that_comes_first_is_handled_first(bot, monkeypatch):
