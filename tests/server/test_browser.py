@@ -215,6 +215,16 @@ def test_a_server_that_wants_a_key_says_so(page, showcase):
     Chat(page).shows("#connection", "Not open to visitors")
 
 
+def test_no_address_that_the_chat_requests_holds_the_conversations_id(page, showcase):
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto(showcase)
+    Chat(page).user("markdown").bot("What shall I render?")
+    paths = {url.removeprefix(showcase).partition("?")[0] for url in requested if "/conversations/" in url}
+    assert {"conversations/-/actions", "conversations/-/inputs"} <= paths
+    assert all(path.startswith("conversations/-/") for path in paths)
+
+
 def test_hostile_text_stays_text_and_loads_nothing(chat, page, showcase):
     requested = []
     page.on("request", lambda request: requested.append(request.url))

@@ -310,6 +310,21 @@ def test_only_an_allowed_origin_gets_cors_and_that_also_on_a_refusal(serve):
         assert not any("access-control-allow-credentials" in reply.headers for reply in replies)
 
 
+def test_a_header_can_keep_a_conversations_id_out_of_the_path(serve):
+    site = serve(allow_origins=[SHOP])
+    id = site.post("/conversations", headers=bearer()).json()["id"]
+    named = {"cuecard-conversation": id}
+    assert said(site.post("/conversations/-/messages", json={"text": "Hi"}, headers=bearer() | named)) == ["Got Hi"]
+    assert site.get("/conversations/-/actions", headers=bearer() | named).json()["id"] == id
+    assert site.get("/operator/conversations/-", headers=KEY | named).json()["user_id"] == "ann"
+    assert site.get("/conversations/-/actions", headers=bearer("ben") | named).status_code == 404
+    assert site.get("/conversations/-/actions", headers=bearer()).status_code == 404
+    assert site.get("/conversations/other/actions", headers=bearer() | named).status_code == 404
+    asking = {"access-control-request-method": "DELETE", "access-control-request-headers": "cuecard-conversation"}
+    assert site.options("/conversations/-", headers={"origin": SHOP} | asking).status_code == 200
+    assert site.delete("/conversations/-", headers=bearer() | named).status_code == 204
+
+
 def test_an_allowed_origin_frames_the_chat_alone_and_is_not_trusted_for_being_local(serve):
     site = serve(key=None, dev=True)
     framers = {

@@ -40,7 +40,7 @@ from cuecard.server.access import CrowdedError, Limits, OpenRequests
 from cuecard.server.auth import Gate, client_address, unauthorized
 from cuecard.server.context import ServerContext
 from cuecard.server.openapi import describe
-from cuecard.server.routes import OPERATIONS, json, perform
+from cuecard.server.routes import ID_HEADER, OPERATIONS, json, perform
 from cuecard.workers.base import Worker, log
 from cuecard.workers.local import LocalWorker
 
@@ -81,7 +81,7 @@ class App:
             self._answer,
             allow_origins=gate.origins,
             allow_methods=["GET", "POST", "DELETE"],
-            allow_headers=["Authorization", "Last-Event-ID"],
+            allow_headers=["Authorization", "Last-Event-ID", ID_HEADER],
             expose_headers=["Retry-After"],
             max_age=3600,
         )

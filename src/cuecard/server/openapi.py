@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from cuecard.server.routes import Operation
+from cuecard.server.routes import ID_HEADER, ID_PLACEHOLDER, Operation
 
 _REFUSALS = {
     400: "The request is malformed.",
@@ -19,6 +19,12 @@ _REFUSALS = {
     413: "Its body, its message or its upload is too large.",
     429: "A limit on rate, tokens, open requests or waiting input is reached.",
     503: "The store or the model is down. Repeat the request.",
+}
+_ID_PARAMETER = {
+    "name": ID_HEADER,
+    "in": "header",
+    "description": f"The conversation's id, where the path has `{ID_PLACEHOLDER}` in its place.",
+    "schema": {"type": "string"},
 }
 _SCHEMES = {
     "key": {"type": "http", "scheme": "bearer", "description": "The server's key."},
@@ -53,6 +59,7 @@ def describe(operations: Sequence[Operation], root: str) -> dict[str, Any]:
             "parameters": [
                 *({"name": n, "in": "path", "required": True, "schema": {"type": "string"}} for n in _names(path)),
                 *({"name": name, "in": "query", "schema": schema} for name, schema in query.items()),
+                *([_ID_PARAMETER] if "id" in _names(path) else []),
             ],
             "responses": answers | {s: {"description": m, "content": content(Refusal)} for s, m in _REFUSALS.items()},
         }

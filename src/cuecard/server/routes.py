@@ -7,6 +7,7 @@ from contextlib import aclosing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from urllib.parse import unquote
 
 import msgspec
 from msgspec import Meta, Struct
@@ -37,6 +38,9 @@ Count = Annotated[int, Meta(ge=0, le=2**62)]
 Id = Annotated[str, Meta(min_length=1, max_length=500)]
 
 Time = Annotated[str, Meta(description="For `updated_at`: seconds since 1970, or ISO 8601, which is UTC by default.")]
+
+ID_HEADER, ID_PLACEHOLDER = "Cuecard-Conversation", "-"
+"""A path can leave a conversation's id to this header, which a proxy does not log."""
 
 _INERT_MEDIA = re.compile(r"image/(png|jpeg|gif|webp|avif|bmp)|(audio|video)/(mp4|mpeg|ogg|webm|wav|aac|quicktime)")
 """Types that a browser never runs as a page, unlike HTML and SVG."""
@@ -133,6 +137,8 @@ async def perform(operation: Operation, server: ServerContext, request: Request)
     if caller := request.scope.get("caller"):
         _check_kind(caller, operation)
     given, shapes = dict(request.path_params), operation.shapes
+    if given.get("id") == ID_PLACEHOLDER:
+        given["id"] = unquote(request.headers.get(ID_HEADER, ID_PLACEHOLDER))
     if "body" in shapes:
         given["body"] = await read_body(request, shapes["body"], server.limits.body_bytes)
     if "query" in shapes:

@@ -84,6 +84,6 @@ function uploadLink(address, children) {
       node.append(failure);
     }
   }
-  const node = el("a", { href: `conversations/${load("id")}/${address}`, click }, children);
+  const node = el("a", { href: `conversations/-/${address}`, click }, children);
   return node;
 }
