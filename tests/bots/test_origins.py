@@ -364,6 +364,76 @@ def test_an_authors_key_gives_an_address_its_structure_and_a_users_does_not(play
     assert sent == ["/orders/open?mine=1", "a%2Fb%3Fc"]
 
 
+@pytest.mark.parametrize(
+    ("message", "answer", "shown"),
+    [
+        ('"See https://a.test/o/#{answer}"', "8/x?a=b#c", "See https://a.test/o/8%2Fx%3Fa%3Db%23c"),
+        ('"#{answer}: https://a.test/#{answer} is #{answer}"', "a b/c", "a b/c: https://a.test/a%20b%2Fc is a b/c"),
+        ('"https://a.test/#{answer}-x now #{answer}"', "a b", "https://a.test/a%20b-x now a b"),
+        ('"#{@env.url}/o/#{answer}/y?q=#{answer}, ok"', "a&b", "https://shop.test/api/o/a%26b/y?q=a%26b, ok"),
+        ('"See " + @env.url + "/" + answer + ". Bye " + answer', "a/b", "See https://shop.test/api/a%2Fb. Bye a/b"),
+        ('"[It](https://a.test/#{answer})#{answer}"', "a)/b", "[It](https://a.test/a%29%2Fb)a)/b"),
+        ('_("https://a.test/#{answer}-x y")', "a/b", "https://a.test/a%2Fb-x y"),
+        ('"https://a.test/#{url_encode(answer)}"', "a/b", "https://a.test/a%2Fb"),
+        ('"https://a.test/#{trust_url(answer)}"', "a/b", "https://a.test/a/b"),
+        ('"https://#{answer}.a.test/#{answer}"', "eu", "https://eu.a.test/eu"),
+        ('"https://a.test/を見て#{answer}"', "田中/a", "https://a.test/を見て田中/a"),
+        ('"You wrote #{answer}/#{answer}"', "https://b.test/a?b", "You wrote https://b.test/a?b/https://b.test/a?b"),
+        ('"https://a.test/o/#{answer}/items"', "..", "https://a.test/o/ ../items"),
+        ('"https://a.test/o/#{answer}#{answer}/items"', ".", "https://a.test/o/ ../items"),
+        ('"https://a.test#{answer}"', ".b.test/c", "https://a.test .b.test/c"),
+        pytest.param('"https://a.test/#{answer}"', "a/" * 5000, "https://a.test/" + "a%2F" * 5000, id="long"),
+    ],
+)
+def test_a_value_adds_no_structure_to_an_address_in_a_message(shop, message, answer, shown):
+    shop(f"say {message}").user(answer).bot(shown)
+
+
+def test_an_address_is_escaped_in_each_text_that_a_script_shows(shop):
+    lines = """_text = "At https://a.test/#{answer} for #{answer}"
+    show image("https://a.test/i.png"), caption: _text
+    show template("card", %{title: "T", text: _text})
+    buttons _text do "Go" -> postback "go" end
+    ask _text"""
+    chat = shop(lines).user("_a/b")
+    image, card, buttons, question = [action.to_dict()["payload"] for action in chat.conversation.actions()[-4:]]
+    texts = {image["caption"], card["card"]["text"], buttons["text"], question["message"]}
+    assert texts == {"At https://a.test/_a%2Fb for _a/b"}
+    assert question["message_parts"] == ["At https://a.test/", "_a%2Fb", " for ", "_a/b"]
+
+
+SHOWING = [
+    'say "Pick", quick_replies: [made]',
+    'buttons "Pick" do made -> postback made end',
+    'buttons "Pick" do "Go" -> open "https://a.test/?k=#{made}" end',
+    "show image(made)",
+    'ask "Pick", expecting: input_method("numeric", caption: made)',
+    'tag "is #{made}"',
+    'fatal "Not #{made}"',
+    "say round(made)",
+    "log inspect(%{key: made})",
+    'say "#{[made]}"',
+    "say url_encode(made)",
+    "say reverse(reverse(made))",
+    "say strip_emoji(strip_markdown(made))",
+    'say downcase(upcase("ß" + made))',
+    'say "#{made} #{join(1..3000, "/")}"',
+    'say replace(join([made] ++ (1..3000), " "), "1", "2")',
+    'long = join(1..3000, " ")\nlong = long + made\nsay long',
+]
+
+
+@pytest.mark.parametrize("line", SHOWING)
+@pytest.mark.parametrize("secret", ["slice(bot.tokens.key, 0, 3)", "slice(answer, 0, 3)"])
+def test_a_part_of_a_secret_is_masked_wherever_it_is_shown(play, caplog, secret, line):
+    caplog.set_level("INFO")
+    source = f'dialog main do\nask "?", private: true\nmade = {secret}\n{line}\ndialog __error__, do: log error\nend'
+    chat = play(source, files={"app.yaml": "tokens: {key: qzx-token}"}).start().user("qzx-answer")
+    shown = json.dumps([action.to_dict() for action in chat.conversation.actions()[2:]], ensure_ascii=False)
+    assert "qzx" not in shown + caplog.text
+    assert "[secret]" in shown + caplog.text or "••••" in shown + caplog.text
+
+
 def test_the_api_key_is_masked(play):
     chat = play('dialog main, do: say "#{ask "?"}"', files={"app.yaml": "api_key: sk-0123456789"}).start()
     chat.user("It is sk-0123456789").bot("It is [secret]")

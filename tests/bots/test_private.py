@@ -99,6 +99,27 @@ def test_a_short_or_rewritten_answer_is_masked_and_erased_too(play, expecting, r
     assert variables["code"] in (None, "••••") and variables["other"] == "Room 739"
 
 
+def test_a_remembered_private_answer_is_not_erased_with_a_later_one(play):
+    source = """dialog main do
+      if !user.account, do: invoke register
+      invoke pay
+      ask "More?"
+      say user.account == "NL" + "0042"
+    end
+    dialog register do
+      user.account = ask("Account?", private: true).text
+      remember user.account
+      say "Thank you."
+      close
+    end
+    dialog pay do
+      ask "PIN?", private: true
+      ask "Again?", private: true
+    end"""
+    chat = play(source).start().user("NL0042").user("Hello again").bot("PIN?")
+    chat.user("1234").user("4321").bot("More?").user("No").bot("true")
+
+
 def test_a_forms_other_fields_stay_in_the_transcript(bank):
     chat = bank(FORM).user("Sent", data={"name": "Ann", "pin": "90210"})
     assert '"name":"Ann"' in stored(chat, "actions")

@@ -139,6 +139,15 @@ def test_refused_words_of_the_customer_in_the_system_prompt_are_withheld(play, v
     assert chat.sent()[0] == ("system", "Never give a refund. Help [withheld].")
 
 
+@pytest.mark.parametrize("rule", ['"Never give a refund."', "@rules.first"])
+def test_a_customer_cannot_have_the_authors_words_withheld(play, rule):
+    source = f'dialog main do\nrule = {rule}\nagentloop(LLM.prompt(text: "system: {{{{ rule }}}}"))\nend'
+    chat = play(source, files={"rules.yaml": "first: Never give a refund."}, warns=ENDLESS)
+    chat.model.script(*[filtering] * 6)
+    chat.start().user("refund").user("poison").bot(REFUSED).user("poison").bot(REFUSED).user("Hello").bot("Fine.")
+    assert chat.sent()[0] == ("system", "Never give a refund.")
+
+
 def test_a_refused_completion_drops_its_dialog_and_the_open_question_stays(play):
     source = """
     dialog main do

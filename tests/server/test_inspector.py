@@ -65,6 +65,27 @@ def test_it_shows_the_floor_the_stack_and_the_variables(folder):
         assert chat.user("red")["floor"]["detail"].endswith("waits for the event paid.")
 
 
+def test_what_is_made_of_a_token_or_a_short_private_answer_is_masked_here_and_for_operators(folder):
+    (folder / "main.bubble").write_text("""dialog main do
+      ask "Code?", expecting: "[number]", private: true
+      user.name = slice(bot.tokens.shop, 0, 4)
+      user.phone = answer.text
+      kept = [answer.number, %{part: user.name}]
+      log answer.number
+      tag user.name
+      tag user.phone
+      transfer_to_operator "#{kept}"
+    end""")
+    with serving(bot(folder), dev=True) as http:
+        chat = Inspected(http)
+        variables = chat.user("739")["variables"]
+        assert (variables["user"]["name"], variables["user"]["phone"]) == ("[secret]", "••••")
+        assert variables["kept"] == ["••••", {"part": "[secret]"}]
+        details = http.get(f"/operator/conversations/{chat.id}").json()
+        assert (details["customer"]["name"], details["customer"]["phone"]) == ("[secret]", "••••")
+        assert (sorted(details["tags"]), details["reason"]) == (["[secret]", "••••"], '[••••,{"part":"[secret]"}]')
+
+
 def test_it_lists_a_conversations_own_requests_and_no_secret(folder):
     with serving(bot(folder, ProviderError("s3cret-token is wrong"), call("order")), dev=True) as http:
         chat, other = Inspected(http), Inspected(http)

@@ -19,7 +19,8 @@ from cuecard.interpreter.values.coerce import as_map
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.ownership import Ownership
 from cuecard.interpreter.values.paths import written
-from cuecard.interpreter.values.secrets import is_from_token, is_private, without_parts
+from cuecard.interpreter.values.secrets import is_from_token, without_parts
+from cuecard.interpreter.values.texts import is_private
 from cuecard.interpreter.values.types import SCALARS, Value, measure, plain, text
 from cuecard.language.ir import Routine
 from cuecard.messages import attributed

@@ -1,5 +1,6 @@
 """One version of a bot's program, with what is worked out once for all its conversations."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,9 +11,9 @@ from cuecard.insights.notes import ScriptedQuestion
 from cuecard.interpreter.limits import Limits
 from cuecard.interpreter.schemas import Contract
 from cuecard.interpreter.values.serialize import pack, unpack
-from cuecard.interpreter.values.types import Value
+from cuecard.interpreter.values.types import Value, texts_in
 from cuecard.language.ir import Program, Routine
-from cuecard.language.nodes import Scalar, walk
+from cuecard.language.nodes import Interpolation, Scalar, walk
 from cuecard.language.origins import authored, marked
 from cuecard.language.project.loader import Source
 from cuecard.language.project.settings import Settings
@@ -22,6 +23,9 @@ from cuecard.understanding.locales import nearest, with_register
 
 SHORTEST_API_KEY = 8
 """A local server takes any word for a key, such as `ollama`, and masking that would only garble texts."""
+
+GAP = re.compile(r"(#\{(?:[^{}]|\{[^{}]*\})*\})")
+"""A `#{...}` in a translation."""
 
 
 @dataclass
@@ -88,6 +92,14 @@ class Version:
         """The strings that are written out in the scripts."""
         scalars = (node.value for node in walk(tuple(self.source.forms)) if isinstance(node, Scalar))
         return frozenset(value for value in scalars if isinstance(value, str))
+
+    @cached_property
+    def wordings(self) -> frozenset[str]:
+        """All that the author wrote: the literals, the text around each `#{...}`, the data and the translations."""
+        strings = [node for node in walk(tuple(self.source.forms)) if isinstance(node, Interpolation)]
+        around = [part for string in strings for part in string.parts if isinstance(part, str)]
+        translated = [piece for one in texts_in(self.source.translations) for piece in GAP.split(one)]
+        return self.literals.union(around, translated, texts_in(self.source.data))
 
     @cached_property
     def _headers(self) -> list[frozenset[str]]:

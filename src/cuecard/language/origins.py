@@ -19,6 +19,8 @@ LINK = "link"
 """An address that a back end or an upload gave. It is trusted as an address, but not as a part of another."""
 PRIVATE = "private"
 """The reply to a private question."""
+PRIVATE_URL = "private url"
+"""The same, once it is escaped for an address."""
 TOKENS = "tokens."
 SETTINGS = ("env.", TOKENS)
 """The origin of a setting is its name, which starts with one of these."""

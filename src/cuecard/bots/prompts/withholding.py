@@ -7,7 +7,7 @@ from cuecard.bots.context import ScriptContext
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import AgentWait
 from cuecard.interpreter.stdlib.remember import decoded
-from cuecard.interpreter.values.types import Prompt, Template, Value
+from cuecard.interpreter.values.types import Prompt, Template, Value, texts_in
 from cuecard.messages import Message
 
 WITHHELD = "[withheld]"
@@ -25,9 +25,10 @@ async def after_refusal(context: ScriptContext, entry: AgentWait, refused: list[
     if state.refusals == 1:
         return
     variables = state.variables | (entry.bindings or {})
-    values = _texts([*map(variables.get, entry.reads), *_interpolated(entry.prompt)])
+    values = texts_in([*map(variables.get, entry.reads), *_interpolated(entry.prompt)])
+    values = [value for value in values if value not in context.machine.version.wordings]
     said = [action.payload.text for action in await transcript.recently_said(context)]
-    remembered = _texts([decoded(context.machine, stored) for stored in state.remembered.values()])
+    remembered = texts_in([decoded(context.machine, stored) for stored in state.remembered.values()])
     own = {one.casefold() for one in (*said, *remembered) if len(one) >= SHORTEST}
     suspects = [value for value in values if len(value) >= SHORTEST and _is_among(value.casefold(), own)]
     state.withheld = list(dict.fromkeys([*state.withheld, *map(_digest, suspects)]))[-MAX_WITHHELD:]
@@ -56,12 +57,6 @@ def _interpolated(prompt: Prompt) -> list[str]:
 
 def _is_among(value: str, words: set[str]) -> bool:
     return any(value in one or (len(value) <= len(one) + MAX_ADDED_CHARACTERS and one in value) for one in words)
-
-
-def _texts(value: Value) -> list[str]:
-    if isinstance(value, dict | list):
-        return [one for item in (value.values() if isinstance(value, dict) else value) for one in _texts(item)]
-    return [value] if isinstance(value, str) else []
 
 
 def _without(value: Value, withheld: list[str]) -> Value:

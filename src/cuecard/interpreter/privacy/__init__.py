@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from urllib.parse import quote
 
 from cuecard.interpreter.state import (
     Asking,
@@ -13,12 +14,12 @@ from cuecard.interpreter.state import (
     Variables,
     with_entry_values,
 )
-from cuecard.interpreter.values import secrets
+from cuecard.interpreter.values import secrets, texts
 from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.types import Capture, Utterance, Value, Widget, listed, text
 from cuecard.language.origins import PRIVATE, marked
 
-MASK = "••••"
+MASK = secrets.PRIVATE_MASK
 SHORTEST = 4
 """A shorter answer is found only by its origin, since masking whatever spells it would garble other texts."""
 _STRUCTURE = ("type", "kind", "content_type", "template_type")
@@ -42,8 +43,8 @@ def _masked(data: Value, pattern: re.Pattern[str]) -> Value:
 
 
 def _pattern(answers: list[PrivateAnswer]) -> re.Pattern[str]:
-    texts = sorted({one for answer in answers for one in answer.texts}, key=len, reverse=True)
-    return re.compile("|".join(rf"(?<!\w){re.escape(one)}(?!\w)" for one in texts) or "(?!)")
+    spellings = sorted({one for answer in answers for one in answer.texts}, key=len, reverse=True)
+    return re.compile("|".join(rf"(?<!\w){re.escape(one)}(?!\w)" for one in spellings) or "(?!)")
 
 
 def password_fields(expecting: Value) -> list[list[str]]:
@@ -84,17 +85,16 @@ def keep_private(state: State, values: list[Value]) -> None:
     spellings = (one for value in values for one in _spellings(text(value).strip()) if len(one) >= SHORTEST)
     answer = PrivateAnswer(list(dict.fromkeys(spellings)), *(frames[-1] if frames else (0, "")))
     pattern = _pattern([answer])
-    answer.unrelated = [
-        name
-        for name, scope, key in _variables(state)
-        if key != "message" and _erased(scope[key], pattern) != scope[key]
-    ]
+    for name, scope, key in _variables(state):
+        is_older = all(name in held.unrelated for held in state.private)  # then what is private in it was remembered
+        if key != "message" and _erased(scope[key], pattern, flagged=is_older) != scope[key]:
+            answer.unrelated.append(name)
     state.private.append(answer)
 
 
 def _spellings(secret: str) -> list[str]:
-    """As it was typed, inside JSON, and without the spaces or dashes of a card's number."""
-    return [secret, text([secret])[2:-2], re.sub(r"[\s-]", "", secret)]
+    """As it was typed, inside JSON or an address, and without the spaces or dashes of a card's number."""
+    return [secret, text([secret])[2:-2], quote(secret, safe=""), re.sub(r"[\s-]", "", secret)]
 
 
 def _variables(state: State) -> Iterator[tuple[str, Variables, str]]:
@@ -138,6 +138,6 @@ def _erased(value: Value, pattern: re.Pattern[str], *, flagged: bool = False) ->
     if isinstance(value, list):
         return [_erased(item, pattern, flagged=flagged) for item in value]
     if isinstance(value, str):
-        value = secrets.without_parts(value, secrets.is_private, MASK) if flagged else value
+        value = secrets.without_parts(value, texts.is_private, MASK) if flagged else value
         return pattern.sub(MASK, value) if pattern.search(value) else value
     return None if type(value) in (int, float) and pattern.fullmatch(text(value)) else value

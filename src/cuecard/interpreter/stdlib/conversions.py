@@ -10,7 +10,7 @@ from cuecard.interpreter.environment import Environment
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import finite
 from cuecard.interpreter.values.numbers import NUMBERS, resolved
-from cuecard.interpreter.values.texts import ENCODINGS, as_text, decoded_from, encoded, parts_of, with_links
+from cuecard.interpreter.values.texts import ENCODINGS, as_text, decoded_from, encoded, made_from, parts_of, with_links
 from cuecard.interpreter.values.types import MAX_DEPTH, Atom, Value, plain, sized, text
 from cuecard.language.origins import LINK, is_trusted
 from cuecard.text import strip_bom
@@ -23,7 +23,9 @@ def string(value: Value) -> str:
 
 @builtin(borrows=True)
 def inspect(value: Value) -> str:
-    return "nil" if value is None else f":{text(value)}" if isinstance(value, Atom) else sized(ENCODINGS["json"](value))
+    if value is None:
+        return "nil"
+    return f":{text(value)}" if isinstance(value, Atom) else made_from(value, sized(ENCODINGS["json"](value)))
 
 
 @builtin()

@@ -137,8 +137,8 @@ def stop(machine: Machine) -> None:
 
 
 @builtin()
-def fatal(message: Value) -> None:
-    raise ScriptRuntimeError(text(message))
+def fatal(machine: Machine, message: Value) -> None:
+    raise ScriptRuntimeError(text(machine.without_secret_parts(message)))
 
 
 @stage(Raise)

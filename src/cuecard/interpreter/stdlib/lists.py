@@ -10,7 +10,7 @@ from cuecard.interpreter.values.coerce import as_integer, as_list, as_map, shown
 from cuecard.interpreter.values.numbers import resolved
 from cuecard.interpreter.values.operators import compare, equal, identity, key_in, read
 from cuecard.interpreter.values.queries import check_field, select
-from cuecard.interpreter.values.texts import as_text, cut
+from cuecard.interpreter.values.texts import as_text, cut, made_from
 from cuecard.interpreter.values.types import Capture, Utterance, Value, bounded, listed, plain, text
 
 
@@ -53,7 +53,8 @@ def slice_(value: Value, start: Value, count: Value = None) -> Value:
 
 @builtin()
 def reverse(value: Value) -> Value:
-    return _sequence(value)[::-1]
+    backwards = _sequence(value)[::-1]
+    return made_from(value, backwards) if isinstance(backwards, str) else backwards
 
 
 @builtin(borrows=True)

@@ -1,32 +1,34 @@
 """Statements that show the user something, and the functions that build what they show."""
 
-import re
 from functools import partial
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter import rewind
 from cuecard.interpreter.machine import Machine
+from cuecard.interpreter.program import GAP
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import as_list, as_map, as_number, duration, shown
-from cuecard.interpreter.values.escaping import shown_address
+from cuecard.interpreter.values.escaping import shown_address, with_escaped_addresses
 from cuecard.interpreter.values.operators import read
-from cuecard.interpreter.values.texts import as_text, joined
+from cuecard.interpreter.values.texts import TRACED, as_text, joined, made_from
 from cuecard.interpreter.values.types import Content, Value, measure, text
 from cuecard.interpreter.values.verbatim import in_parts
 from cuecard.language.origins import authored
 from cuecard.text import as_typed
 from cuecard.understanding.locales import canonical, nearest
 
-_GAP = re.compile(r"(#\{(?:[^{}]|\{[^{}]*\})*\})")
-
 
 def _given(**fields: Value) -> dict[str, Value]:
     return {name.rstrip("_"): value for name, value in fields.items() if value not in (None, [])}
 
 
+def _label(value: Value) -> str:
+    return made_from(value, text(value))
+
+
 def _quick_replies(choices: Value) -> list[dict[str, Value]]:
     return [
-        {"content_type": "text"} | (choice if type(choice) is dict else {"title": text(choice)})
+        {"content_type": "text"} | (choice if type(choice) is dict else {"title": _label(choice)})
         for choice in as_list("quick_replies:", choices)
     ]
 
@@ -56,14 +58,19 @@ def send(machine: Machine, type: str, payload: Value, delivery: dict[str, Value]
 
 
 def _with_parts(machine: Machine, content: Value) -> Value:
-    """A payload or card in which each Markdown field that repeats the user's words has `_parts` that tell which."""
+    """A payload or card in which each Markdown field that repeats the user's words has `_parts` that tell which.
+
+    The addresses in those fields are escaped first.
+    """
     if type(content) is not dict:
         return content
     result = dict(content)
     for name in ("message", "text", "caption"):
-        parts = name in content and in_parts(content[name])
+        if type(content.get(name)) in TRACED and "://" in content[name]:
+            result[name] = with_escaped_addresses(content[name], machine.version.wordings)
+        parts = name in result and in_parts(result[name])
         # A private answer that runs across two parts is masked in the whole, but in neither part.
-        if parts and "".join(machine.masked(parts)) == machine.masked(content[name]):
+        if parts and "".join(machine.masked(parts)) == machine.masked(result[name]):
             result[f"{name}_parts"] = parts
     if "card" in content:
         result["card"] = _with_parts(machine, content["card"])
@@ -181,7 +188,7 @@ def _with_shown_addresses(value: Value, name: str = "") -> Value:
 
 @builtin("%buttons", converses=True)
 def _buttons(machine: Machine, message: Value, clauses: list[Value], *, class_: Value = None) -> None:
-    buttons = [{"title": text(title)} | as_map("buttons", action) for title, action in clauses]
+    buttons = [{"title": _label(title)} | as_map("buttons", action) for title, action in clauses]
     payload = {"template_type": "buttons", "text": as_text(message), "buttons": buttons} | _given(class_=class_)
     send(machine, "template", payload, {})
 
@@ -199,12 +206,12 @@ def event(name: Value, payload: Value = None) -> dict[str, Value]:
 
 @builtin()
 def postback(message: Value) -> dict[str, Value]:
-    return {"type": "postback", "payload": text(message)}
+    return {"type": "postback", "payload": _label(message)}
 
 
 @builtin()
 def call(number: Value) -> dict[str, Value]:
-    return {"type": "phone_number", "payload": text(number)}
+    return {"type": "phone_number", "payload": _label(number)}
 
 
 @builtin("_")
@@ -219,9 +226,9 @@ def _translation(machine: Machine, original: Value) -> str:
 @builtin("%translate")
 def _interpolated_translation(machine: Machine, original: str, values: list[Value]) -> str:
     """A translation may reorder the original's `#{...}` gaps, but it evaluates nothing of its own."""
-    filling = dict(zip((gap.replace(" ", "") for gap in _GAP.findall(original)), map(as_text, values), strict=False))
+    filling = dict(zip((gap.replace(" ", "") for gap in GAP.findall(original)), map(as_text, values), strict=False))
     translation = _translation(machine, original)
-    pieces = _GAP.split(translation)  # the gaps are at the odd positions
+    pieces = GAP.split(translation)  # the gaps are at the odd positions
     return joined(
         [filling.get(piece.replace(" ", ""), piece) if at % 2 else authored(piece) for at, piece in enumerate(pieces)]
     )

@@ -5,7 +5,7 @@ import regex
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.registry import builtin
 from cuecard.interpreter.values.coerce import as_integer, as_list
-from cuecard.interpreter.values.texts import EMPTY, MAX_TRACED, as_text, converted, joined, located
+from cuecard.interpreter.values.texts import EMPTY, MAX_TRACED, as_text, converted, joined, located, made_from
 from cuecard.interpreter.values.types import Value, bounded, text, truthy
 from cuecard.understanding.tokens import MAX_TEXT, SIGN
 
@@ -63,7 +63,7 @@ def replace(value: Value, old: Value, new: Value) -> str:
         return whole
     bounded(size := len(whole) + whole.count(before) * (len(after) - len(before)))
     if size > MAX_TRACED or type(whole) is type(after) is str:
-        return whole.replace(before, after)
+        return made_from([whole, after] if before in whole else whole, whole.replace(before, after))
     pieces = located(whole, whole.split(before), len(before))
     return join([piece or EMPTY for piece in pieces], after)
 
@@ -101,7 +101,7 @@ def ends_with(value: Value, suffix: Value) -> bool:
 
 @builtin()
 def strip_emoji(value: Value) -> str:
-    return regex.sub(_EMOJI, _gap, text(value)).strip()
+    return made_from(value, regex.sub(_EMOJI, _gap, text(value)).strip())
 
 
 def _gap(emoji: regex.Match[str]) -> str:
@@ -116,7 +116,7 @@ def strip_markdown(value: Value) -> str:
     if len(source := text(value)) > MAX_TEXT:
         raise ScriptRuntimeError(f"`strip_markdown` takes at most {MAX_TEXT:,} characters")
     blocks = MarkdownIt("js-default").parse(source)
-    return "\n".join(_visible(block).rstrip("\n") for block in blocks if block.content)
+    return made_from(value, "\n".join(_visible(block).rstrip("\n") for block in blocks if block.content))
 
 
 def _visible(token: Value) -> str:

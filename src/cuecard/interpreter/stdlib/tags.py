@@ -17,9 +17,9 @@ def _retag(machine: Machine, change: str, name: str) -> None:
 
 @builtin()
 def tag(machine: Machine, name: Value) -> None:
-    _retag(machine, "tag", text(name))
+    _retag(machine, "tag", text(machine.masked(name)))
 
 
 @builtin()
 def untag(machine: Machine, name: Value) -> None:
-    _retag(machine, "untag", text(name))
+    _retag(machine, "untag", text(machine.masked(name)))

@@ -50,7 +50,11 @@ def names_widget(message: Mapping[str, Value]) -> bool:
 
 
 @builtin()
-def input_method(type: Value, config: Value = None) -> Widget:
+def input_method(context: Environment, type: Value, config: Value = None) -> Widget:
+    return _widget(type, context.without_secret_parts(config))
+
+
+def _widget(type: Value, config: Value) -> Widget:
     if text(type) not in _READERS:
         raise ScriptRuntimeError(f"no widget named `{text(type)}`{did_you_mean(text(type), _READERS)}")
     return Widget(type=text(type), payload=plain(as_map("input_method", config)))
@@ -60,7 +64,7 @@ def _divided(expecting: Value) -> tuple[list[Widget], list[Atom], Value]:
     widgets, uploads, rest = [], [], []
     for one in listed(expecting):
         if isinstance(one, Widget):  # built anew, since a script may have changed its fields
-            widgets.append(input_method(one.get("type"), one.get("payload")))
+            widgets.append(_widget(one.get("type"), one.get("payload")))
         elif isinstance(one, Atom) and one in UPLOADS:
             uploads.append(one)
         else:

@@ -5,6 +5,7 @@ import sys
 
 from cuecard.errors import ScriptRuntimeError
 from cuecard.interpreter.values.numbers import number_of
+from cuecard.interpreter.values.secrets import without_secrets
 from cuecard.interpreter.values.types import Value, plain, text
 from cuecard.understanding.digits import read_number
 
@@ -21,6 +22,7 @@ def shown(value: Value) -> str:
     """A value in an error message."""
     if isinstance(value, list) or type(value) is dict:
         return "a list" if isinstance(value, list) else "a map"
+    value = without_secrets(value)
     return repr(text(value)[:60]) if isinstance(plain(value), str) else text(value)[:60] or "nil"
 
 

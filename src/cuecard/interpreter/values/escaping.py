@@ -1,26 +1,46 @@
 """Keeping untrusted text from giving an address, a pattern or a request its structure. See `language.origins`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from urllib.parse import quote, unquote
 
 from cuecard.errors import ScriptRuntimeError
-from cuecard.interpreter.values.texts import MAX_TRACED, as_text, parts_of, token_in
+from cuecard.interpreter.values.texts import MAX_TRACED, as_text, is_private, only_secrets, parts_of, token_in
 from cuecard.interpreter.values.types import Special, Value, text
-from cuecard.language.origins import AUTHOR, LINK, SETTINGS, Part, Traced, is_trusted
+from cuecard.interpreter.values.verbatim import from_user
+from cuecard.language.origins import (
+    AUTHOR,
+    LINK,
+    PRIVATE_URL,
+    SETTINGS,
+    UNKNOWN,
+    USER,
+    Part,
+    Traced,
+    authored,
+    is_trusted,
+)
 from cuecard.language.signatures import HTTP_OPTIONS
 
 _UP_TO_HOST = re.compile(r"[^/?#]*://[^/?#]*")
 _UP_TO_QUERY = re.compile(r"[^?#]*")
 _DOT_SEGMENT = re.compile(r"(?:^|[/\\])\.\.?(?:$|[/\\;])")
 """Some servers decode a slash, or drop what follows a semicolon, before they resolve the dots."""
+_SCHEME = re.compile(r"https?://", re.IGNORECASE)
+_END_OF_ADDRESS = re.compile(r'[\s<>"`)]')
+_UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0e7f\u2e80-\ud7ff\uff00-\uffef]")
+"""Thai, Chinese, Japanese and Korean, in which a sentence goes on after an address without a space."""
 _SAFE = "!$'()*,:@"
 _ADVICE = "if it is meant to, pass it through `trust_url`"
 
 
 def address(value: Value) -> str:
     """An address in which each untrusted part is escaped for the place where it stands."""
-    return _address(parts_of(as_text(value)), may_be_empty=False)
+    whole = as_text(value)
+    parts = parts_of(whole)
+    if len(whole) > MAX_TRACED and (len(parts) > 1 or parts[0].origin == UNKNOWN):
+        raise ScriptRuntimeError(f"an address that a script builds has at most {MAX_TRACED:,} characters")
+    return _address(parts, may_be_empty=False)
 
 
 def shown_address(value: Value) -> str:
@@ -28,13 +48,51 @@ def shown_address(value: Value) -> str:
     whole = text(value)
     parts = [part for part in parts_of(as_text(value)) if part.text]
     if len(parts) < 2 or parts[0].text.startswith("data:"):
-        return whole
-    if parts[0].origin != LINK and not is_trusted(parts[0].origin):
-        parts[0] = Part(AUTHOR, parts[0].text)
+        return only_secrets(parts, whole)
+    first = parts[0]
+    if first.origin != LINK and not is_trusted(first.origin):
+        parts[0] = Part(AUTHOR, first.text)
     if _UP_TO_HOST.match(whole):
-        return text(_address(parts, may_be_empty=True))
-    escaped = [part if is_trusted(part.origin) else _quoted(part, _SAFE) for part in parts[1:]]
-    return "".join(part.text for part in (parts[0], *escaped))
+        escaped = list(parts_of(_address(parts, may_be_empty=True))[1:])
+    else:
+        escaped = [part if is_trusted(part.origin) else _quoted(part, _SAFE) for part in parts[1:]]
+    return only_secrets([first, *escaped], "".join(part.text for part in (first, *escaped)))
+
+
+def with_escaped_addresses(message: str, wordings: Collection[str]) -> str:
+    """A message in which each untrusted part that continues an address is escaped. `wordings` are the author's."""
+    parts = [part for part in parts_of(message) if part.text]
+    result, written = [], ""  # as much of an address as the message so far ends in
+    for index, part in enumerate(parts):
+        if is_trusted(part.origin) or _is_usable_link(parts, index, written):
+            written = _unfinished_address(written + part.text)
+        elif not written or _UNSPACED_SCRIPT.match(written[-1]) or (part.origin != USER and part.text[0].isspace()):
+            written = ""
+        elif part.origin == UNKNOWN and part.text in wordings and type(authored(part.text)) is str:
+            written = _unfinished_address(written + part.text)  # it has no structure to add, whoever wrote it
+        else:
+            try:
+                part = _escaped_in_message(parts, index, written)
+                written += part.text
+            except ScriptRuntimeError:  # no escape would do, and what a customer types must not fail a `say`
+                result.append(Part(AUTHOR, " "))
+                written = ""
+        result.append(part)
+    return Traced.of(result)
+
+
+def _unfinished_address(string: str) -> str:
+    last_word = _END_OF_ADDRESS.split(string)[-1]
+    scheme = _SCHEME.search(last_word)
+    return last_word[scheme.start() :] if scheme else ""
+
+
+def _escaped_in_message(parts: Sequence[Part], index: int, written: str) -> Part:
+    """A bracket or an asterisk is escaped too, since Markdown could end the address there."""
+    part = _escaped(parts, index, written, safe="")
+    if _UP_TO_QUERY.fullmatch(written):
+        _check_segment(written.rpartition("/")[2] + part.text)
+    return parts_of(from_user(str(part.text)))[0] if parts[index].origin == USER else part
 
 
 def _address(parts: Sequence[Part], *, may_be_empty: bool) -> str:
@@ -69,23 +127,20 @@ def _is_usable_link(parts: Sequence[Part], index: int, written: str) -> bool:
     return parts[index].text.startswith(("/", "?")) and (is_base or bool(_UP_TO_HOST.fullmatch(written)))
 
 
-def _escaped(parts: Sequence[Part], index: int, written: str) -> Part:
+def _escaped(parts: Sequence[Part], index: int, written: str, safe: str = _SAFE) -> Part:
     part = parts[index]
     if not part.text:
         return part
     if "://" not in written:
         if part.text in ("http", "https"):
             return part
-        if len(part.text) > MAX_TRACED:
-            raise ScriptRuntimeError(f"an address that a script builds has at most {MAX_TRACED:,} characters")
         raise ScriptRuntimeError(
             "a request needs a valid URL that starts with http:// or https://, and text from a user, a model or an "
             f"unknown source cannot start one; {_ADVICE}"
         )
-    safe = _SAFE
     if _UP_TO_HOST.fullmatch(written):
         following = "".join(later.text for later in parts[index + 1 :] if is_trusted(later.origin))
-        rest_of_host = re.split(r"[/?#]", following)[0]
+        rest_of_host = re.split(r"[/?#\s]", following)[0]
         if "@" not in rest_of_host:
             _check_host(part.text, written, rest_of_host)
             return part
@@ -94,15 +149,17 @@ def _escaped(parts: Sequence[Part], index: int, written: str) -> Part:
 
 
 def _quoted(part: Part, safe: str) -> Part:
-    if part.origin == "url":
+    if part.origin in ("url", PRIVATE_URL):
         return part
     quoted = quote(part.text, safe=safe)
-    return part if quoted == part.text else Part("url", quoted, token=token_in([part]))
+    if quoted == part.text:
+        return part
+    return Part(PRIVATE_URL if is_private(part) else "url", quoted, token=token_in([part]))
 
 
 def _check_host(name: str, written: str, rest_of_host: str) -> None:
     """A value can be a name or a port where the script leaves room for one, but cannot extend the script's host."""
-    has_room = written.endswith(("/", ":", "@")) or "." in rest_of_host
+    has_room = written.endswith(("/", ":", "@")) or re.search(r"\.\w", rest_of_host)
     if not (has_room and re.fullmatch(r"[\w.-]+", name)):
         raise ScriptRuntimeError(
             f"text from a user, a model or an unknown source would change this address's host or path; {_ADVICE}"

@@ -5,22 +5,27 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
-from cuecard.interpreter.values.texts import parts_of, token_in
-from cuecard.interpreter.values.types import Template, Value
-from cuecard.language.origins import PRIVATE, UNKNOWN, Part, Traced
+from cuecard.interpreter.values.texts import as_text, is_private, parts_of, token_in
+from cuecard.interpreter.values.types import Capture, Template, Value
+from cuecard.language.origins import UNKNOWN, Part, Traced
 from cuecard.redaction import MASK
+
+PRIVATE_MASK = "••••"
 
 
 def is_from_token(part: Part) -> bool:
     return token_in([part]) is not None
 
 
-def is_private(part: Part) -> bool:
-    return part.origin == PRIVATE
+def without_secrets(value: Value) -> Value:
+    """For a text that is about to lose its origins, such as an error's."""
+    return without_parts(without_parts(value, is_from_token, MASK), is_private, PRIVATE_MASK)
 
 
 def without_parts(value: Value, is_secret: Callable[[Part], bool], mask: str) -> Value:
     """A copy of the value, with `mask` in place of those parts of its texts."""
+    if isinstance(value, Capture) and value.get("private") and any(map(is_secret, parts_of(as_text(value)))):
+        return mask  # its value may be a number, which has no origin
     if isinstance(value, dict):
         return type(value)({key: without_parts(item, is_secret, mask) for key, item in value.items()})
     if isinstance(value, list):

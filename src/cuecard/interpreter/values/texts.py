@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from urllib.parse import quote
 
 from cuecard.interpreter.values.types import Capture, Template, Utterance, Value, bounded, sized, text
@@ -10,6 +11,7 @@ from cuecard.language.origins import (
     AUTHOR,
     LINK,
     PRIVATE,
+    PRIVATE_URL,
     SETTINGS,
     TOKENS,
     UNKNOWN,
@@ -19,9 +21,11 @@ from cuecard.language.origins import (
     is_trusted,
     marked,
 )
+from cuecard.redaction import SHORTEST_SECRET
 
 MAX_TRACED = 8192
-"""A joined text with more characters or parts is plain again, so that a loop can add to it in linear time."""
+MAX_PARTS_IF_LONGER = 64
+"""Beyond these a joined text keeps the origins of its secrets alone, so that a loop can add to it in linear time."""
 TRACED = frozenset([Traced, Template])
 _TEXTS = TRACED | {str}
 EMPTY = marked(AUTHOR, "")
@@ -46,7 +50,9 @@ def as_text(value: Value) -> str:
         return str(value)
     whole = text(value)
     data = value.get("value") if type(value) is Capture else value
-    return marked(USER, whole) if any(part.origin == USER for part in _parts_in(data)) else whole
+    if not (parts := list(_parts_in(data))):
+        return whole
+    return _with_secrets(parts, whole, USER if any(part.origin == USER for part in parts) else UNKNOWN)
 
 
 def as_key(value: Value) -> str:
@@ -68,7 +74,7 @@ def parts_of(string: str) -> Sequence[Part]:
 def joined(strings: Sequence[str]) -> str:
     bounded(size := sum(map(len, strings)))
     whole = "".join(strings)
-    if size > MAX_TRACED or TRACED.isdisjoint(map(type, strings)):
+    if TRACED.isdisjoint(map(type, strings)):
         return whole
     parts: list[Part] = []
     is_traced = False
@@ -80,7 +86,53 @@ def joined(strings: Sequence[str]) -> str:
             is_traced = True
     if not parts:
         return EMPTY
-    return Traced.of(parts, whole) if is_traced and len(parts) <= MAX_TRACED else whole
+    if is_traced and len(parts) <= (MAX_TRACED if size <= MAX_TRACED else MAX_PARTS_IF_LONGER):
+        return Traced.of(parts, whole)
+    return only_secrets(parts, whole)
+
+
+def is_private(part: Part) -> bool:
+    return part.origin in (PRIVATE, PRIVATE_URL)
+
+
+def is_secret(part: Part) -> bool:
+    """Whether it must keep its origin to be masked. A whole token that is long enough is known by its spelling."""
+    if part.origin.startswith(TOKENS):
+        return 0 < len(part.text) < SHORTEST_SECRET
+    return bool(part.text) and (is_private(part) or token_in([part]) is not None)
+
+
+def holds_secret(value: Value) -> bool:
+    return any(map(is_secret, _parts_in(value)))
+
+
+def only_secrets(parts: Sequence[Part], whole: str) -> str:
+    """The text of these parts, in which all but the secrets are of unknown origin."""
+    if not any(map(is_secret, parts)):
+        return whole
+    kept: list[Part] = []
+    for secret, group in groupby(parts, is_secret):
+        run = list(group)
+        kept += run if secret else [Part(UNKNOWN, "".join(part.text for part in run))]
+    return Traced.of(kept, whole)
+
+
+def made_from(source: Value, result: str) -> str:
+    """The result of a function that does not follow origins, with the secrets of its source still marked."""
+    return _with_secrets(_parts_in(source), result, UNKNOWN)
+
+
+def _with_secrets(source: Iterable[Part], result: str, origin: str) -> str:
+    """If a secret is no longer spelt as it was, all of the result counts as that secret."""
+    secrets = {part.text: part for part in source if is_secret(part)}
+    if not secrets:
+        return marked(origin, result) if origin else result
+    if any(spelling not in result for spelling in secrets):
+        token = token_in(secrets.values())
+        return Traced.of([Part(origin if token else PRIVATE, result, token=token)])
+    longest_first = sorted(secrets, key=len, reverse=True)
+    pieces = re.split(f"({'|'.join(map(re.escape, longest_first))})", result)
+    return Traced.of(secrets.get(piece) or Part(origin, piece) for piece in pieces if piece)
 
 
 def cut(string: str, spans: Iterable[tuple[int, int]]) -> Iterator[str]:
@@ -114,7 +166,7 @@ def converted(string: str, change: Callable[[str], str]) -> str:
     """The text after a change of case."""
     whole = sized(change(string))
     if type(string) is str or len(whole) != len(string):
-        return whole
+        return made_from(string, whole)
     parts, offset = [], 0
     for part in parts_of(string):
         parts.append(_changed(part, whole[offset : offset + len(part.text)]))
@@ -159,13 +211,13 @@ def decoded_from(source: Value, result: Value) -> Value:
 def encoded(encoding: str, value: Value) -> str:
     """A value in one of the `ENCODINGS`. If it holds a setting, it can be encoded anew when that has changed."""
     result = sized(ENCODINGS[encoding](value))
-    parts = list(_parts_in(value)) if len(result) <= MAX_TRACED else []
+    parts = [part for part in _parts_in(value) if len(result) <= MAX_TRACED or is_secret(part)]
     if any(part.origin.startswith(SETTINGS) for part in parts) and all(part.source is None for part in parts):
         return Traced.of([Part(encoding, result, value)])
     if token := token_in(parts):
         return Traced.of([Part(encoding, result, token=token)])
-    if any(part.origin == PRIVATE for part in parts) and encoding != "url":
-        return marked(PRIVATE, result)
+    if any(map(is_private, parts)):
+        return marked(PRIVATE_URL if encoding == "url" else PRIVATE, result)
     return marked(encoding, result) if encoding == "url" else result
 
 

@@ -129,6 +129,13 @@ def plain(value: Value) -> Value:
     return _plain(value)
 
 
+def texts_in(value: Value) -> list[str]:
+    """The strings at any depth, apart from keys."""
+    if isinstance(value, dict | list):
+        return [one for item in (value.values() if isinstance(value, dict) else value) for one in texts_in(item)]
+    return [value] if isinstance(value, str) else []
+
+
 def plain_with_origins(value: Value) -> Value:
     """As `plain`, for data that comes back to the same script. The caller has measured it."""
     if type(value) is dict:

@@ -87,7 +87,8 @@ def _stack(machine: Machine) -> Iterator[dict[str, Any]]:
 def _variables(machine: Machine) -> dict[str, Any]:
     """The innermost frame's own, then the globals."""
     own = next((entry.locals for entry in reversed(machine.stack) if isinstance(entry, Frame)), {})
-    return {name: _shown_value(value) for name, value in (own | machine.state.variables | own).items()}
+    variables = own | machine.state.variables | own
+    return {name: _shown_value(machine.without_secret_parts(value)) for name, value in variables.items()}
 
 
 def _shown_value(value: Value) -> Any:
