@@ -1,3 +1,4 @@
+import asyncio
 import json
 import sqlite3
 from contextlib import closing
@@ -111,6 +112,33 @@ def test_what_was_due_in_a_backup_is_not_done_a_second_time_after_a_restore(play
     told = repr(chat.said) + repr(chat.model.requests)
     assert not charged and "outcome unknown: the store was restored from a backup" in told
     chat.user("Again")
+    assert charged == [1]
+
+
+@pytest.mark.parametrize("first", ["a repeated message", "a takeover"])
+def test_a_restored_turn_runs_no_tool_when_something_else_comes_first(play, tmp_path, first):
+    source = """dialog main, do: say "Hello"
+    dialog trigger: "pay" do
+      if message == "pay in person", do: transfer_to_operator "To pay"
+      perform charge
+    end
+    dialog __error__, do: say error.message"""
+    tools, charged, db = ToolRegistry(), [], tmp_path / "chats.db"
+    tools.add("charge", "", {}, lambda _: charged.append(1))
+    chat = play(source, tools=tools, store=db).start()
+    chat.conversation.send("Hi", id="m1")
+    asyncio.run(chat.conversation.post_async("user_message", {"text": "pay in person" if "over" in first else "pay"}))
+    run(db, "restored")
+    if first == "a takeover":
+        chat.wait()
+        operator = chat.conversation.operator("Sam")
+        operator.take_over()
+        operator.release()
+    else:
+        chat.conversation.send("Hi", id="m1")
+        chat.wait()
+    assert not charged and "the store was restored" in repr(chat.conversation.actions())
+    chat.user("pay")
     assert charged == [1]
 
 

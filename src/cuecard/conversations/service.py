@@ -264,7 +264,7 @@ class ConversationService:
     async def run(self, engine: InboxEngine, *, start: bool = False) -> None:
         """Go on until the conversation waits, having handled the engine's inbox."""
         row = engine.work.row
-        takeover = TakeoverEngine(engine, self.host.clock)
+        takeover, stored_inputs = TakeoverEngine(engine, self.host.clock), row.input_count
         with self.around_run(engine):
             await engine.prepare(start=start)
             token = after_restore.set(bool(row.restored))
@@ -275,7 +275,7 @@ class ConversationService:
                         await engine.runner.run_until_idle(takeover, self.host.title, middleware)
             finally:
                 after_restore.reset(token)
-        if row.restored:
+        if row.restored and row.inputs_handled >= stored_inputs and not row.pause:  # else some of that work is left
             await self._database.run(partial(admin.clear_restored, row=row))
 
     def _middleware(self, engine: InboxEngine) -> list[Middleware]:
