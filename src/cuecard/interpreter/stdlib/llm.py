@@ -8,8 +8,9 @@ from cuecard.interpreter.requests import Compact
 from cuecard.interpreter.state import AgentWait, Requesting
 from cuecard.interpreter.stdlib.ask import wait_for_user
 from cuecard.interpreter.values.operators import read
-from cuecard.interpreter.values.texts import EMPTY, as_text, joined
+from cuecard.interpreter.values.texts import EMPTY, as_text, is_secret, joined
 from cuecard.interpreter.values.types import Atom, Prompt, Template, Value, bounded, plain, text
+from cuecard.language.origins import USER, Traced
 from cuecard.language.prompts import prompt as prompts
 
 PROCESS_FRONTENDS = ("master", "group")
@@ -44,6 +45,10 @@ def _prompt(
     prompt = Prompt({name: value for name, value in locals().items() if value is not None})
     if not isinstance(text, str | None):  # such as a user's message, which must not be read as a template
         prompt["text"] = _template("v", [text])
+    elif type(text) is Traced:  # it was built elsewhere, as by a function
+        origins = "".join("v" if part.origin == USER or is_secret(part) else "w" for part in text.parts)
+        if "v" in origins:
+            prompt["text"] = _template(origins, [Traced.of([part]) for part in text.parts])
     read_prompt(prompt)
     return prompt
 

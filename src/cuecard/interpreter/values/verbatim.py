@@ -1,4 +1,4 @@
-"""Keeping what a user typed from being read as Markdown when a script repeats it. See `language.origins`."""
+"""Keeping what a user typed from being read as Markdown, or as a prompt's template. See `language.origins`."""
 
 import re
 from itertools import groupby
@@ -8,12 +8,13 @@ from cuecard.interpreter.values.types import Value
 from cuecard.language.origins import USER, Traced, marked
 
 _MARKUP = re.compile(r"[\\`*_~\[\]<>&#|\n\r]|\A(?:[\s=+-]|\d+[.)](?:\s|\Z))")
+_TEMPLATE = re.compile(r"[{}]|(?:system|user|assistant):", re.IGNORECASE)
 
 
 def from_user(value: Value) -> Value:
-    """What a user sent, with each text marked that could be read as Markdown. Most stay plain, and so cost nothing."""
+    """What a user sent, with each text marked that could be read as one of those. Most stay plain."""
     if type(value) is str:
-        return marked(USER, value) if _MARKUP.search(value) else value
+        return marked(USER, value) if _MARKUP.search(value) or _TEMPLATE.search(value) else value
     if type(value) is dict:
         return {key: from_user(item) for key, item in value.items()}
     return list(map(from_user, value)) if type(value) is list else value
