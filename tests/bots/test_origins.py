@@ -342,6 +342,22 @@ def test_a_token_in_a_kv_key_is_not_stored(play, tmp_path):
     assert b"-token" not in b"".join(file.read_bytes() for file in tmp_path.iterdir())
 
 
+def test_texts_that_are_equal_are_one_kv_key(shop):
+    lines = """repeat 2 do
+      ask "Code?"
+      if answer == "SAVE 10" and !KV.get(@db, answer), do: say KV.put(@db, answer, "Redeemed")
+    end
+    say KV.keys(@db, answer)"""
+    shop(lines).user("a").user("SAVE\u00a010").bot("Redeemed", "Code?").user("SAVE 1\u200b0").bot("SAVE 10")
+
+
+def test_an_entry_that_format_1_kept_under_a_no_break_space_is_found_and_can_be_deleted(shop):
+    chat = shop("say KV.get(@db, answer); KV.put(@db, answer, nil)\nsay length(KV.keys(@db))")
+    with chat.loaded.database.transaction() as connection:
+        kv.put(connection, scopes.shared("bot"), "kv/db/a\u00a0b", b'"old"', None)
+    chat.user("a\u00a0b").bot("old", "0")
+
+
 def test_an_entry_that_format_1_kept_under_a_token_is_found_and_can_be_deleted(shop):
     chat = shop("say KV.get(@db, bot.tokens.key); KV.put(@db, bot.tokens.key, nil)\nsay length(KV.keys(@db))")
     with chat.loaded.database.transaction() as connection:

@@ -26,6 +26,7 @@ from cuecard.interpreter.values.types import Value, measure
 from cuecard.locks import exclusive
 from cuecard.storage import kv
 from cuecard.storage.database import Connection
+from cuecard.text import as_typed
 
 MAX_ATTEMPTS = 100
 """After this many conflicts the turn fails, and is tried again later."""
@@ -89,7 +90,7 @@ async def _read(context: ScriptContext, request: KvRead, reads: list[_Read]) -> 
         return reads[-1].result
 
     if request.key is not None:
-        key = prefix + stored_key(request.key, tokens)
+        key = prefix + stored_key(as_typed(request.key), tokens)
         if own := own_writes.get(Put.name_of(request.personal, key)):
             stored = own.value_at(machine.time)
         else:
@@ -98,7 +99,7 @@ async def _read(context: ScriptContext, request: KvRead, reads: list[_Read]) -> 
                 stored = await recorded(in_clear, partial(kv.get, scope=scope, key=in_clear, now=machine.time))
         return request.default if stored is None else decoded(machine, stored)
     entries: dict[str, Any] = {}
-    for pattern in dict.fromkeys([request.like, stored_key(request.like, tokens)]):
+    for pattern in dict.fromkeys([request.like, stored_key(as_typed(request.like), tokens)]):
         like = escape_like(prefix) + pattern
         entries |= await recorded(None, partial(kv.items, scope=scope, now=machine.time, like=like))
         for put in own_writes.values():

@@ -14,6 +14,7 @@ from cuecard.interpreter.values.operators import read
 from cuecard.interpreter.values.secrets import stored_key
 from cuecard.interpreter.values.types import Value, text
 from cuecard.language.origins import authored
+from cuecard.text import as_typed
 
 KV_SECONDS = 365 * 86_400
 _ANY = authored("%")
@@ -33,8 +34,11 @@ def _put(machine: Machine, store: Value, key: Value, value: Value, *, ttl: Value
     (personal, prefix), seconds = _namespace(store), duration(ttl)
     rewind.no_way_back(machine, "stored a value")
     stored = None if value is None else encoded(machine, value)
-    put = Put(personal, prefix + stored_key(text(key), machine.version.tokens), stored, machine.time_after(seconds))
-    machine.state.kv_writes[Put.name_of(personal, put.key)] = put
+    entries: dict[str, bytes | None] = {text(key): None}  # format 1 stored a key as it was spelt
+    entries[as_typed(text(key))] = stored
+    for spelling, content in entries.items():
+        put = Put(personal, prefix + stored_key(spelling, machine.version.tokens), content, machine.time_after(seconds))
+        machine.state.kv_writes[Put.name_of(personal, put.key)] = put
     return value
 
 
