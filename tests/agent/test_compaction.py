@@ -1,7 +1,7 @@
 import pytest
 
 from cuecard import Agent, ToolRegistry
-from cuecard.errors import ContextOverflowError, ProviderError
+from cuecard.errors import ConflictError, ContextOverflowError, ProviderError
 from cuecard.messages import Message, Reasoning, Usage
 from cuecard.models.protocol import Reply
 from cuecard.testing import ScriptedModel, call
@@ -76,6 +76,13 @@ def test_a_failed_summary_loses_nothing_and_is_not_tried_again_that_turn(tools, 
     agent = chatted(ScriptedModel(failure, call("fetch", tokens=1), "Answer"), tools=tools)
     assert (agent.trigger("Now", 5).content, len(agent.messages)) == ("Answer", 13)
     assert "could not be compacted" in caplog.text
+
+
+def test_a_turn_that_is_put_off_at_its_summary_is_not_sent_whole():
+    model = ScriptedModel(ConflictError("no room"), "Answer")
+    with pytest.raises(ConflictError):
+        chatted(model).trigger("Now")
+    assert len(model.requests) == 1
 
 
 def test_an_oversized_result_is_cut_with_a_mark(tools):

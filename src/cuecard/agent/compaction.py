@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from cuecard.agent.context import LoopContext
 from cuecard.agent.history import round_start
 from cuecard.agent.state import Progress
-from cuecard.errors import ProviderError
+from cuecard.errors import ConflictError, ProviderError
 from cuecard.events import Compacting
 from cuecard.messages import Message, ToolSpec, attributed, count_tokens
 from cuecard.middleware import request_model
@@ -52,6 +52,8 @@ async def _replace_old(loop: LoopContext, plan: Compaction, budget: int) -> None
     request = loop.request_for([*loop.preamble, *plan.head])
     try:
         summary = await summarise(loop.model, request, plan.old, budget, loop.progress)
+    except ConflictError:  # the turn is put off, and can summarise then
+        raise
     except Exception as error:
         log.warning("the history could not be compacted, and is sent whole: %s", error)
         loop.turn.may_summarise = False
