@@ -321,7 +321,8 @@ def test_sources_are_listed_under_their_message(chat, page):
     ]
 
     def add_sources(route):
-        [action] = page.request.get(route.request.url).json()["actions"]
+        named = {"cuecard-conversation": route.request.headers["cuecard-conversation"]}
+        [action] = page.request.get(route.request.url, headers=named).json()["actions"]
         action["payload"]["sources"] = sources
         route.fulfill(body=f'event: action\ndata: {json.dumps(action)}\n\nevent: status\ndata: {{"state":"idle"}}\n\n')
 
