@@ -265,7 +265,7 @@ def test_the_manual_lists_every_code_with_its_severity():
     errors, warnings = (Path(__file__).parents[2] / "docs/check.md").read_text().split("## Warnings")
     assert {code for _, code, _ in ERRORS} <= set(re.findall(r"(?m)^\| `(.*?)`", errors))
     need_a_table = {"missing-translation", "unused-translation"}  # see test_translations.py
-    need_a_folder = {"article"}  # see tests/knowledge
+    need_a_folder = {"article", "no-picture"}  # see tests/knowledge and tests/server/test_customers.py
     listed = set(re.findall(r"(?m)^\| `(.*?)`", warnings))
     assert {code for _, code, _ in WARNINGS} | need_a_table | need_a_folder == listed
 
