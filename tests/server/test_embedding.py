@@ -119,7 +119,7 @@ def test_two_customers_of_the_shop_cannot_see_each_others_conversation(page, sit
     chat.bot("Thank you, I will pass that on.")
     expect(chat.box).to_have_value("My card number is")
     adas = next(request for request in requests if "/actions" in request.url)
-    adas_id = adas.url.split("/")[-2]
+    adas_id = adas.headers["cuecard-conversation"]
     assert adas_id in stored(page, sites.public)
 
     page.get_by_role("button", name="Sign out").click()
