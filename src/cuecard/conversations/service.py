@@ -300,24 +300,28 @@ class ConversationService:
         if set_failure(connection, row, failure):
             mark_failing(connection, row, self.host.version, self.host.clock())
 
-    def _row(self, caller: Caller, target: str | Identity, connection: Connection) -> ConversationRow:
+    def _row(
+        self, caller: Caller, target: str | Identity, connection: Connection, found: ConversationRow | None = None
+    ) -> ConversationRow:
         """Every way to a conversation leads through here. One that the caller may not open is one that is not there."""
         if isinstance(target, Identity):
-            row = self._find_or_create(caller, target, connection)
+            row = self._find_or_create(caller, target, connection, found)
         else:
-            row = find(connection, target) if caller.may_name(target) else None
+            row = (found or find(connection, target)) if caller.may_name(target) else None
         if not (row and row.belongs_to(self.host.owner) and caller.may_open(row)):
             raise NotFoundError("there is no such conversation")
         return row
 
-    def _find_or_create(self, caller: Caller, identity: Identity, connection: Connection) -> ConversationRow | None:
+    def _find_or_create(
+        self, caller: Caller, identity: Identity, connection: Connection, found: ConversationRow | None
+    ) -> ConversationRow | None:
         if not caller.trusted and (identity.user_id != caller.user_id or not caller.may_name(identity.id)):
             raise ForbiddenError("a visitor cannot choose a user_id, or an id that can be guessed")
-        state = msgspec.json.encode(self.host.first_state(identity))
+        state = found.state if found else msgspec.json.encode(self.host.first_state(identity))
         claims = msgspec.json.encode(caller.customer.claims) if caller.customer else None
         kind, name = self.host.owner
         try:
-            return find_or_create(connection, identity.id, kind, identity.user_id, state, name, claims)
+            return find_or_create(connection, identity.id, kind, identity.user_id, state, name, claims, found)
         except UsageError:  # it says whose the id is
             if caller.trusted:
                 raise

@@ -64,7 +64,7 @@ class Machine(Environment):
         """What the entry that ended last gives to the one below: a value, or for a task tool a `ScriptRuntimeError`."""
         self._assigned: dict[str, Location] = {}
         """Where each variable was last set."""
-        self._measured: Variables = {}
+        self._measured: Variables = dict(state.variables)  # what was stored has been measured
 
     # Running
 

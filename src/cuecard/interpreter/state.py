@@ -405,8 +405,13 @@ def with_entry_values(entry: S, change: Callable[[Value], Value]) -> S:
 
 def _with_own_values(struct: S, change: Callable[[Value], Value]) -> S:
     values, maps = _value_fields(type(struct))
-    fields = {name: change(getattr(struct, name)) for name in values}
-    fields |= {name: {key: change(value) for key, value in getattr(struct, name).items()} for name in maps}
+    fields = {}
+    for name in values:
+        if (value := getattr(struct, name)) is not None:
+            fields[name] = change(value)
+    for name in maps:
+        variables = getattr(struct, name)
+        fields[name] = {key: change(value) for key, value in variables.items()} if variables else {}
     return structs.replace(struct, **fields)
 
 

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Mapping
 from functools import partial
-from inspect import getattr_static
 from typing import Any, Literal, TypedDict, Unpack, get_args
 from urllib.parse import urlsplit
 
@@ -232,7 +231,8 @@ _METHODS = {name: vars(Client)[name] for name in ("completion", "completion_asyn
 
 def is_overridden(client: Client, method: str = "") -> bool:
     """Whether a subclass or an assignment has replaced this method, or any, which an agent must then call."""
-    return any(getattr_static(client, name, None) is not _METHODS[name] for name in ([method] if method else _METHODS))
+    names = [method] if method else _METHODS
+    return any(name in vars(client) or getattr(type(client), name) is not _METHODS[name] for name in names)
 
 
 def connect(

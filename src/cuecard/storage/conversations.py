@@ -97,8 +97,10 @@ def find_or_create(
     state: bytes = b"{}",
     bot: str | None = None,
     claims: bytes | None = None,
+    found: ConversationRow | None = None,
 ) -> ConversationRow:
-    while not (row := find(connection, id)):
+    """`found` is its row, if the caller has read that already."""
+    while not (row := found or find(connection, id)):
         connection.execute(
             "INSERT INTO conversations (id, kind, bot, user_id, stamp, updated_at, state, claims)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -257,7 +259,8 @@ class UnitOfWork:
     async def actions(self, start: int) -> list[bytes]:
         """The encoded actions past number `start`, those that are not yet committed included."""
         stored = self.row.action_count - len(self._actions)
-        bodies = await self.database.run(lambda c: self.read(c, "actions", start, stored), write=False)
+        read = partial(self.read, log="actions", start=start, stop=stored)
+        bodies = await self.database.run(read, write=False) if start < stored else []
         return bodies + [body for seq, body in self._actions.items() if seq >= start]
 
     async def commit(self, state: object) -> None:
@@ -299,8 +302,8 @@ class UnitOfWork:
             else:
                 _update(connection, row, stamp, changes, last_input=last_input)
             for log, bodies in logs.items():
-                for seq, body in bodies.items():
-                    connection.execute(f"INSERT INTO {log} VALUES (?, ?, ?)", (row.key, seq, body))
+                if rows := [(row.key, seq, body) for seq, body in bodies.items()]:
+                    connection.executemany(f"INSERT INTO {log} VALUES (?, ?, ?)", rows)
             for other in writes:
                 other(connection)
 
@@ -329,7 +332,7 @@ class UnitOfWork:
         cache[self.row.stamp] = known
 
     def read(self, connection: Connection, log: str, start: int, stop: int) -> list[bytes]:
-        bodies = read_log(connection, log, self.row, start, stop)
+        bodies = read_log(connection, log, self.row, start, stop) if start < stop else []
         if len(bodies) >= stop - start:
             return bodies
         if not _has_stamp(connection, self.row.key, self.row.stamp):
@@ -399,16 +402,19 @@ def _conflict(row: ConversationRow) -> ConflictError:
 async def writing(
     database: Database,
     id: str,
-    find_row: Callable[[Connection], ConversationRow],
+    find_row: Callable[..., ConversationRow],
     read: Callable[[Connection, ConversationRow], T],
     *,
     wait: bool = True,
 ) -> AsyncIterator[T]:
-    """Become a conversation's one writer. `find_row` then finds or creates it, and `read` makes what is given of it."""
+    """Become a conversation's one writer, and get what `read` makes of its row.
+
+    `find_row` checks the row that was `found`, or creates one.
+    """
 
     def read_existing(connection: Connection) -> T | None:
-        exists = connection.execute("SELECT 1 FROM conversations WHERE id = ?", (id,)).fetchall()
-        return read(connection, find_row(connection)) if exists else None
+        row = find(connection, id)
+        return read(connection, find_row(connection, found=row)) if row else None
 
     async with exclusive((database, id), wait=wait), database.lock(id, wait=wait):
         found = await database.run(read_existing, write=False)

@@ -99,7 +99,10 @@ class SQLite(Database):
                 self._transact([job], write)
             finally:
                 self._lock.release()
-            loop.call_soon(_finish, [job])
+            if write:  # other tasks get their turn at each commit, as they do with a file
+                loop.call_soon(_finish, [job])
+            else:
+                _finish([job])
             return job.future
         self._queue.append(job)
         if not self._drain_scheduled:

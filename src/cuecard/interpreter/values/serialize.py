@@ -25,7 +25,7 @@ def pack(value: Value, tokens: Mapping[str, str]) -> Value:
     if type(value) in SCALARS:
         return value
     if isinstance(value, dict):
-        fields = {key: pack(item, tokens) for key, item in value.items()}
+        fields = {key: item if item is None else pack(item, tokens) for key, item in value.items()}
         if isinstance(value, Special):
             return {"$": [value.kind, fields]}
         if _has_marked_keys(fields, tokens):

@@ -146,6 +146,8 @@ def plain_with_origins(value: Value) -> Value:
 
 
 def _plain(value: Value) -> Value:
+    if type(value) in SCALARS:
+        return value
     match value:
         case str():
             return str.__str__(value)
