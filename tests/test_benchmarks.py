@@ -35,6 +35,12 @@ def test_a_scenario_does_its_work(url, target, command, figures):
     assert list(run.measure(sys.executable, url, target, command)) == figures.split()
 
 
+@pytest.mark.parametrize("name", features.FEATURES)
+def test_a_feature_does_its_work(name):
+    make, small, _ = features.FEATURES[name]
+    assert features.cost(make(small), features.through_http, runs=1) > 0
+
+
 def test_replies_are_counted_as_read_asked_again_or_misread(tmp_path, capsys):
     case = {"expecting": '"[number]"', "show": "answer.number", "locale": "en", "right": [2]}
     understanding.score([case | {"typed": typed} for typed in ("two", "2", "2?", "3")], tmp_path, verbose=False)
@@ -51,7 +57,7 @@ def test_the_benchmarks_of_insights_do_their_work(monkeypatch, capsys):
 def test_the_best_peer_sets_the_bar():
     rates = {"cuecard": 700, "cuecard:blocking": 500, "agno": 100, "strands": 50, "floor": 1000}
     tables = report.tables({f"crowd {target} rate": rate for target, rate in rates.items()})
-    assert "| Agno | 8x | 7.0x (missed) |  | 5.0x |" in tables
+    assert "| Agno | 8x and 5x | 7.0x (missed) |  | 5.0x |" in tables
 
 
 def test_each_bound_names_figures_that_are_taken():

@@ -73,7 +73,7 @@ def same_choices(choices: Sequence[str], text: str, locale: str) -> list[str]:
 
 
 def _is_bare_no(choice: str, locale: str) -> bool:
-    return side_of(choice, locale) is False and len(_keys(choice, locale)) == 1
+    return len(_keys(choice, locale)) == 1 and side_of(choice, locale) is False
 
 
 def _significant(tokens: list[Term]) -> list[Term]:
