@@ -18,8 +18,6 @@ ENVIRONMENTS = {"bot": "cuecard", "floor": "cuecard", "openai_sdk": "openai_agen
 ALL = [*OURS, *PEERS, *REFERENCES]
 STORING = [target for target in ALL if target not in ("strands", "pydantic_ai", "openai_sdk")]
 FORMATS = ["cuecard:messages", "cuecard:responses"]
-VARIANT_SHARE = 0.6
-"""How much of each goal the plain and blocking variants must reach."""
 GROWTH = 12
 """The most that ten times the size may cost."""
 
@@ -67,20 +65,22 @@ class Race(NamedTuple):
     scenario: str
     figure: str
     goal: float
+    plain_goal: float | None = None
+    """The goal with plain functions as tools, in async and in blocking calls, where it is another."""
 
 
 RACES = [
-    Race("Process start to first answer, ms", "start", "wall", 3),
-    Race("CPU per round, 10-round run, ms", "rounds/10", "cpu", 5),
-    Race("CPU per round, 200-round run, ms", "rounds/200", "cpu", 15),
+    Race("Process start to first answer, ms", "start", "wall", 4),
+    Race("CPU per round, 10-round run, ms", "rounds/10", "cpu", 6, 5),
+    Race("CPU per round, 200-round run, ms", "rounds/200", "cpu", 20, 16),
     Race("CPU per chunk in a burst, µs", "chunks", "burst", 5),
-    Race("CPU per paced chunk, µs", "chunks", "paced", 2.5),
-    Race("500 at once, conversations/s", "crowd", "rate", 8),
-    Race("500 at once, peak MB", "crowd", "memory", 1 / 0.6),
+    Race("CPU per paced chunk, µs", "chunks", "paced", 2.5, 1.5),
+    Race("500 at once, conversations/s", "crowd", "rate", 8, 5),
+    Race("500 at once, peak MB", "crowd", "memory", 1 / 0.6, 1),
     Race("CPU for stored turn 200, ms", "stored", "late", 10),
     Race("Store after 200 turns, KB", "stored", "size", 1),
     Race("CPU for a three-question handoff, ms", "handoff", "cpu", 5),
-    Race("Serving 200 conversations, turns/s", "serve", "rate", 5),
+    Race("Serving 200 conversations, turns/s", "serve", "rate", 12),
     Race("Serving 200 conversations, p99 ms", "serve", "p99", 5),
 ]
 
@@ -130,8 +130,8 @@ BOUNDS = [
     _waiting("peak MB", "memory"),
     *_long("agent", "cuecard"),
     *_long("`agentloop`", "bot"),
-    Bound("CPU per MCP call of 1 KB, ms", "mcp/1 cuecard cpu", "the bare SDK", "mcp/1 cuecard bare", None),
-    Bound("CPU per MCP call of 10 KB, ms", "mcp/10 cuecard cpu", "the bare SDK", "mcp/10 cuecard bare", None),
+    Bound("CPU per MCP call of 1 KB, ms", "mcp/1 cuecard cpu", "the bare SDK", "mcp/1 cuecard bare", 1.4),
+    Bound("CPU per MCP call of 10 KB, ms", "mcp/10 cuecard cpu", "the bare SDK", "mcp/10 cuecard bare", 1.4),
     _tenfold("CPU per round with 1,000 tools, ms", "100", "tools/{} cuecard cpu"),
     _tenfold("CPU for a stored turn with a 10 MB result, ms", "1 MB", "result/{} cuecard cpu"),
     _tenfold("CPU for a task over 100,000 records, ms", "10,000", "records/{} bot cpu"),

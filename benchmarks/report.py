@@ -1,6 +1,6 @@
 """Figures as Markdown tables. They are kept under names of the form `scenario target figure`."""
 
-from benchmarks.plan import BOUNDS, OURS, PEERS, RACES, REFERENCES, VARIANT_SHARE
+from benchmarks.plan import BOUNDS, OURS, PEERS, RACES, REFERENCES
 
 
 def tables(figures):
@@ -26,9 +26,12 @@ def _ratios(race, row):
     costs = {target: 1 / figure if race.figure == "rate" else figure for target, figure in row.items()}
     if not (best := min(costs.keys() & PEERS, key=costs.get, default=None)):
         return None
-    cells = [race.work, PEERS[best], f"{race.goal:.2g}x"]
+    cells = [race.work, PEERS[best], " and ".join(f"{goal:.2g}x" for goal in (race.goal, race.plain_goal) if goal)]
     for target in OURS:
-        ratio, goal = costs[best] / costs.get(target, 1), race.goal * (1 if target == "cuecard" else VARIANT_SHARE)
+        ratio, goal = (
+            costs[best] / costs.get(target, 1),
+            race.goal if target == "cuecard" else race.plain_goal or race.goal,
+        )
         cells.append(_verdict(ratio, ratio >= goal) if target in costs else "")
     return cells
 

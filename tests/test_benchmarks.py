@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from benchmarks import insights, plan, report, run, tasks, understanding
+from benchmarks import features, insights, plan, report, run, tasks, understanding
 from cuecard.storage import open_database
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
