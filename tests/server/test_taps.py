@@ -100,7 +100,7 @@ def test_of_taps_that_arrive_at_once_only_one_is_stored(play, request, kind):
     service = ConversationService(chat.host)
 
     async def refusals(type, payload, reply_to):
-        taps = [service.post(TRUSTED, chat.id, type, payload, reply_to=reply_to) for _ in range(6)]
+        taps = [service.receive(TRUSTED, chat.id, type, payload, reply_to=reply_to).post() for _ in range(6)]
         return [isinstance(one, StaleTapError) for one in await asyncio.gather(*taps, return_exceptions=True)]
 
     assert sum(asyncio.run(refusals("user_event", {"name": "add", "payload": 7}, CARD))) == 5
@@ -144,7 +144,8 @@ def test_a_message_that_waited_for_the_agent_does_not_restart_either(play):
     conversation = chat.conversation
     service = ConversationService(conversation.host)
     for text, seen in [("Thanks for the help!", 0), ("Yes", None)]:
-        asyncio.run(service.post(TRUSTED, conversation.id, "user_message", {"text": text}, seen=seen, restart=False))
+        arrival = service.receive(TRUSTED, conversation.id, "user_message", {"text": text}, seen=seen, restart=False)
+        asyncio.run(arrival.post())
     chat.wait().bot("Sure?")
     assert conversation.closed
 
