@@ -60,6 +60,14 @@ def test_the_latest_mock_answers_unless_back_ends_are_allowed(tmp_path, backend)
     assert backend.paths == ["/refunds/7?key=open-sesame", "/mail"]
 
 
+@pytest.mark.parametrize("body", ["json: %{pin: answer}", "form: [pin: answer]", "body: json_encode(%{pin: answer})"])
+def test_a_body_can_hold_a_private_answer(tmp_path, backend, body):
+    script = f'dialog main do\nask "PIN?", private: true\nhttp_post "#{{@env.url}}/check", {body}\nend'
+    test = 'mock_http "POST /check", nil; say "048213"; expect_call "POST /check", pin: "048213"'
+    result = run_test(tmp_path, script, test, app=backend.app)
+    assert result.exit_code == 0, result.output
+
+
 @pytest.mark.parametrize(("script", "replies"), [(BY_SCRIPT, ""), (BY_MODEL, 'model_calls "pay"; model_says "Ok"')])
 @pytest.mark.parametrize(
     ("setup", "options", "status", "ran"),

@@ -179,7 +179,7 @@ def _fields(request: HttpRequest) -> dict[str, Value]:
     if request.headers.get("content-type") == "application/x-www-form-urlencoded":
         fields |= parse_qsl(request.body)
     with suppress(msgspec.DecodeError):
-        fields |= msgspec.json.decode(request.body or "", type=dict[str, Any])
+        fields |= msgspec.json.decode((request.body or "").encode(), type=dict[str, Any])
     return fields
 
 
