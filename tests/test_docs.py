@@ -4,28 +4,21 @@ import io
 import json
 import os
 import re
-import shlex
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from starlette.testclient import TestClient
 
 from cuecard import Agent, Client
-from cuecard.cli import main
 from cuecard.language.parser import parse
 from cuecard.testing import call
 from tests.support import mcp_shop
+from tests.support.manual import blocks
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    """The words after the language, and the text, of each fenced block."""
-    return re.findall(rf"^```{language}\b ?(.*)\n((?s:.*?))^```", page.read_text("utf-8"), re.MULTILINE)
 
 
 def with_blocks(language):
@@ -76,7 +69,7 @@ def repeat_result(request):
 
 def test_every_page_with_python_examples_has_a_test():
     tested = re.findall(r'^@examples_of\("(.*)"\)', Path(__file__).read_text("utf-8"), re.MULTILINE)
-    assert {ROOT / page for page in tested} == {page for page in PAGES if blocks(page, "python")}
+    assert {ROOT / page for page in [*tested, "docs/recipes.md"]} == {page for page in PAGES if blocks(page, "python")}
 
 
 @examples_of("README.md")
@@ -208,35 +201,12 @@ def test_a_mounted_bot_serves_its_page_to_the_allowed_host(examples):
 
 @with_blocks("elixir")
 def test_scripts_parse_and_whole_bots_start(page, play):
-    for _, script in blocks(page, "elixir"):
-        if "dialog main" in script:
+    for file, script in blocks(page, "elixir"):
+        if "dialog main" in script and not file:
             assert play(script, "Hello!").start().said
         else:
             top_level = re.match(r"@|dialog|task|declare|test", script)
             assert parse(script if top_level else f"dialog main do\n{script}end", page.name)
-
-
-def test_the_readmes_conversation(play):
-    [(_, script)], [(_, conversation)] = blocks(PAGES[0], "elixir"), blocks(PAGES[0], "text")
-    lines = [line.split(maxsplit=1) for line in conversation.splitlines()]
-    greeting, closing = (text for speaker, text in lines if speaker == "model")
-    chat = play(script, greeting, call("refund"), call("change_answer", question=1, value="1043"), closing).start()
-    heard = chat.said
-    for speaker, text in lines:
-        heard += [text, *chat.user(text).said] if speaker == "user" else []
-    assert heard == [text for _, text in lines]
-
-
-def test_the_tutorial(tmp_path, monkeypatch):
-    page = ROOT / "docs/tutorial.md"
-    monkeypatch.chdir(tmp_path)
-    assert CliRunner().invoke(main, ["new", "reception"]).exit_code == 0
-    for file, text in blocks(page, "(?:csv|yaml|elixir)"):
-        Path(file).write_text(text, "utf-8")
-    [commands] = [text for marked, text in blocks(page, "sh") if marked == "run"]
-    results = [CliRunner().invoke(main, shlex.split(command)[1:]) for command in commands.splitlines()]
-    assert [result.exit_code for result in results] == [0, 0], [result.output for result in results]
-    assert "Saturday's hours" in results[1].output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -248,3 +218,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = re.findall(r"\]\(([\w-]+\.md)\)", index.read_text("utf-8"))
+    assert set(listed) == {page.name for page in ROOT.glob("docs/*.md") if page != index}

@@ -23,6 +23,14 @@ def test_the_examples_of_the_language(play):
 
 
 def test_the_example_of_an_agent(play):
-    chat = play(*examples("agentloop.md"), call("take_back"), call("finish")).start().user("1042")
+    loop, _ = examples("agentloop.md")
+    chat = play(loop, call("take_back"), call("finish")).start().user("1042")
     assert [chat.sent()[-1][1]] == examples("agentloop.md", "text")
     assert chat.said[-1] == "Thanks for your visit."
+
+
+def test_the_example_of_a_completion(play):
+    _, completion = examples("agentloop.md")
+    chat = play(f'dialog main do\nask "Well?"\n{completion}\nsay _summary.text\nend', "A leak.").start()
+    chat.user("My kettle leaks.").bot("A leak.")
+    assert chat.sent() == [("user", "Summarise this complaint in five words: My kettle leaks.")]
