@@ -1,0 +1,78 @@
+"""The reference pages for bot authors agree with the product."""
+
+import json
+import re
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+import pytest
+
+from cuecard.actions import ContentAction, Envelope, InternalAction, Tagged, new_action
+from cuecard.conversations.rights import OPERATOR, TRUSTED, VISITOR
+from cuecard.inputs import UserInput
+
+DOCS = Path(__file__).parent.parent / "docs"
+ACTIONS = (DOCS / "actions.md").read_text("utf-8")
+SECTIONS = dict(re.findall(r"(?ms)^### `(\w+)`\n(.*?)(?=^###? |\Z)", ACTIONS))
+CLASSES = {kind.__struct_config__.tag: kind for kind in Tagged.__subclasses__()}
+CLASSES |= dict.fromkeys(["media", "location", "contact", "template"], ContentAction)
+
+
+def examples_in(text):
+    examples = map(json.loads, re.findall(r"(?s)```json\n(.*?)```", text))
+    return [example for example in examples if "type" in example]
+
+
+def names_in(kind):
+    """The JSON names of a struct's fields, and the words that its fields of a fixed choice can hold."""
+    match kind:
+        case msgspec.inspect.StructType(fields=fields):
+            return {name for field in fields for name in {field.encode_name} | names_in(field.type)}
+        case msgspec.inspect.LiteralType(values=values):
+            return set(values)
+        case msgspec.inspect.ListType(item_type=item):
+            return names_in(item)
+    return set()
+
+
+def test_every_type_of_action_and_input_has_a_section():
+    assert set(SECTIONS) == set(CLASSES)
+    assert {kind.__struct_config__.tag for kind in get_args(UserInput)} <= set(SECTIONS)
+
+
+def test_the_fields_of_every_action_are_listed():
+    introduction = ACTIONS.split("## Who sees what")[0]
+    assert [name for name in names_in(msgspec.inspect.type_info(Envelope)) if f"`{name}`" not in introduction] == []
+
+
+@pytest.mark.parametrize("type", CLASSES)
+def test_a_section_has_the_fields_an_example_and_the_audience_of_its_action(type):
+    [payload] = [field.type for field in msgspec.inspect.type_info(CLASSES[type]).fields if field.name == "payload"]
+    assert [name for name in names_in(payload) if f"`{name}`" not in SECTIONS[type]] == []
+
+    visibility = "internal" if CLASSES[type] in get_args(InternalAction) else None
+    action = new_action(1, type, examples_in(SECTIONS[type])[0]["payload"], 0, visibility=visibility)
+    assert isinstance(action, CLASSES[type])
+
+    audiences = {"Everyone": 3, "Operators and trusted callers": 2, "Trusted callers": 1}
+    [audience] = re.findall(rf"(?m)^\| \[`{type}`\].* \| (.*) \|$", ACTIONS)
+    callers = [TRUSTED, OPERATOR, VISITOR]
+    assert [caller for caller in callers if caller.may_see(action)] == callers[: audiences[audience]]
+
+
+def test_the_statements_make_the_actions_that_are_shown(play):
+    pairs = re.findall(r"(?s)```elixir\n([^`]*)```\n[^`]*```json\n(.*?)```", ACTIONS)
+    assert len(pairs) == ACTIONS.count("```elixir")
+    for script, shown in pairs:
+        chat = play(script if "dialog main" in script else f"dialog main do\n{script}end").start()
+        assert json.loads(shown).items() <= chat.conversation.actions()[-1].to_dict().items()
+
+
+def test_the_inputs_that_are_shown_are_accepted(play):
+    chat = play('dialog main, do: prompt "Yes?"').start()
+    inputs = [example for example in examples_in(ACTIONS) if example["type"].startswith("user_")]
+    for example in inputs:
+        chat.conversation.deliver(example["type"], example["payload"])
+    stored = [action.type for action in chat.conversation.actions() if action.sender == "user"]
+    assert stored == [example["type"] for example in inputs]
