@@ -76,3 +76,32 @@ def test_the_inputs_that_are_shown_are_accepted(play):
         chat.conversation.deliver(example["type"], example["payload"])
     stored = [action.type for action in chat.conversation.actions() if action.sender == "user"]
     assert stored == [example["type"] for example in inputs]
+
+
+def found_in(pattern, *pages):
+    """A test for each match of the pattern in these pages."""
+    matches = [(page, match) for page in pages for match in re.findall(pattern, (DOCS / page).read_text("utf-8"))]
+    return [pytest.param(match, id=page) for page, match in matches]
+
+
+SCRIPT_AND_CONVERSATION = r"```elixir\n([^`]*)```\n\n```text\n(Bot:[^`]*)```"
+SCRIPT_WITH_RESULTS = r"```elixir\n([^`]*# => [^`]*)```"
+
+
+@pytest.mark.parametrize(
+    "example", found_in(SCRIPT_AND_CONVERSATION, "language.md", "functions.md", "patterns.md", "replies.md")
+)
+def test_a_bot_holds_the_conversation_that_is_shown(example, play):
+    script, conversation = example
+    chat = play(script).start()
+    heard = [f"Bot:  {text}" for text in chat.said]
+    for typed in re.findall(r"(?m)^User: (.*)", conversation):
+        heard += [f"User: {typed}", *(f"Bot:  {text}" for text in chat.user(typed).said)]
+    assert heard == conversation.splitlines()
+
+
+@pytest.mark.parametrize("script", found_in(SCRIPT_WITH_RESULTS, "language.md", "functions.md", "files.md"))
+def test_statements_say_what_their_comments_show(script, play):
+    products, translations = re.findall(r"```csv\n([^`]*)```", (DOCS / "files.md").read_text("utf-8"))
+    files = {"products.csv": products} | ({"translations.csv": translations} if "_(" in script else {})
+    play(f"dialog main do\n{script}end", files=files).start().bot(*re.findall(r"# => (.*)", script))
