@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from cuecard.actions import ContentAction, Envelope, InternalAction, Tagged, new_action
+from cuecard.bots.bot import check_bot
 from cuecard.conversations.rights import OPERATOR, TRUSTED, VISITOR
 from cuecard.inputs import UserInput
 
@@ -105,3 +106,14 @@ def test_statements_say_what_their_comments_show(script, play):
     products, translations = re.findall(r"```csv\n([^`]*)```", (DOCS / "files.md").read_text("utf-8"))
     files = {"products.csv": products} | ({"translations.csv": translations} if "_(" in script else {})
     play(f"dialog main do\n{script}end", files=files).start().bot(*re.findall(r"# => (.*)", script))
+
+
+@pytest.mark.parametrize(
+    "script", found_in(r"```elixir\n([^`]*)```", "language.md", "functions.md", "files.md", "prompts.md")
+)
+def test_a_part_of_a_script_lacks_only_what_the_rest_of_the_bot_would_define(script, tmp_path):
+    if "dialog main" not in script:
+        script = f"dialog main do\nend\n{script}" if script.startswith("dialog") else f"dialog main do\n{script}end"
+    (tmp_path / "main.bubble").write_text(script, "utf-8")
+    errors = {problem.code for problem in check_bot(tmp_path) if problem.severity == "error"}
+    assert errors <= {"unknown-constant", "unknown-task"}
