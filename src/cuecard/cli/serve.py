@@ -87,6 +87,7 @@ def command(
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn passes it on, and the host has yet to close
         click.echo(f"Serving on {url}" + (f", with the inspector at {url}inspector/" if dev else ""), err=True)
+        click.echo(f"The operators' console is at {url}console/", err=True)
         _run(app, listener, access_log)
 
 

@@ -73,10 +73,11 @@ class App:
         files = _page_files()
         routes += [Route(path, partial(_file, file)) for path, file in files.items()]
         routes.append(Route("/openapi.json", _description))
-        self._keyless = {*files, "/openapi.json", "/picture"}
+        self._keyless = {*files, "/console", "/openapi.json", "/picture"}
         self._router = Router(routes, lifespan=self.lifespan)
         self._page_headers = _page_headers(POLICY)
         self._framed_headers = _page_headers(" ".join([POLICY, *gate.origins]))
+        self._console_headers = _page_headers(POLICY.replace("frame-ancestors 'self'", "frame-ancestors 'none'"))
         self._answer_any_site = CORSMiddleware(
             self._answer,
             allow_origins=gate.origins,
@@ -145,6 +146,8 @@ class App:
     def _headers(self, scope: Scope) -> list[tuple[bytes, bytes]]:
         if scope["method"] != "GET":
             return _HEADERS
+        if _path(scope).startswith("/console/"):
+            return self._console_headers
         return self._framed_headers if _path(scope) in _FRAMED_PAGES else self._page_headers
 
     def _admit(self, scope: Scope) -> None:
@@ -157,7 +160,7 @@ class App:
 
 
 def _page_files() -> dict[str, Path]:
-    """The chat's files by their paths. The inspector serves its own."""
+    """The files of the chat and the console by their paths. They hold no data. The inspector serves its own."""
     files = {f"/{file.relative_to(WEB).as_posix()}": file for file in WEB.rglob("*.*")}
     return {path.removesuffix("index.html"): file for path, file in files.items() if not path.startswith("/inspector/")}
 

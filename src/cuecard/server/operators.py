@@ -51,6 +51,10 @@ class Viewing(Struct, forbid_unknown_fields=True):
     limit: Annotated[int, Meta(ge=1, le=200)] = 50
 
 
+class Reading(Resuming):
+    limit: Annotated[int, Meta(ge=1, le=2**62, description="The most numbers to read. A stream has no end.")] = 2**62
+
+
 class Recorded(Struct):
     id: str
     actions: list[dict[str, Any]]
@@ -130,8 +134,8 @@ async def read_details(server: ServerContext, request: Request, id: str) -> Resp
     return json(await views.details(server.service, await server.operators.find(caller_of(request), id)))
 
 
-@route("GET", "/operator/conversations/{id}/actions", operators=True, query=Resuming, reply=Recorded, streams=True)
-async def follow(server: ServerContext, request: Request, id: str, query: Resuming) -> Response:
+@route("GET", "/operator/conversations/{id}/actions", operators=True, query=Reading, reply=Recorded, streams=True)
+async def follow(server: ServerContext, request: Request, id: str, query: Reading) -> Response:
     """The actions past number `after` that an operator sees. With `Accept: text/event-stream`, live."""
     caller = caller_of(request)
     row = await server.operators.find(caller, id)
@@ -139,7 +143,8 @@ async def follow(server: ServerContext, request: Request, id: str, query: Resumi
     if "text/event-stream" in request.headers.get("accept", ""):
         reader = replace(TRUSTED, expires_at=caller.expires_at)
         return event_stream(_events(row, server.feed.follow(reader, row, after, quiet_seconds=query.keepalive)))
-    return _actions(row, list(filter(OPERATOR.may_see, await server.service.actions(row, after, row.action_count))))
+    actions = await server.service.actions(row, after, min(after + query.limit, row.action_count))
+    return _actions(row, list(filter(OPERATOR.may_see, actions)))
 
 
 async def _events(row: ConversationRow, followed: AsyncGenerator[FeedItem]) -> AsyncGenerator[bytes]:

@@ -34,6 +34,11 @@ export function onChange(callback) {
   listeners.push(callback);
 }
 
+/** For the console, which has no host page and asks the operator for a token itself. */
+export function useToken(given) {
+  token = given;
+}
+
 /** `fetch` with the customer's token, renewed if need be. It is aborted rather than sent in another customer's name. */
 export async function request(url, options = {}) {
   await ready;
@@ -54,7 +59,7 @@ export async function request(url, options = {}) {
   }
   const used = token;
   const response = await send();
-  if (response.status !== 401 || !used) return response;
+  if (response.status !== 401 || !used || !host) return response;
   if (token === used) await renew();
   return token === used ? response : send();
 }

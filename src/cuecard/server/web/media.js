@@ -11,6 +11,12 @@ const SOURCES = ["http:", "https:", "data:"];
 
 const names = new Map();
 let fetched = { conversation: null, files: new Map() };
+let conversationPath = () => `conversations/${load("id")}`;
+
+/** Take uploads from the conversation at `path`, and not from the web chat's own. */
+export function useUploadsOf(path) {
+  conversationPath = () => path;
+}
 
 export const isUpload = (address) => UPLOAD.test(address);
 
@@ -19,14 +25,14 @@ export const nameUpload = (address, name) => names.set(address, name);
 
 /** An upload's `blob:` `url`, and the server's `name` for it. Each is fetched once, and kept until the conversation changes. */
 function upload(address) {
-  const conversation = load("id");
+  const conversation = conversationPath();
   if (fetched.conversation !== conversation) {
     for (const file of fetched.files.values()) file.then(({ url }) => URL.revokeObjectURL(url)).catch(() => {});
     fetched = { conversation, files: new Map() };
   }
   const { files } = fetched;
   if (!files.has(address)) {
-    const file = download(`conversations/${conversation}/${address}`);
+    const file = download(`${conversation}/${address}`);
     file.catch(() => files.delete(address));
     files.set(address, file);
   }

@@ -1,6 +1,6 @@
 // One conversation's traffic. An input stays in the outbox, and is resent under its id, until its action comes back.
 
-import { backOff, call, persevere } from "./chat/api.js";
+import { backOff, call, newId, persevere } from "./chat/api.js";
 import { outbox } from "./chat/outbox.js";
 import { readStream } from "./chat/stream.js";
 import { SharedStream } from "./chat/tabs.js";
@@ -10,7 +10,6 @@ const OBSTACLES = { 401: "notOpen", 403: "notOpen", 429: "crowded" };
 const FINAL_REFUSALS = [400, 403, 409, 413];
 
 const obstacleOf = (error) => OBSTACLES[error.status] ?? "reconnecting";
-const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-"); // `randomUUID` needs HTTPS
 
 export class Session {
   id = load("id");
@@ -81,7 +80,7 @@ export class Session {
     for (let failures = 0; !signal.aborted; failures++) {
       try {
         let past = []; // the stored actions come before the first status
-        for await (const { name, data } of readStream(this.id, this.#last, signal)) {
+        for await (const { name, data } of readStream(`conversations/${this.id}`, this.#last, signal)) {
           if (past && name === "status") {
             tell("actions", { actions: past, live: false });
             past = null;

@@ -7,11 +7,14 @@ const PATIENCE_MS = 4000;
 const SLOWEST_BYTES_PER_MS = 10;
 const LONGEST_RETRY_SECONDS = 5;
 
-/** An answer of the server that is no success. */
+export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-"); // `randomUUID` needs HTTPS
+
+/** An answer of the server that is no success. `body` is its JSON, where that has been read. */
 export class Refusal extends Error {
-  constructor(response) {
+  constructor(response, body) {
     super(`The server answered ${response.status}.`);
     this.status = response.status;
+    this.body = body;
     this.retrySeconds = Number(response.headers.get("Retry-After"));
   }
 }
@@ -36,14 +39,14 @@ export function deadline(ms, outer) {
 }
 
 /** GET some JSON, or POST `body`. After `failures`, it waits longer, so that a slow server is still heard. */
-export async function call(path, { body, signal, failures = 0 } = {}) {
+export async function call(path, { body, signal, failures = 0, patienceMs = PATIENCE_MS } = {}) {
   const json = body && stringify(body);
   const post = json && { method: "POST", headers: { "Content-Type": "application/json" }, body: json };
-  const patience = PATIENCE_MS * Math.min(failures + 1, 8) + (json?.length ?? 0) / SLOWEST_BYTES_PER_MS;
+  const patience = patienceMs * Math.min(failures + 1, 8) + (json?.length ?? 0) / SLOWEST_BYTES_PER_MS;
   const limit = deadline(patience, signal);
   try {
     const response = await request(path, { ...post, signal: limit.signal });
-    if (!response.ok) throw new Refusal(response);
+    if (!response.ok) throw new Refusal(response, await response.json().catch(() => null));
     return response.status === 204 ? null : parse(await response.text());
   } finally {
     limit.end();

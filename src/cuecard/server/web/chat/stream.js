@@ -7,11 +7,11 @@ import { Refusal, deadline } from "./api.js";
 const KEEPALIVE_SECONDS = 3;
 export const SILENCE_MS = 7000;
 
-/** The events past action `after`, as `{ name, data }`. A sign of life is named "alive". It ends by throwing. */
-export async function* readStream(id, after, signal) {
+/** The events at a conversation's `path` past action `after`, as `{ name, data }`, or "alive". It ends by throwing. */
+export async function* readStream(path, after, signal) {
   const silence = deadline(SILENCE_MS, signal);
   try {
-    const address = `conversations/${id}/actions?after=${after}&keepalive=${KEEPALIVE_SECONDS}`;
+    const address = `${path}/actions?after=${after}&keepalive=${KEEPALIVE_SECONDS}`;
     const response = await request(address, { headers: { Accept: "text/event-stream" }, signal: silence.signal });
     if (!response.ok) throw new Refusal(response);
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

@@ -1,7 +1,7 @@
 // The activity panel: model requests, running tools, exceptions and the script's log, newest first.
 
 import { byId, el } from "../dom.js";
-import { draw, drawRows, fold } from "./drawing.js";
+import { draw, drawRows, fold } from "../drawing.js";
 
 const KEPT_ENTRIES = 1200;
 const WHOLE_ENDINGS = { stop: "Ended normally", tool_calls: "Ended to call tools" };

@@ -3,7 +3,7 @@
 import { byId } from "../dom.js";
 import { load } from "../saved.js";
 import { Activity } from "./activity.js";
-import { draw } from "./drawing.js";
+import { draw } from "../drawing.js";
 import { drawState } from "./state.js";
 
 const POLL_MILLISECONDS = 300;

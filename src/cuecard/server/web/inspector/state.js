@@ -1,7 +1,7 @@
 // The panels that show a conversation's stored state, and the problems in the bot's files.
 
 import { button, el } from "../dom.js";
-import { draw, drawRows, fold } from "./drawing.js";
+import { draw, drawRows, fold } from "../drawing.js";
 
 const SHORT_VALUE = 44;
 const SHORT_TEXT = 200;

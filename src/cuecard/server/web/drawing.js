@@ -1,6 +1,6 @@
 // Redrawing only what has changed, so that what is unfolded, selected or focused stays so.
 
-import { byId, el } from "../dom.js";
+import { byId, el } from "./dom.js";
 
 const drawn = new WeakMap(); // by node, the data that it shows
 const unfolded = new Map(); // by key, what the reader last chose

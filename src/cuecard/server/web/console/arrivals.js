@@ -1,0 +1,42 @@
+// Saying that someone is waiting: in the tab's title, beside "Inbox", and in a notice when they arrive.
+
+import { button, byId, el, setText } from "../dom.js";
+import { counted, customerName } from "./format.js";
+
+const notice = byId("arrival");
+let known = null; // the stays in the queue that the last poll listed
+let knownCount = 0;
+let announced = null;
+
+/** A conversation that comes back into the queue is a new arrival. */
+const stay = ({ id, since }) => `${id} ${since}`;
+
+function dismiss() {
+  announced = null;
+  notice.replaceChildren();
+}
+
+function show(text, link) {
+  notice.replaceChildren(el("p", {}, text), link ?? "", button("button", dismiss, "Dismiss"));
+}
+
+/** `waiting` is that view of the inbox, which lists only the front of a very long queue. */
+export function announceArrivals({ conversations, waiting }) {
+  const stays = new Set(conversations.map(stay));
+  const isWhole = waiting === conversations.length;
+  if (waiting === 0 || (announced && !stays.has(announced))) dismiss();
+  const newest = known && conversations.findLast((one) => !known.has(stay(one)));
+  if (newest && isWhole && knownCount === known.size) {
+    const text = [el("bdi", {}, customerName(newest)), " is waiting", newest.reason && `: ${newest.reason}`];
+    show(text, el("a", { href: `#inbox/${newest.id}`, click: () => setTimeout(dismiss) }, "Open"));
+    announced = stay(newest);
+  } else if (known && waiting > knownCount) {
+    show(`The queue has grown to ${counted(waiting, "conversation")}.`);
+    announced = null;
+  }
+  known = stays;
+  knownCount = waiting;
+  setText(byId("badge"), String(waiting));
+  byId("badge").hidden = waiting === 0;
+  document.title = `${waiting ? `(${waiting}) Waiting · ` : ""}Console · ${byId("title").textContent}`;
+}
