@@ -52,7 +52,8 @@ function route() {
   selectEntry(id);
 }
 
-byId("sign-out").onclick = async () => {
+byId("sign-out").onclick = async ({ detail }) => {
+  if (detail > 1) return; // the rest of a double click on the notice that lay over it
   const losses = [
     held > 0 && `You hold ${counted(held, "conversation")}, which will be given up within two minutes.`,
     (hasDrafts() || outbox.hasUnsent()) && "What you have written and not sent will be discarded.",

@@ -19,7 +19,7 @@ export function paintDetails(details) {
     ["Name", name],
     ["User id", details && (user_id ?? "None (a visitor)")],
     ...Object.entries(FIELDS).map(([field, label]) => [label, customer[field]]),
-    ["Conversation", key],
+    ["Number", key],
   ];
   const known = facts.filter(([, value]) => value);
   draw("customer", known, () => known.map(fact));

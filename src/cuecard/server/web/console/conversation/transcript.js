@@ -9,48 +9,42 @@ const PAGE_ACTIONS = 200;
 const CONTEXT_ACTIONS = 20;
 
 const log = byId("log");
+const rows = (actions) => actions.map(row).filter(Boolean);
 
 export class Transcript {
   /** The number of the last action that has been read, once `begin` has been called. */
   last = null;
   #id;
   #marked;
+  #markedGap;
 
-  constructor(id) {
+  /** `marked` is the number of an action to point out, if there is one. */
+  constructor(id, marked) {
     this.#id = id;
+    this.#marked = marked;
   }
 
-  /** Decide where the stream starts, unless that is known. The part around a `marked` action is read separately. */
-  begin(count, marked) {
+  /** Decide where the stream starts, unless that is known. The part around an earlier mark is read separately. */
+  begin(count) {
     if (this.last !== null) return;
-    this.#marked = marked;
     this.last = Math.max(0, count - PAGE_ACTIONS);
-    if (this.last === 0) return;
-    if (marked <= this.last) {
-      const end = Math.min(marked + CONTEXT_ACTIONS, this.last);
-      log.append(this.#gap(0, end));
-      log.firstChild.click();
-      if (end < this.last) log.append(this.#gap(end, this.last));
-    } else {
-      log.append(this.#gap(0, this.last));
-    }
+    const split = this.#marked <= this.last ? Math.min(this.#marked + CONTEXT_ACTIONS, this.last) : 0;
+    if (split > 0) log.append((this.#markedGap = this.#gap(0, split)));
+    if (split < this.last) log.append(this.#gap(split, this.last));
   }
 
   append(actions) {
     this.last = actions.at(-1)?.id ?? this.last;
-    log.append(...this.#rows(actions));
-    this.#pointOut(actions);
+    log.append(...rows(actions));
+    if (!this.#marked) return;
+    if (this.#markedGap) this.#markedGap.click();
+    else this.#pointOut();
   }
 
-  #rows(actions) {
-    return actions.map(row).filter(Boolean);
-  }
-
-  /** A search is not shown to operators, so the mark goes to the last message up to it. */
-  #pointOut(actions) {
-    if (!(actions[0]?.id <= this.#marked)) return;
-    const node = [...log.querySelectorAll(".row")].findLast(({ dataset }) => dataset.action <= this.#marked);
-    this.#marked = null;
+  /** A search is not shown to operators, so the mark goes to the customer's last message up to it. */
+  #pointOut() {
+    const node = [...log.querySelectorAll(".customer")].findLast(({ dataset }) => dataset.action <= this.#marked);
+    this.#marked = this.#markedGap = null;
     if (!node) return;
     node.classList.add("marked");
     node.prepend(el("span.unseen", {}, "The message that you looked for."));
@@ -81,10 +75,10 @@ export class Transcript {
   #fillGap(node, actions, isClosed) {
     const scroller = byId("scroller");
     const fromEnd = scroller.scrollHeight - scroller.scrollTop;
-    node.after(...this.#rows(actions));
+    node.after(...rows(actions));
     if (isClosed && document.activeElement === node) scroller.focus({ preventScroll: true });
     if (isClosed) node.remove();
     scroller.scrollTop = scroller.scrollHeight - fromEnd;
-    this.#pointOut(actions);
+    if (node === this.#markedGap) this.#pointOut();
   }
 }

@@ -29,8 +29,7 @@ class OpenConversation {
 
   constructor(id, marked) {
     this.id = id;
-    this.marked = marked;
-    this.#transcript = new Transcript(id);
+    this.#transcript = new Transcript(id, marked);
     useUploadsOf(`../${conversationPath(id)}`);
     // A browser has six connections for a site, so a tab that is not shown gives up its stream.
     const rest = () => document.hidden && this.#reading.abort();
@@ -90,7 +89,7 @@ class OpenConversation {
   async #read(signal) {
     await this.refresh();
     signal.throwIfAborted();
-    this.#transcript.begin(this.details.action_count, this.marked);
+    this.#transcript.begin(this.details.action_count);
     let past = []; // the stored actions come before the first status, and are drawn at once
     for await (const { name, data } of readStream(`../${conversationPath(this.id)}`, this.#transcript.last, signal)) {
       if (name === "action" && past) {
@@ -134,7 +133,7 @@ function showNothing(text) {
 
 /** Open the conversation with this handle, or none. `marked` is the number of an action to point out. */
 export function showConversation(id, marked) {
-  if (id && id === current?.id && (!marked || marked === current.marked)) return;
+  if (id && id === current?.id && !marked) return;
   showNothing(NOTHING_CHOSEN);
   if (!id) return;
   byId("no-conversation").hidden = true;

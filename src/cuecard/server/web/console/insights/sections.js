@@ -188,7 +188,7 @@ function models(figures, csv) {
     "Models",
     [...figures.models, { ...figures, model: "All models" }],
     [
-      ["Model", ({ model }) => model],
+      ["Model", ({ model }) => model || "(unnamed)"],
       REQUESTS,
       column({ key: "prompt_tokens", name: "Prompt" }),
       column({ key: "cached_tokens", name: "Cached" }),
