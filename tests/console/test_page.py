@@ -3,6 +3,7 @@
 import base64
 import csv
 import io
+import re
 import time
 from contextlib import contextmanager
 
@@ -99,6 +100,7 @@ def console(browser, shop):
 
 
 def test_only_an_operators_token_opens_it_and_an_expired_one_keeps_the_draft(shop, console):
+    expired, expires_at = operator_token("Sam", 2), time.time() + 2
     shop.says("ann", "person")
     page, addresses = console.page, []
     page.on("request", lambda request: addresses.append(request.url))
@@ -108,22 +110,22 @@ def test_only_an_operators_token_opens_it_and_an_expired_one_keeps_the_draft(sho
     console.enter("tøken…").shows("#sign-in-problem", "not a token")
     assert "Said person" not in page.content()
 
-    console.enter(token := operator_token("Sam")).open("ann").take_over().reply_box.fill("Half a thought")
+    console.enter(operator_token("Sam")).open("ann").take_over().reply_box.fill("Half a thought")
 
-    def as_expired(route):
-        is_old = route.request.headers.get("authorization") == f"Bearer {token}"
-        route.continue_(headers=route.request.headers | ({"authorization": "Bearer a.b.c"} if is_old else {}))
+    def expire():
+        until(lambda: time.time() > expires_at)
+        page.route("**/operator/**", lambda route: route.continue_(headers={"authorization": f"Bearer {expired}"}))
+        expect(console.poll().page.get_by_role("heading", name="Sign in again")).to_be_visible()
+        page.unroute("**/operator/**")
 
-    page.route("**/operator/**", as_expired)
-    console.poll().shows("#sign-in-title", "Sign in again")
+    expire()
     expect(console.bubbles.first).to_be_hidden()
-    console.enter(operator_token("Sam", 1800))
+    console.enter(operator_token("Sam"))
     expect(console.reply_box).to_be_focused()
     expect(console.reply_box).to_have_value("Half a thought")
 
-    token = operator_token("Sam", 1800)
-    page.route("**/operator/**", lambda route: route.fulfill(status=401, json={}), times=3)
-    console.poll().enter(operator_token("Kim")).shows("#operator", "Kim").shows("#holder", "With Sam")
+    expire()
+    console.enter(operator_token("Kim")).shows("#operator", "Kim").shows("#holder", "With Sam")
     expect(console.reply_box).to_have_value("")
     console.click("Sign out").shows("#sign-in-title", "Sign in")
     assert "eyJ" not in page.evaluate("JSON.stringify([sessionStorage, localStorage, document.cookie])")
@@ -188,6 +190,7 @@ def test_replies_notes_and_drafts_stay_apart_and_closing_asks(shop, console):
     page = console.sign_in(shop.url, "Sam").open("ann").reply("Too early").shows("#problem", "Take the").page
     console.button("Take over").dblclick(delay=100)
     console.shows("#holder", "With you").reply_box.fill("For Ann")
+    expect(page).to_have_title(re.compile(r"^\(1\) Waiting · \(1\) To answer"))
     console.click("Internal note").note_box.fill("A difficult case")
     console.open("bob")
     expect(console.reply_box).to_have_value("")

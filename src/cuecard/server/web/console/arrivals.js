@@ -1,7 +1,7 @@
 // Saying that someone is waiting: in the tab's title, beside "Inbox", and in a notice when they arrive.
 
 import { button, byId, el, setText } from "../dom.js";
-import { counted, customerName } from "./format.js";
+import { counted, customerName, isUnanswered } from "./format.js";
 
 const notice = byId("arrival");
 let known = null; // the stays in the queue that the last poll listed
@@ -36,7 +36,13 @@ export function announceArrivals({ conversations, waiting }) {
   }
   known = stays;
   knownCount = waiting;
+}
+
+/** How many are in the queue, and how many of the operator's own customers have the last word. */
+export function showCounts({ waiting }, mine) {
   setText(byId("badge"), String(waiting));
   byId("badge").hidden = waiting === 0;
-  document.title = `${waiting ? `(${waiting}) Waiting · ` : ""}Console · ${byId("title").textContent}`;
+  const unanswered = mine.conversations.filter(isUnanswered).length;
+  const counts = [waiting && `(${waiting}) Waiting`, unanswered && `(${unanswered}) To answer`];
+  document.title = [...counts, "Console", byId("title").textContent].filter(Boolean).join(" · ");
 }

@@ -2,7 +2,7 @@
 
 import { byId } from "../dom.js";
 import { get } from "./api.js";
-import { announceArrivals } from "./arrivals.js";
+import { announceArrivals, showCounts } from "./arrivals.js";
 import { confirmed } from "./confirm.js";
 import { reportConnection } from "./connection.js";
 import { hasDrafts } from "./conversation/composer.js";
@@ -18,22 +18,25 @@ import { nextPoll } from "./polling.js";
 let held = 0;
 
 async function poll() {
+  let failures = 0;
   while (true) {
     const pause = nextPoll();
     try {
-      const read = (view) => get("operator/inbox", { view, name: operator.name, limit: 200 });
+      const read = (view) => get("operator/inbox", { view, name: operator.name, limit: 200 }, { failures });
       const [waiting, mine] = await Promise.all([read("waiting"), read("mine")]);
       held = mine.mine;
       setServerTime(waiting.now);
       renewLeases(mine);
       announceArrivals(waiting);
+      showCounts(waiting, mine);
       listInbox({ waiting, mine });
       compareWithInbox([...waiting.conversations, ...mine.conversations]);
-      await readInbox();
-      reportConnection("inbox", true);
+      await readInbox(failures);
+      failures = 0;
     } catch {
-      reportConnection("inbox", false);
+      failures++;
     }
+    reportConnection("inbox", failures === 0);
     await pause;
   }
 }

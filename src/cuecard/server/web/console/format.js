@@ -52,6 +52,9 @@ export function clockTime(text) {
 
 export const customerName = ({ user_id, key }) => user_id ?? `Visitor ${key}`;
 
+/** Whether the customer has the last word in a conversation that an operator holds. */
+export const isUnanswered = ({ state, last_message }) => state === "with_operator" && last_message?.sender === "user";
+
 export function stateText({ state, operator }, me) {
   return STATES[state] ?? (operator === me ? "With you" : `With ${operator}`);
 }

@@ -3,7 +3,7 @@
 import { byId, el, setText } from "../dom.js";
 import { drawRows } from "../drawing.js";
 import { get } from "./api.js";
-import { age, customerName, number, stateText } from "./format.js";
+import { age, customerName, isUnanswered, number, stateText } from "./format.js";
 import { keep, kept } from "./kept.js";
 import { operator } from "./operator.js";
 import { pollNow } from "./polling.js";
@@ -24,14 +24,15 @@ export function listInbox({ waiting, mine }) {
   Object.assign(pages, { waiting, mine });
   setText(byId("count-waiting"), number(waiting.waiting));
   setText(byId("count-mine"), number(mine.mine));
+  byId("count-mine").classList.toggle("unanswered", mine.conversations.some(isUnanswered));
   paint();
 }
 
 /** Read `all`, which is needed only while it is shown. */
-export async function readInbox() {
+export async function readInbox(failures) {
   if (view !== "all" || document.hidden || !list.parentElement.checkVisibility()) return;
   const before = cursors.at(-1);
-  const page = await get("operator/inbox", { view, before, limit: PAGE_SIZE + 1 });
+  const page = await get("operator/inbox", { view, before, limit: PAGE_SIZE + 1 }, { failures });
   if (before !== cursors.at(-1)) return;
   pages.all = {
     conversations: page.conversations.slice(0, PAGE_SIZE),
@@ -65,7 +66,7 @@ function fill(link, entry) {
   write("reason", reason ?? "");
   write("last", last ? `${last.operator ?? SENDERS[last.sender]}: ${last.text}` : "");
   link.dataset.state = state;
-  link.classList.toggle("unanswered", state === "with_operator" && last?.sender === "user");
+  link.classList.toggle("unanswered", isUnanswered(entry));
   link.ariaCurrent = id === selected ? "true" : null;
 }
 

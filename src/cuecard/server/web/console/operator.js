@@ -1,7 +1,7 @@
 // Who the operator is. They paste a token, or only give a name where the server trusts this machine.
 
 import { call, persevere } from "../chat/api.js";
-import { byId, setText } from "../dom.js";
+import { byId, el, listed, setText } from "../dom.js";
 import { useToken } from "../identity.js";
 import { reportConnection } from "./connection.js";
 import { forgetAll, keep, kept } from "./kept.js";
@@ -9,7 +9,7 @@ import { forgetAll, keep, kept } from "./kept.js";
 const TOKEN = {
   title: "Sign in",
   label: "Operator token",
-  help: "Paste your token. Whoever runs the server makes one with cuecard token --operator NAME.",
+  help: ["Paste your token. Whoever runs the server makes one with ", el("code", {}, "cuecard token --operator NAME")],
   type: "password",
 };
 const TOKEN_AGAIN = {
@@ -93,7 +93,7 @@ function showForm(isShown) {
 function ask({ title, label, help, type }, check) {
   setText(byId("sign-in-title"), title);
   setText(byId("sign-in-label"), label);
-  setText(byId("sign-in-help"), help);
+  byId("sign-in-help").replaceChildren(...listed(help));
   field.type = type;
   byId("confirm").close();
   document.title = title;

@@ -25,6 +25,11 @@ export function openComposer(id) {
   showKind(drafts[id]?.kind ?? "reply");
 }
 
+export function discardDraft() {
+  for (const kind of KINDS) boxOf(kind).value = "";
+  saveDraft();
+}
+
 export function allowReplies(isAllowed) {
   mayReply = isAllowed;
   formOf("reply").querySelector("button").disabled = !isAllowed;

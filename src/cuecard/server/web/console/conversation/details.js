@@ -38,6 +38,9 @@ function toolUse(use, key) {
   ]);
 }
 
-byId("show-details").onclick = ({ currentTarget }) => {
-  currentTarget.ariaExpanded = byId("conversation").classList.toggle("with-details");
-};
+/** On a narrow screen they take the place of the messages. */
+export function showDetails(isShown) {
+  byId("show-details").ariaExpanded = byId("conversation").classList.toggle("with-details", isShown);
+}
+
+byId("show-details").onclick = () => showDetails(byId("show-details").ariaExpanded !== "true");

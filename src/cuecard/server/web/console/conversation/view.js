@@ -8,9 +8,9 @@ import { asOperator, conversationPath, explained, get, isFinal } from "../api.js
 import { reportConnection } from "../connection.js";
 import { operator } from "../operator.js";
 import { nextPoll, pollNow } from "../polling.js";
-import { allowReplies, openComposer } from "./composer.js";
+import { allowReplies, discardDraft, openComposer } from "./composer.js";
 import { paintControls, sayProblem } from "./controls.js";
-import { paintDetails } from "./details.js";
+import { paintDetails, showDetails } from "./details.js";
 import { outbox } from "./outbox.js";
 import { Transcript } from "./transcript.js";
 import { paintUnsent } from "./unsent.js";
@@ -79,7 +79,7 @@ class OpenConversation {
         if (!document.hidden) await asOperator(() => this.#read(reading.signal));
       } catch (error) {
         if (signal.aborted) return;
-        if (isFinal(error)) return this.#giveUp(error.status === 404 ? null : explained(error));
+        if (isFinal(error)) return error.status === 404 ? this.#erased() : giveUp(explained(error));
         if (!reading.signal.aborted) reportConnection("conversation", false);
       }
       await nextPoll();
@@ -99,7 +99,7 @@ class OpenConversation {
         if (data.type === "takeover") pollNow();
         this.refreshSoon();
       } else if (name === "status") {
-        if (data.state === "deleted") return this.#giveUp();
+        if (data.state === "deleted") return this.#erased();
         if (past) this.#show(past);
         past = null;
         reportConnection("conversation", true);
@@ -113,10 +113,16 @@ class OpenConversation {
     for (const { sender, input } of actions) if (sender === "operator") outbox.remove(input);
   }
 
-  #giveUp(reason) {
-    showNothing(reason ?? "This conversation has been erased, or never was here.");
-    byId("inbox-page").classList.add("missing");
+  #erased() {
+    for (const { id } of outbox.of(this.id)) outbox.remove(id);
+    discardDraft();
+    giveUp("This conversation has been erased, or never was here.");
   }
+}
+
+function giveUp(reason) {
+  showNothing(reason);
+  byId("inbox-page").classList.add("missing");
 }
 
 function showNothing(text) {
@@ -139,6 +145,7 @@ export function showConversation(id, marked) {
   byId("no-conversation").hidden = true;
   byId("conversation").hidden = false;
   sayProblem("");
+  showDetails(false);
   outbox.removeStored();
   openComposer(id);
   paintUnsent(id);

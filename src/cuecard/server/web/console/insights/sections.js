@@ -65,7 +65,7 @@ function headlines(figures) {
     tile(
       "Finished by the bot",
       percent(finished, all),
-      `${number(finished)} of all conversations. It does not say that the answer was right.`,
+      `${number(finished)} of ${counted(all, "conversation")}. It does not say that the answer was right.`,
     ),
     tile(
       "Ratings",
