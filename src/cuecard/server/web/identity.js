@@ -6,7 +6,8 @@ import { HostStorage, ownStorage } from "./embed/storage.js";
 
 const RENEW_SECONDS = 30; // before a token expires
 const ANSWER_SECONDS = 10;
-const CONVERSATION = /^conversations\/([^/?]+)/; // its id is a password, so it goes in a header, which proxies do not log
+// A conversation's id is a password, so it goes in a header, which proxies do not log.
+const CONVERSATION = /^(conversations|\.\.\/operator\/conversations)\/([^/?]+)/;
 
 // The server lets only the allowed origins frame this page, so a parent with this origin is one of them.
 const host = parent === window ? null : new URLSearchParams(location.search).get("host");
@@ -49,9 +50,9 @@ export async function request(url, options = {}) {
     const isOurs = new URL(url, location.href).origin === location.origin;
     if (isOurs && token) headers.set("Authorization", `Bearer ${token}`);
     if (isOurs && isOnAnotherSite) headers.set("Cuecard-Framed", "1"); // so it is not trusted for being on loopback
-    const id = CONVERSATION.exec(url)?.[1];
+    const id = CONVERSATION.exec(url)?.[2];
     if (id) headers.set("Cuecard-Conversation", id);
-    return fetch(id ? url.replace(CONVERSATION, "conversations/-") : url, { ...options, headers });
+    return fetch(id ? url.replace(CONVERSATION, "$1/-") : url, { ...options, headers });
   };
   if (Date.now() >= renewAt) {
     renewAt = Infinity;
