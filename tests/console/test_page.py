@@ -29,6 +29,7 @@ dialog main, do: prompt "How can I help?"
 dialog person, trigger: "person" do
   user.first_name = message.text
   tag "vip"
+  show image("icon.svg")
   transfer_to_operator "Said #{message.text}"
 end
 
@@ -163,7 +164,8 @@ def test_the_inbox_is_live_and_all_that_a_customer_wrote_stays_text(shop, consol
     shop.post(f"conversations/{shop.ids['<i>ann']}/inputs", type="user_attachment", payload=attachment)
     console.open("waited").shows("#customer", MARKUP).shows("#tags", "vip")
     expect(page.locator(".customer .bubble")).to_have_text([f"person {MARKUP}", MARKUP, "Save <b>lamp.png"])
-    expect(page.locator("#log img")).to_have_js_property("naturalWidth", 1)
+    expect(page.locator(".customer img")).to_have_js_property("naturalWidth", 1)
+    expect(page.locator(".assistant img")).to_have_attribute("src", f"{shop.url}icon.svg")
     assert page.locator("#signed-in :is(img[src=x], i, b, strong, a[href*=example])").count() == 0
     with page.expect_download() as saved:
         page.get_by_role("link", name="Save").click()

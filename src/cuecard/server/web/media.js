@@ -6,6 +6,7 @@ import { load } from "./saved.js";
 import { t } from "./words.js";
 
 const UPLOAD = /^uploads\/[0-9a-f]{32}$/; // relative to the conversation
+const CHAT = new URL(".", import.meta.url); // a bot's addresses are relative to its chat, in the console too
 const LINKS = ["http:", "https:", "mailto:", "tel:"];
 const SOURCES = ["http:", "https:", "data:"];
 
@@ -47,7 +48,7 @@ async function download(path) {
 }
 
 function allowed(address, protocols) {
-  const url = address && URL.canParse(address, location.href) ? new URL(address, location.href) : null;
+  const url = address && URL.canParse(address, CHAT) ? new URL(address, CHAT) : null;
   return protocols.includes(url?.protocol) ? url.href : null;
 }
 

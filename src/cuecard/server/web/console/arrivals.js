@@ -44,5 +44,6 @@ export function showCounts({ waiting }, mine) {
   byId("badge").hidden = waiting === 0;
   const unanswered = mine.conversations.filter(isUnanswered).length;
   const counts = [waiting && `(${waiting}) Waiting`, unanswered && `(${unanswered}) To answer`];
-  document.title = [...counts, "Console", byId("title").textContent].filter(Boolean).join(" · ");
+  const names = new Set(["Console", byId("title").textContent]); // a served agent has no title of its own
+  document.title = [...counts, ...names].filter(Boolean).join(" · ");
 }
