@@ -13,6 +13,7 @@ from starlette.testclient import TestClient
 
 from cuecard import Agent, Client
 from cuecard.language.parser import parse
+from cuecard.server import create_app
 from cuecard.testing import call
 from tests.support import mcp_shop
 from tests.support.manual import blocks
@@ -78,6 +79,23 @@ def test_the_readmes_agent_calls_its_tool_and_is_stored(examples, provider):
     assert examples.run() == "Result: It ships tomorrow.\n"
     stored = Agent(None, store="chats.db", conversation_id="c1")
     assert [message.role for message in stored.messages] == ["user", "assistant", "tool", "assistant"]
+
+
+@examples_of("docs/python-start.md")
+def test_a_first_agent_calls_its_tool_is_stored_and_is_tested(examples, provider):
+    provider.script(call("order_status", number=1044), repeat_result)
+    assert examples.run() == "Result: Order 1044 ships tomorrow.\n"
+
+    provider.script("Hello.", lambda request: f"You said: {request.messages[0].text}")
+    assert examples.run().splitlines() == [
+        "user: Hello, I am Ada.",
+        "assistant: Hello.",
+        "user: What is my name?",
+        "assistant: You said: Hello, I am Ada.",
+    ]
+
+    examples.run()
+    assert not examples.model.replies
 
 
 @examples_of("docs/agent.md")
@@ -171,6 +189,9 @@ def test_an_agent_uses_two_servers(examples, provider):
     provider.script(call("shop__reserve", product="teapot"))
     examples.agent.trigger("Keep me a teapot.")
     assert [pending.name for pending in examples.agent.pending] == ["shop__reserve"]
+    names, left = examples.run().splitlines()
+    assert "'shop__stock'" in names
+    assert left == "{'left': 12}"
 
 
 @examples_of("docs/memory.md")
@@ -186,12 +207,25 @@ def test_clients_are_made_without_a_request_and_a_scripted_model_answers(example
     examples.run()
     assert (examples.local.base_url, examples.claude.base_url) == (provider.url, "https://api.anthropic.com/v1")
     assert not provider.requests
+    provider.script("Porto")
+    assert examples.run() == "Porto\n"
     examples.run()
     assert [message.role for message in examples.model.requests[-1].messages] == ["user", "assistant", "tool"]
 
 
 @examples_of("docs/server.md")
-def test_a_mounted_bot_serves_its_page_to_the_allowed_host(examples):
+def test_a_served_agent_takes_the_pages_requests_and_a_mounted_bot_serves_its_chat(examples, provider):
+    examples.run()
+    provider.script("It ships tomorrow.")
+    posts = re.findall(r"curl localhost:8000(\S+) --json '(.*)'", (ROOT / "docs/server.md").read_text("utf-8"))
+    (start, opening), (messages, message), (ratings, rating) = [(path, json.loads(body)) for path, body in posts]
+    with TestClient(create_app(examples.make_agent, key="k"), "http://localhost") as http:
+        http.headers["Authorization"] = "Bearer k"
+        id = http.post(start, json=opening).json()["id"]
+        [answer] = http.post(messages.replace("$ID", id), json=message).json()["actions"]
+        assert answer["payload"]["message"] == "It ships tomorrow."
+        assert http.post(ratings.replace("$ID", id), json=rating | {"action": answer["id"]}).status_code == 204
+
     examples.run()
     with TestClient(examples.app, base_url="https://www.example.com") as browser:
         page = browser.get("/chat/")
