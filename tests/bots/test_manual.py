@@ -11,11 +11,14 @@ def examples(page, language="elixir"):
 
 
 def test_the_examples_of_the_language(play):
-    menu, voucher, backing_out, task = examples("language.md")
+    menu, voucher, backing_out, task = (
+        next(script for script in examples("language.md") if words in script)
+        for words in ("Order a bulb", "voucher", "never mind", "task price")
+    )
     chat = play(menu).start().user("Order a bulb").user("e27")
     chat.bot("One E27 bulb is on its way.", "Can I do anything else?").user("bye").bot("Until next time.")
-    chat = play(f"{backing_out}\ndialog main, do: invoke move").start().user("never mind").bot()
-    chat.switch(id="c2").start().user("3 May").bot("Moved to 3 May.")
+    chat = play(backing_out).start().user("never mind").bot("Your booking stays as it is.")
+    chat.switch(id="c2").start().user("3 May").bot("I have moved it to 3 May.")
     source = f'dialog main do\ncode = "A"; KV.put(@db, code, "unused")\n{voucher}\n{voucher}\nend'
     files = {"integrations.yaml": "- {provider: keyvalue_db, alias: db}"}
     play(source, files=files).start().bot("Your voucher is redeemed.")
