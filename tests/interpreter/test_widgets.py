@@ -169,3 +169,16 @@ def test_any_text_is_repeated_whole(play):
         assert payload.message_parts == ["*", typed, "*"] or set(typed).isdisjoint("*_`[]\n#")
 
     check()
+
+
+def test_a_clients_own_data_is_chat_until_the_conversation_has_shown_a_widget(play):
+    source = f"""
+    dialog main, do: ask "Name?"
+    dialog trigger: "track", do: say "Tracking #{{message.data.order}}."
+    dialog trigger: "form", do: ask "?", expecting: {FORM}
+    {CHAT}"""
+    own, untyped = {"data": {"order": 7}}, {"text": NOTE["text"], "data": NOTE["data"]}
+    chat = play(source).start().bot("Name?").user("Ann", **own).bot()
+    chat.user("track it", **own).bot("Tracking 7.").user("hmm", **own).bot("Pardon?")
+    chat.user("form", **own).bot("?").user(**untyped).bot(UNFIT, "?")
+    chat.user("Code: 7", data={"code": 7}).bot().user(**untyped).bot(UNASKED)

@@ -56,7 +56,7 @@ def receive(machine: Machine, input: Input) -> None:
         machine.effects.append(Redact(replace(input, payload=shown)))
     seen = input.seen if input.seen < state.actions else None
     machine.act(input.type, shown.to_dict() if shown else payload, sender="user", input=input.id, seen=seen)
-    is_widget = kind == "message" and is_widget_data(payload)
+    is_widget = kind == "message" and is_widget_data(payload, has_shown_widget=state.has_shown_widget)
     if is_widget:  # until a question takes it
         state.set_aside = [*state.set_aside, state.actions][-MAX_SET_ASIDE:]
     if kind != "event":

@@ -52,7 +52,7 @@ def _is_postback(message: Utterance) -> bool:
 @stage(Accept)
 def _accept(machine: Machine, entry: Accept) -> None:
     message, early = _message(machine), entry.early
-    if is_widget_data(message):
+    if is_widget_data(message, has_shown_widget=machine.state.has_shown_widget):
         _accept_widget_data(machine, entry, message)
         return
     match machine.stack[-2:]:

@@ -344,6 +344,8 @@ class State(Struct, omit_defaults=True):
     """The actions that put the last private question and answered it. A message that saw no later one is for it."""
     password_fields: list[list[str]] = []
     """The paths of the passwords in all forms so far, which a client may still send."""
+    has_shown_widget: bool = False
+    """Whether a message's `data` may be a widget's value, which a client can send long after its question."""
     opening: str = ""
     """The kind of input that started the conversation, until `main` has had its turn."""
     restarts: bool = True

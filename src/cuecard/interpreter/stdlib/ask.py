@@ -158,6 +158,7 @@ def _show(machine: Machine, question: Question, actions: list[Value]) -> None:
         if isinstance(entry, Question):
             entry.displaced = True
     for action in actions[1:]:
+        machine.state.has_shown_widget = True
         send(machine, *action)
 
 

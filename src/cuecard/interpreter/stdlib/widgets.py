@@ -40,9 +40,12 @@ class UnfitError(ValueError):
         self.errors = errors
 
 
-def is_widget_data(message: Mapping[str, Value]) -> bool:
-    """Whether a message is a widget's value. Its text then only describes that, and is not the user's own words."""
-    return message.get("data") is not None or names_widget(message)
+def is_widget_data(message: Mapping[str, Value], *, has_shown_widget: bool) -> bool:
+    """Whether a message is a widget's value. Its text then only describes that, and is not the user's own words.
+
+    A client need not name the widget. Where there has been none, `data` is something of the client's own.
+    """
+    return names_widget(message) or (has_shown_widget and message.get("data") is not None)
 
 
 def names_widget(message: Mapping[str, Value]) -> bool:
@@ -100,7 +103,7 @@ def answer_to(context: Environment, expecting: Value, message: Utterance, questi
             with suppress(ValueError):
                 data = _READERS[widget["type"]](context, widget["payload"], message)
                 return Utterance(message, type=widget["type"], data=data)
-    if names_widget(message) or (widgets and is_widget_data(message)):
+    if is_widget_data(message, has_shown_widget=bool(widgets)):
         return None
     return matching.expected(context, rest, message, question)
 
