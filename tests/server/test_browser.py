@@ -385,3 +385,14 @@ def test_the_inspector_shows_a_repair(page, provider, tmp_path):
         chat.user("What happens if I say yes?")
         inspector.shows("#repairs", "side answer").shows("#stack [open] mark", 'ask "Refund')
         chat.bot("Refund $35 for order 1042?")
+
+
+def test_the_page_names_all_its_files_at_once_and_fetches_them_once(page, showcase):
+    files = """performance.getEntriesByType("resource").filter(({ name }) => /[.](js|css)$/.test(name))"""
+    page.goto(showcase)
+    chat = Chat(page).bot("Hello.").user("one").bot("one")
+    named = page.locator("link, script").evaluate_all("nodes => nodes.map(node => node.href ?? node.src)")
+    assert set(page.evaluate(f"{files}.map(file => file.name)")) <= set(named)
+    page.reload()
+    chat.bot("one")
+    assert set(page.evaluate(f"{files}.map(file => file.transferSize)")) == {0}

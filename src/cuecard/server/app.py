@@ -17,7 +17,7 @@ from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -35,7 +35,7 @@ from cuecard.errors import (
     TooLargeError,
     UsageError,
 )
-from cuecard.server import insights, operators  # noqa: F401 - they add their routes
+from cuecard.server import assets, insights, operators  # noqa: F401 - the last two add their routes
 from cuecard.server.access import CrowdedError, Limits, OpenRequests
 from cuecard.server.auth import Gate, client_address, unauthorized
 from cuecard.server.context import ServerContext
@@ -47,13 +47,12 @@ from cuecard.workers.local import LocalWorker
 if TYPE_CHECKING:
     from cuecard.server.inspector import Inspector
 
-WEB = Path(__file__).parent / "web"
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; font-src 'self';"
     " img-src 'self' data: blob: https: http:; media-src 'self' data: blob: https: http:;"
     " base-uri 'none'; form-action 'none'; frame-src 'self'; frame-ancestors 'self'"
 )
-_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
+_HEADERS = [(b"x-content-type-options", b"nosniff")]
 _FRAMED_PAGES = ("/", "/erase.html")
 """The only ones that an allowed origin may frame."""
 _STATUSES: dict[type, int] = {ForbiddenError: 403, NotFoundError: 404, StaleTapError: 409, TooLargeError: 413}
@@ -70,10 +69,9 @@ class App:
             Route(one.path, partial(perform, one, server), methods=[one.method]) for one in OPERATIONS
         ]
         routes += [Mount("/inspector", partial(_inspect, Router(inspector.routes)))] if inspector else []
-        files = _page_files()
-        routes += [Route(path, partial(_file, file)) for path, file in files.items()]
-        routes.append(Route("/openapi.json", _description))
-        self._keyless = {*files, "/console", "/openapi.json", "/picture"}
+        files = assets.plain_routes()
+        routes += [assets.versioned_route(), *files, Route("/openapi.json", _description)]
+        self._keyless = {*(file.path for file in files), "/console", "/openapi.json", "/picture"}
         self._router = Router(routes, lifespan=self.lifespan)
         self._page_headers = _page_headers(POLICY)
         self._framed_headers = _page_headers(" ".join([POLICY, *gate.origins]))
@@ -126,6 +124,8 @@ class App:
             nonlocal started
             if not started:
                 headers = [*message.get("headers", ()), *added]
+                if b"cache-control" not in dict(headers):
+                    headers.append((b"cache-control", b"no-store"))
                 started, message = True, {**message, "headers": headers}
             await send(message)
 
@@ -156,13 +156,8 @@ class App:
             raise HTTPException(403, "the inspector is closed to other sites")
         if path != "/healthz":  # a load balancer calls it by any address
             self._gate.check_site(headers)
-            scope["caller"] = VISITOR if path in self._keyless else self._gate.identify(scope, headers)
-
-
-def _page_files() -> dict[str, Path]:
-    """The files of the chat and the console by their paths. They hold no data. The inspector serves its own."""
-    files = {f"/{file.relative_to(WEB).as_posix()}": file for file in WEB.rglob("*.*")}
-    return {path.removesuffix("index.html"): file for path, file in files.items() if not path.startswith("/inspector/")}
+            is_keyless = path in self._keyless or path.startswith(assets.PREFIX)
+            scope["caller"] = VISITOR if is_keyless else self._gate.identify(scope, headers)
 
 
 def _path(scope: Scope) -> str:
@@ -178,10 +173,6 @@ async def _inspect(inspector: ASGIApp, scope: Scope, receive: Receive, send: Sen
     if not scope["caller"].trusted:
         raise unauthorized()
     await inspector(scope, receive, send)
-
-
-async def _file(path: Path, _: Request) -> Response:
-    return FileResponse(path)
 
 
 async def _description(request: Request) -> Response:

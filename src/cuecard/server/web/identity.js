@@ -11,7 +11,8 @@ const CONVERSATION = /^(conversations|\.\.\/operator\/conversations)\/([^/?]+)/;
 
 // The server lets only the allowed origins frame this page, so a parent with this origin is one of them.
 const host = parent === window ? null : new URLSearchParams(location.search).get("host");
-const CHAT = `cuecard ${new URL(".", import.meta.url).pathname} `;
+const ROOT = new URL(".", import.meta.url).pathname.replace(/assets\/\w+\/$/, ""); // the same in every release
+const CHAT = `cuecard ${ROOT} `;
 const SITE = `${CHAT}${host} `;
 const isOnAnotherSite = parent !== window && !frameElement;
 

@@ -8,7 +8,7 @@
     if (document.readyState === "loading") document.addEventListener("DOMContentLoaded", resolve);
     else resolve();
   });
-  const loading = Promise.all([import(new URL("embed/site.js", src)), parsed]);
+  const loading = Promise.all([import(new URL("assets/embed/site.js", src)), parsed]);
   loading.catch(() => console.error(`Cuecard: the chat did not load. Has it --allow-origin ${location.origin}?`));
   const site = loading.then(([{ Site }]) => new Site(new URL(".", src), dataset, api));
 
