@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench chat test test-model
+.PHONY: bench chat test test-firefox test-model
 
 chat: .venv/local
 	@$(BIN)/cuecard chat examples/shop $(ARGS)
@@ -13,6 +13,13 @@ test: .venv/dev
 	$(BIN)/lint-imports
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/pytest -n auto
+
+test-firefox: .venv/dev .venv/firefox
+	PYTHONPATH=.venv/firefox $(BIN)/pytest --firefox
+
+# Playwright 1.66 sends a WebDriver BiDi command that Firefox 157 does not have yet.
+.venv/firefox: | .venv/dev
+	$(BIN)/pip install --quiet --target $@ 'playwright==1.64.*'
 
 test-model: .venv/dev
 	$(BIN)/pytest -m model

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.bots import play as play
+from tests.support.browser import chromium, firefox
 from tests.support.provider import Provider
 
 settings.register_profile(
@@ -12,6 +13,27 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--firefox", action="store_true", help="run the tests that use a browser, and only them, in Firefox"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("firefox"):
+        items[:] = [item for item in items if "browser" in item.fixturenames]
+        for item in items:
+            if marker := item.get_closest_marker("chromium_only"):
+                item.add_marker(pytest.mark.skip(reason=marker.args[0]))
+
+
+@pytest.fixture(scope="module")
+def browser(pytestconfig):
+    """It cannot last for the session, since Playwright keeps an event loop running in the tests' thread."""
+    with firefox() if pytestconfig.getoption("firefox") else chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

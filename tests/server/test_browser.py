@@ -1,4 +1,4 @@
-"""The web chat in Chromium. Most tests are a visitor's, to a bot that is mounted under a prefix."""
+"""The web chat in a browser. Most tests are a visitor's, to a bot that is mounted under a prefix."""
 
 import asyncio
 import re
@@ -16,7 +16,7 @@ from cuecard.server import create_app
 from cuecard.server.access import Limits
 from cuecard.testing import ScriptedModel, call
 from tests.support.bots import seen_by_text
-from tests.support.browser import Chat, chromium, mounted, strict_page
+from tests.support.browser import Chat, mounted, strict_page
 from tests.support.serving import Served, until
 
 SHOP = Path(__file__).parents[2] / "examples" / "shop"
@@ -36,22 +36,29 @@ class HaltingModel(ScriptedModel):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
 def showcase():
     bot = Bot.load(SHOWCASE, client=HaltingModel(), model="m")
     with bot, mounted(create_app(bot, public=True, limits=Limits(body_bytes=20_000))) as url:
         yield url
 
 
-@pytest.fixture
-def page(browser):
+@pytest.fixture(scope="module")
+def shared_page(browser):
     with strict_page(browser) as page:
         yield page
+
+
+@pytest.fixture
+def page(shared_page):
+    """One page serves all tests, since it then has the scripts already. Each leaves it with nothing stored."""
+    size = shared_page.viewport_size
+    yield shared_page
+    for other in shared_page.context.pages[1:]:
+        other.close()
+    shared_page.evaluate("localStorage.clear()")
+    shared_page.goto("about:blank")
+    shared_page.unroute_all()
+    shared_page.set_viewport_size(size)
 
 
 @pytest.fixture
@@ -112,16 +119,17 @@ def test_a_message_keeps_what_was_on_the_screen_when_it_was_sent(page, tmp_path)
 def test_a_conversation_gets_the_browsers_zone_if_the_server_knows_it(browser, tmp_path):
     (tmp_path / "bot.bubble").write_text('dialog main, do: say user.timezone || "none"')
     with (
-        Served(tmp_path / "bot.bubble", "--db", tmp_path / "db") as server,
+        Bot.load(tmp_path / "bot.bubble") as bot,
+        mounted(create_app(bot)) as url,
         browser.new_context(timezone_id="Asia/Tokyo") as context,
     ):
         page = context.new_page()
-        page.goto(server.url)
+        page.goto(url)
         chat = Chat(page).bot("Asia/Tokyo")
         page.evaluate("() => { Intl.DateTimeFormat.prototype.resolvedOptions = () => ({ timeZone: 'Etc/Unknown' }) }")
         chat.click("New chat").bot("none")
-        refused = server.http.post("/conversations", json={"timezone": "Asia/Tokio"})
-        assert (refused.status_code, refused.json()["error"]) == (
+        refused = page.request.post(f"{url}conversations", data={"timezone": "Asia/Tokio"})
+        assert (refused.status, refused.json()["error"]) == (
             400,
             "there is no time zone named `Asia/Tokio`; did you mean `Asia/Tokyo`?",
         )

@@ -15,7 +15,7 @@ from cuecard.events import Text
 from cuecard.server import create_app
 from cuecard.server.access import Limits
 from cuecard.testing import ScriptedModel
-from tests.support.browser import Chat, chromium, mounted, over_slow_link, strict_page
+from tests.support.browser import Chat, mounted, over_slow_link, strict_page
 from tests.support.serving import until
 
 SCRIPT = Path(__file__).with_name("fingers.bubble")
@@ -44,12 +44,6 @@ class TroubledModel(ScriptedModel):
 
 
 MODEL = TroubledModel()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

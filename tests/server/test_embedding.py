@@ -1,4 +1,4 @@
-"""The chat on another site, in Chromium. The shop is on `localhost` and the chat on 127.0.0.1, which are two sites."""
+"""The chat on another site, in a browser. The shop is on `localhost` and the chat on 127.0.0.1, which are two sites."""
 
 import runpy
 import socket
@@ -15,7 +15,7 @@ from starlette.routing import Route
 from cuecard import Bot
 from cuecard.server import create_app
 from cuecard.testing import ScriptedModel
-from tests.support.browser import Chat, chromium, mounted, running, strict_page
+from tests.support.browser import Chat, mounted, running, strict_page
 from tests.support.serving import until
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "storefront"
@@ -34,13 +34,6 @@ FORBID_FRAMES_STORAGE = """for (const name of parent === window ? [] : ["localSt
 
 def token(name="Ada", sub="c-1", seconds=600):
     return jwt.encode({"sub": sub, "exp": int(time.time()) + seconds, "first_name": name}, SECRET)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """The flag replaces Playwright's own, which turns off the partitioning of storage that people's browsers have."""
-    with chromium("--disable-features=Translate") as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""The inspector in Chromium, beside `cuecard serve --dev`."""
+"""The inspector in a browser, beside `cuecard serve --dev`."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from cuecard.messages import Message
 from cuecard.models.protocol import Reply
 from cuecard.testing import call
-from tests.support.browser import Chat, chromium
+from tests.support.browser import Chat
 from tests.support.serving import Served
 
 LOOP = """dialog main do
@@ -62,12 +62,6 @@ async def make():
 """
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
 class Dev(Chat):
     """The inspector's page, with the `chat` in it and the `folder` that is served."""
 
@@ -96,7 +90,7 @@ def serve(browser, provider, tmp_path):
 
         def serve(files, agent=None):
             page, errors = stack.enter_context(browser.new_context()).new_page(), []
-            page.on("pageerror", errors.append)
+            page.on("pageerror", lambda error: errors.append(error))
             dev = Dev(page, tmp_path / "bot").save(files)
             options = "--dev", "--db", tmp_path / "db", "--base-url", provider.url, "--model", "m"
             server = Served(agent or dev.folder, *options, cwd=dev.folder if agent else None)

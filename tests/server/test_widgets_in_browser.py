@@ -1,4 +1,4 @@
-"""Forms, values, Markdown and uploads in Chromium, as a visitor meets them."""
+"""Forms, values, Markdown and uploads in a browser, as a visitor meets them."""
 
 import base64
 import json
@@ -19,19 +19,13 @@ from starlette.routing import Route
 
 from cuecard import Bot
 from cuecard.server import create_app
-from tests.support.browser import Chat, chromium, mounted, over_slow_link, strict_page
+from tests.support.browser import Chat, mounted, over_slow_link, strict_page
 from tests.support.serving import Served
 
 BOT = Path(__file__).with_name("widgets.bubble")
 KEY = "k" * 32
 PDF = b"%PDF-1.4\n1 0 obj\n<<>>\nendobj\ntrailer\n<<>>\n%%EOF\n"
 BITMAP = struct.pack("<2sI4xIIiiHH24x", b"BM", 102, 54, 40, 4, 4, 1, 24) + bytes(48)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""Debian's Chromium under Playwright, and the web chat as its user sees it."""
+"""Debian's browsers under Playwright, and the web chat as its user sees it."""
 
 import mimetypes
 import socket
@@ -6,22 +6,43 @@ import threading
 from contextlib import contextmanager
 
 import uvicorn
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from tests.support.link import Link
-from tests.support.programs import require
+from tests.support.programs import find, require
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+PARTITIONED = "--disable-features=Translate"
+"""It replaces Playwright's own flag, which turns off the partitioning of storage that people's browsers have."""
+
+expect.set_options(timeout=30_000)
 
 
 @contextmanager
-def chromium(*flags):
-    path = require("chromium")
-    expect.set_options(timeout=30_000)
+def chromium():
+    """The headless shell opens a page with little more than half the work of the whole browser."""
+    path = find("chromium-headless-shell") or find("chromium") or require("chromium-headless-shell")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*QUIET.split(), "--disable-sync", *flags])
+        yield playwright.chromium.launch(executable_path=path, args=[*QUIET.split(), "--disable-sync", PARTITIONED])
+
+
+@contextmanager
+def firefox():
+    """An ordinary Firefox, over WebDriver BiDi."""
+    if not (path := find("firefox-esr") or find("firefox")):
+        raise FileNotFoundError("this needs Firefox: install it, on Debian with `sudo apt-get install firefox-esr`")
+    with sync_playwright() as playwright:
+        yield playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+
+
+def barriers(page):
+    """What axe-core finds serious or critical in a page or a frame, as the elements that break each rule."""
+    found = Axe().run(page, options={"resultTypes": ["violations"], "iframes": 0}).response["violations"]
+    serious = [rule for rule in found if rule["impact"] in ("serious", "critical")]
+    return {rule["id"]: [node["html"] for node in rule["nodes"]] for rule in serious}
 
 
 @contextmanager
@@ -29,7 +50,7 @@ def strict_page(browser, **options):
     """It fails the test on any uncaught error, and on anything that the server's policy had to block."""
     with browser.new_context(**options) as context:
         page, errors = context.new_page(), []
-        page.on("pageerror", errors.append)
+        page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
         yield page
         assert errors == []

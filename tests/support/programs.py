@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-PACKAGES = {"chromium": "chromium", "initdb": "postgresql", "pgbouncer": "pgbouncer"}
+PACKAGES = {"chromium-headless-shell": "chromium-headless-shell", "initdb": "postgresql", "pgbouncer": "pgbouncer"}
 """Debian's package for each program."""
 
 

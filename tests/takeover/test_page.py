@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from cuecard import Bot
 from cuecard.server import create_app
-from tests.support.browser import Chat, chromium, mounted, strict_page
+from tests.support.browser import Chat, mounted, strict_page
 
 SCRIPT = """
 dialog main do
@@ -15,12 +15,11 @@ end
 """
 
 
-def test_the_customer_sees_who_is_there(tmp_path):
+def test_the_customer_sees_who_is_there(browser, tmp_path):
     (tmp_path / "main.bubble").write_text(SCRIPT)
     with (
         Bot.load(tmp_path) as bot,
         mounted(create_app(bot)) as url,
-        chromium() as browser,
         strict_page(browser) as page,
     ):
         page.goto(url)
