@@ -201,6 +201,17 @@ def test_a_double_tap_buys_once_and_shows_that_it_was_taken(chat, page):
     chat.bot("Added a kettle.")
 
 
+def test_a_key_that_is_held_down_buys_once(chat, page):
+    chat.user("shop")
+    button(page, "Add kettle").focus()
+    page.keyboard.down("Enter")
+    chat.bot("Added a kettle.")
+    until(lambda: page.clock.fast_forward(1000) or not button(page, "Add kettle").get_attribute("data-tap"))
+    page.keyboard.down("Enter")  # as a keyboard repeats it
+    page.keyboard.up("Enter")
+    assert said_until_end(chat) == ["Added a kettle."]
+
+
 def test_a_second_tap_does_not_land_on_the_next_question(chat, page):
     chat.user("filler\n" * 30).user("order").bot("Wrap it?")  # with a full screen, each Yes is on the same spot
     spot = middle(button(page, "Yes"))
@@ -374,12 +385,23 @@ def test_a_message_says_that_it_is_too_long_even_for_a_trusted_caller(browser):
 
 def test_the_page_speaks_the_browsers_language_and_tells_the_bot(browser, shop):
     with strict_page(browser, locale="nl-BE", timezone_id="Europe/Brussels") as page:
-        with page.expect_request("**/conversations?*") as opening:
-            page.goto(shop)
-        assert opening.value.post_data_json == {"locale": "nl-BE", "timezone": "Europe/Brussels"}
+        page.goto(shop)
         expect(page.locator("html")).to_have_attribute("lang", "nl")
+        page.get_by_role("textbox", name="Bericht").fill("me")
+        page.keyboard.press("Enter")
+        Chat(page).shows("#log", "nl_BE in Europe/Brussels")
         page.get_by_role("textbox", name="Bericht").fill("bye")
         Chat(page).click("Versturen").shows("#ended", "Dit gesprek is beëindigd.").shows("#log", "Jij:bye")
+
+
+def test_a_language_tag_that_is_not_well_formed_is_passed_over(browser, shop):
+    with strict_page(browser) as page:
+        tags = "['en-US@posix']"  # as Chromium has it on a system with no language set
+        page.add_init_script(
+            f"Object.defineProperties(navigator, {{ language: {{ value: {tags}[0] }}, languages: {{ value: {tags} }} }})"
+        )
+        page.goto(shop)
+        expect(page.locator("#log")).to_contain_text("Hello.")
 
 
 def test_every_word_is_in_all_six_languages_with_the_same_values(chat, page):

@@ -252,3 +252,19 @@ def test_the_hosts_styles_and_policy_do_not_reach_the_panel_and_the_keyboard_doe
     page.reload()
     expect(launcher(page)).to_be_visible()
     expect(page.locator("iframe")).to_have_count(0)
+
+
+def test_a_page_that_comes_with_an_expired_token_asks_for_a_new_one(page, sites):
+    source = f"<script>Cuecard = {{ getToken: () => '{token()}' }}</script>"
+    visit(page, sites, f'data-token="{token(seconds=-5)}"', source)
+    expect(launcher(page)).to_be_visible()
+
+
+def test_the_launcher_comes_once_the_site_and_the_chat_answer_again(page, sites):
+    page.clock.install()
+    answers = {"**/chat-token": [{"status": 502}, {"body": token()}], "**/about": [{"status": 503, "json": {}}]}
+    for address, queue in answers.items():
+        page.route(address, lambda route, _, queue=queue: route.fulfill(**queue.pop(0)), times=len(queue))
+    visit(page, sites, 'data-token-url="/chat-token"')
+    until(lambda: page.clock.fast_forward(1000) or launcher(page).is_visible(), seconds=30)
+    assert not any(answers.values())

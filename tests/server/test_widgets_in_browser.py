@@ -19,7 +19,7 @@ from starlette.routing import Route
 
 from cuecard import Bot
 from cuecard.server import create_app
-from tests.support.browser import Chat, mounted, over_slow_link, strict_page
+from tests.support.browser import Chat, barriers, mounted, over_slow_link, strict_page
 from tests.support.serving import Served
 
 BOT = Path(__file__).with_name("widgets.bubble")
@@ -261,6 +261,13 @@ def test_a_decimal_comma_is_read_where_it_is_the_custom(browser, server):
         fill(page, Price="1,5")
         page.get_by_label("Price").press("Enter")
         expect(page.locator("#log")).to_contain_text('"price":1.5')
+
+
+def test_axe_finds_no_barrier_in_a_conversation_with_a_refused_form(chat, page):
+    rendered(chat, "# Sizes\n- [Chart](https://a.test)\n\n|a|b|\n|-|-|\n|1|2|")
+    chat.user("order").click("Order")
+    expect_reasons(page, Code="Please fill this in.")
+    assert barriers(page) == {}
 
 
 # Markdown

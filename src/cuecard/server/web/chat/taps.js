@@ -35,9 +35,15 @@ function notePress(event) {
   }
 }
 
+/** Enter presses a button again and again for as long as it is held. */
+function ignoreRepeat(event) {
+  if (event.repeat && event.key === "Enter" && event.target.matches("button")) event.preventDefault();
+}
+
 shield.onmousedown = (event) => event.preventDefault(); // the focus stays where it is
 document.body.append(shield);
 addEventListener("click", notePress, { capture: true });
+addEventListener("keydown", ignoreRepeat);
 
 /** New controls are showing. A finger that is already on its way down to the last spot cannot mean one of them. */
 export function guardNewControls() {

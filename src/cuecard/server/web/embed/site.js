@@ -1,11 +1,12 @@
 // The chat as a part of the host page: who is signed in there, and whether the panel is open.
 
-import { customerOf } from "./claims.js";
+import { claimsOf, customerOf } from "./claims.js";
 import { Frame } from "./frame.js";
 import { Launcher } from "./launcher.js";
 
 const ERASE_MS = 5000;
 const TOKEN_MS = 10_000;
+const LONGEST_RETRY_MS = 60_000;
 
 /** One value in the host page's storage, which may be forbidden. It reads as undefined when there is none. */
 function note(storage, key) {
@@ -38,6 +39,7 @@ export class Site {
   );
   #token; // undefined while it is not known who is here
   #changes = 0;
+  #retryMs = 1000;
   #started;
   #chat;
   #signedIn; // who the site's tabs have last seen
@@ -90,7 +92,8 @@ export class Site {
   }
 
   async #start(token) {
-    if (token || !this.#hasSource) await this.setToken(token);
+    const isCurrent = 1000 * claimsOf(token).exp > Date.now(); // a page can come from a cache, with its token
+    if (isCurrent || !this.#hasSource) await this.setToken(token);
     else await this.#renew();
     if (this.#wasOpen.read()) this.open({ focus: false });
   }
@@ -116,6 +119,7 @@ export class Site {
       if (changes === this.#changes) return await this.setToken(token);
     } catch (error) {
       console.error("Cuecard: the site gave no token.", error);
+      if (this.#token === undefined) this.#retry(() => this.#renew());
     }
     this.#chat?.giveToken(this.#token);
   }
@@ -126,14 +130,23 @@ export class Site {
     const headers = token ? { Authorization: `Bearer ${token}` } : {};
     try {
       const response = await fetch(new URL("about", this.#server), { headers });
+      if (response.status >= 500 || response.status === 429) throw new Error(`It answered ${response.status}.`);
       const about = await response.json();
       if (customerOf(token) !== customerOf(this.#token) || this.#token === undefined) return;
       if (response.ok) return this.#launcher.show(about);
       if (token || response.status !== 401) console.error(`Cuecard: ${about.error}`);
     } catch (error) {
       console.error("Cuecard: the chat's server cannot be reached.", error);
+      this.#retry(() => this.#greet());
     }
     if (token === this.#token) this.#launcher.hide();
+  }
+
+  /** Try again later, each time after a longer wait, unless a token has been given meanwhile. */
+  #retry(attempt) {
+    const changes = this.#changes;
+    setTimeout(() => changes === this.#changes && attempt(), this.#retryMs);
+    this.#retryMs = Math.min(2 * this.#retryMs, LONGEST_RETRY_MS);
   }
 
   #newChat() {

@@ -1,8 +1,9 @@
 // Numbers as a customer types and reads them. One that cannot be sent exactly is refused, and never rounded.
 
 import { hasLongIntegers } from "../json.js";
+import { locale } from "../words.js";
 
-const DECIMAL_MARK = new Intl.NumberFormat(navigator.language).format(1.5).includes(",") ? "," : ".";
+const DECIMAL_MARK = new Intl.NumberFormat(locale).format(1.5).includes(",") ? "," : ".";
 const NUMBER = /^([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(e[+-]?\d{1,3})?$/i;
 const MAX_CHARACTERS = 300;
 

@@ -2,7 +2,7 @@
 
 import { listed } from "../dom.js";
 import { asText } from "../json.js";
-import { language, t } from "../words.js";
+import { language, locale, t } from "../words.js";
 import { writeNumber } from "./numbers.js";
 
 const WITH_LIMIT = [
@@ -12,8 +12,8 @@ const WITH_LIMIT = [
 const WITHOUT_LIMIT = ["required", "required_any", "pattern", "enum", "uniqueItems", "contains", "falseSchema"];
 
 export function writeDay(day) {
-  const locale = navigator.language.startsWith(language) ? navigator.language : language;
-  return new Date(day).toLocaleDateString(locale, { dateStyle: "long", timeZone: "UTC" });
+  const tag = locale.startsWith(language) ? locale : language;
+  return new Date(day).toLocaleDateString(tag, { dateStyle: "long", timeZone: "UTC" });
 }
 
 /** `isChoice` is whether the entry is ticked and not typed. */
