@@ -21,11 +21,11 @@ def http(tmp_path_factory):
         yield http
 
 
-@pytest.mark.parametrize("path", ["/", "/erase.html", "/widget.js"])
+@pytest.mark.parametrize("path", ["/", "/console/", "/erase.html", "/widget.js"])
 def test_the_files_that_a_page_names_are_kept_for_good_and_need_no_key(http, path):
     page = http.get(path)
     assert page.headers["cache-control"] == ("no-cache" if path.endswith(".js") else "no-store")
-    addresses = re.findall(r'"(assets/[^"]+)"', page.text)
+    addresses = re.findall(r'"(?:\.\./)?(assets/[^"]+)"', page.text)
     assert addresses
     for address in addresses:
         file = http.get(address)

@@ -3,6 +3,7 @@
 
 import { claimsOf, customerOf } from "./embed/claims.js";
 import { HostStorage, ownStorage } from "./embed/storage.js";
+import { ROOT } from "./root.js";
 
 const RENEW_SECONDS = 30; // before a token expires
 const ANSWER_SECONDS = 10;
@@ -11,8 +12,7 @@ const CONVERSATION = /^(conversations|\.\.\/operator\/conversations)\/([^/?]+)/;
 
 // The server lets only the allowed origins frame this page, so a parent with this origin is one of them.
 const host = parent === window ? null : new URLSearchParams(location.search).get("host");
-const ROOT = new URL(".", import.meta.url).pathname.replace(/assets\/\w+\/$/, ""); // the same in every release
-const CHAT = `cuecard ${ROOT} `;
+const CHAT = `cuecard ${ROOT.pathname} `;
 const SITE = `${CHAT}${host} `;
 const isOnAnotherSite = parent !== window && !frameElement;
 

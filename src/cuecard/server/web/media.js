@@ -2,11 +2,11 @@
 
 import { el } from "./dom.js";
 import { request } from "./identity.js";
+import { ROOT } from "./root.js";
 import { load } from "./saved.js";
 import { t } from "./words.js";
 
 const UPLOAD = /^uploads\/[0-9a-f]{32}$/; // relative to the conversation
-const CHAT = new URL(".", import.meta.url); // a bot's addresses are relative to its chat, in the console too
 const LINKS = ["http:", "https:", "mailto:", "tel:"];
 const SOURCES = ["http:", "https:", "data:"];
 
@@ -47,8 +47,9 @@ async function download(path) {
   return { url: URL.createObjectURL(await response.blob()), name };
 }
 
+/** A bot's addresses are relative to its chat, in the console too. */
 function allowed(address, protocols) {
-  const url = address && URL.canParse(address, CHAT) ? new URL(address, CHAT) : null;
+  const url = address && URL.canParse(address, ROOT) ? new URL(address, ROOT) : null;
   return protocols.includes(url?.protocol) ? url.href : null;
 }
 
