@@ -396,10 +396,7 @@ def test_the_page_speaks_the_browsers_language_and_tells_the_bot(browser, shop):
 
 def test_a_language_tag_that_is_not_well_formed_is_passed_over(browser, shop):
     with strict_page(browser) as page:
-        tags = "['en-US@posix']"  # as Chromium has it on a system with no language set
-        page.add_init_script(
-            f"Object.defineProperties(navigator, {{ language: {{ value: {tags}[0] }}, languages: {{ value: {tags} }} }})"
-        )
+        page.add_init_script("Object.defineProperty(navigator, 'language', { value: 'en-US@posix' })")
         page.goto(shop)
         expect(page.locator("#log")).to_contain_text("Hello.")
 

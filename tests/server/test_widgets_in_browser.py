@@ -335,13 +335,17 @@ def test_sources_are_listed_under_their_message(chat, page):
 
 # Uploads
 
+chooses_twice = pytest.mark.chromium_only("under BiDi, an input opens its file chooser only once")
 
+
+@chooses_twice
 def test_a_file_that_is_no_picture_is_refused_in_plain_words(chat):
     chat.user("photo")
     for name, content in [("a.pdf", PDF), ("empty.png", b""), ("a.png", PDF), ("a.heic", bytes(800_000))]:
         chat.upload("Image", name, content).shows("#notice", "not a picture" if content else "empty")
 
 
+@chooses_twice
 def test_the_same_file_can_be_chosen_again(chat, page, tmp_path):
     def choose(content):
         (tmp_path / "my_*photo*.bmp").write_bytes(content)

@@ -34,8 +34,9 @@ def firefox():
     """An ordinary Firefox, over WebDriver BiDi."""
     if not (path := find("firefox-esr") or find("firefox")):
         raise FileNotFoundError("this needs Firefox: install it, on Debian with `sudo apt-get install firefox-esr`")
+    preferences = {"fission.webContentIsolationStrategy": 0}  # or clicks do not reach a frame from another site
     with sync_playwright() as playwright:
-        yield playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+        yield playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=preferences)
 
 
 def barriers(page):
