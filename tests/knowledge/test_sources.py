@@ -48,6 +48,7 @@ def test_a_reply_carries_its_sources_and_the_next_does_not():
         ("Sorry, I couldn't find anything on that. Can I help with an order or a delivery?", []),
         ("Our help articles don't mention that. Please contact our support team, who can check your order.", []),
         ("I have no specific information on how many working days that takes.", []),
+        ("That's not something I can answer from our help articles.", []),
         ("Dat weet ik helaas niet.", []),
         ("Dazu habe ich leider keine Informationen.", []),
         ("申し訳ありませんが、わかりません。", []),
@@ -61,6 +62,21 @@ def test_the_sources_are_the_articles_that_the_reply_uses(reply, expected):
 @pytest.mark.parametrize("reply", ["Yes.", "No, you cannot.", "Ja, dat doen we."])
 def test_an_answer_in_other_words_rests_on_the_best_passage(reply):
     assert sources("Do you ship to Canada?", reply) == ["shipping.md"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "No, sorry, only within North America.",
+        "Unfortunately we don't deliver outside North America.",
+        "Nein, nach Deutschland liefern wir leider nicht, nur nach Nordamerika.",
+        "Only within North America. If you can't find your address in the list, call us.",
+        "Alleen binnen Noord-Amerika. Bel ons als u uw land niet kunt vinden.",
+    ],
+)
+def test_a_reworded_answer_keeps_its_source_whatever_it_denies_or_supposes(reply):
+    assert sources("Do you ship to Germany?", reply) == ["shipping.md"]
+    assert sources("Do you ship to Germany?", "If you mean by air, I do not know.") == []
 
 
 def test_a_denial_needs_a_passage_on_its_subject():

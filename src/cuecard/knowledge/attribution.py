@@ -21,6 +21,10 @@ _SENTENCE_END = re.compile(r"(?<=[.!?;:])\s+|(?<=[。！？؟])|\n|,\s+(?=(?:but
 _NEGATION = re.compile(
     r"\b(no|not|cannot|\w+n['’]t|never|nee|niet|geen|nein|nicht|kein\w*|non|pas|não|нет|не)\b", re.IGNORECASE
 )
+_CONDITION = re.compile(
+    r"\b(if you|als (u|je)|(wenn|falls) (sie|du)|si (vous|tu|no)|se (você|não|non))\b[^,]*", re.IGNORECASE
+)
+"""As in "If you cannot find the email", which is advice to the user."""
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
@@ -31,23 +35,24 @@ def sources_of(reply: Message, history: Sequence[Message]) -> tuple[Source, ...]
     if not passages:
         return ()
     sentences = [part.strip() for part in _SENTENCE_END.split(reply.text) if part.strip()]
-    affirming = [sentence for sentence in sentences if not says_no_answer(sentence)]
+    affirming = [sentence for sentence in sentences if not _says_no_answer(sentence)]
     statements = [sentence for sentence in affirming if not sentence.endswith(_QUESTION_MARKS)]
     asked = [*(search.query for search in searches), *(one.text for one in history if one.role == "user")]
     stated, denials = _NEGATION.subn(" ", " ".join(statements))
     claims = query_terms(stated) - set(terms(" ".join(asked)))
     latest = _latest_searches(history)
     if len(affirming) == len(sentences) and statements and latest and not reply.calls:
-        if denials:  # "We do not sell that" may rest on nothing but the articles' silence
+        # A bare "We do not sell that" may rest on nothing but the articles' silence.
+        if denials and len(claims) < MIN_TERMS:
             return _covering(claims, passages, least=2) or _best_found(list(filter(_is_on_subject, latest)))
         # A bare yes, or a reply in another language, may share no word with the passage that it comes from.
-        return _covering(claims, passages, least=1) or _best_found(latest)
+        return _covering(claims, passages, least=2 if denials else 1) or _best_found(latest)
     shared = claims & {term for passage in passages for term in terms(passage.text)}
     return _covering(claims, passages, least=MIN_TERMS) if len(shared) >= MIN_SHARE * len(claims) else ()
 
 
-def says_no_answer(sentence: str) -> bool:
-    return bool(_no_answer().search(sentence.replace("’", "'")))
+def _says_no_answer(sentence: str) -> bool:
+    return bool(_no_answer().search(_CONDITION.sub("", sentence).replace("’", "'")))
 
 
 @cache
