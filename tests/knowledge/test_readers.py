@@ -109,6 +109,21 @@ def test_what_pasting_leaves_behind_does_not_undo_a_heading(folder, name):
     assert texts(folder({name: text})) == ["A > B\n\n<order number>"]
 
 
+def test_mdx_is_read_without_its_imports_and_comments(folder):
+    text = "import Tabs from '@theme/Tabs';\n\n# Setup\n\nRun it. {/* staff:\n\nbe strict */}\n\n```\nimport os\n```"
+    assert texts(folder({"a.mdx": text})) == ["Setup\n\nRun it.\n\nimport os"]
+
+
+def test_a_footnote_of_one_word_is_kept(folder):
+    assert texts(folder({"a.md": "A fee applies[^1].\n\n[^1]: $5"})) == ["a\n\nA fee applies[^1].\n\n[^1]: $5"]
+
+
+def test_a_frame_is_left_out_of_a_page_that_is_wrapped_in_a_div(folder):
+    page = """<div><header>Sign in</header><h1>Passwords</h1>
+    <section><header>To reset it</header>Click.<footer>It is free.</footer></section><footer>Privacy</footer></div>"""
+    assert texts(folder({"a.html": page})) == ["Passwords\n\nTo reset it\n\nClick.\n\nIt is free."]
+
+
 def test_a_page_is_read_without_its_frame(folder):
     page = """<!doctype html><html lang="en"><head><title>Shipping | Shop</title><style>p {}</style>
     <link rel="canonical" href="https://shop.example/shipping"></head><body><nav>Home</nav><header>Log in</header>

@@ -17,7 +17,8 @@ MAX_REPEATED = 200
 """The characters of a merged cell or a column's name that are said again in each row."""
 
 _LEFT_OUT = "script, style, template, noscript, svg, iframe, select, nav, [role=navigation], del, s, strike"
-_PAGE_FRAME = "body > header:not(:has(h1)), body > footer, body > aside, [role=banner], [role=contentinfo]"
+_PAGE = ":is(body, body > div:only-of-type)"
+_PAGE_FRAME = f"{_PAGE} > header:not(:has(h1)), {_PAGE} > footer, body > aside, [role=banner], [role=contentinfo]"
 _LEVELS = {"h1": 1, "h2": 2, "h3": 3, "h4": 4, "h5": 5, "h6": 6, "summary": 7, "dt": 7}
 _BLOCK = re.compile(
     "address|article|aside|blockquote|caption|center|dd|details|div|dl|fieldset|figcaption|figure|footer|form|header"

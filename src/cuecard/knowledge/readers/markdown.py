@@ -22,6 +22,10 @@ from cuecard.text import folded_name
 _FRONT_MATTER = re.compile(r"(\s*+(---|\+\+\+)[^\S\n]*\n(?:.*?\n)??)(?:\2|\.\.\.)[^\S\n]*(?:\n|\Z)", re.DOTALL)
 _FIELD = re.compile(r"^[^\S\n]*[\"']?\w[\w -]*[\"']?[^\S\n]*[:=]", re.MULTILINE)
 _UNCLOSED = re.compile(r"\s*+(---|\+\+\+)\s*\n\s*(title|url|locale|draft)\s*[:=]", re.IGNORECASE)
+_MDX_CODE = re.compile(r"\A(?:\s*+import .*(?:\n[ \t}].*)*+)++|\{/\*(?s:(?!\{/\*).)*?\*/\}")
+"""The imports at the top of an MDX file, and its comments."""
+_FOOTNOTE = re.compile(r"^(?=\[\^[\w-]+\]:)", re.MULTILINE)
+"""CommonMark has none, and would take a short one for a link's address."""
 _TAG = re.compile(r"</?([A-Za-z][\w-]*)")
 _KNOWN_TAG = re.compile(
     "|".join(block_names) + "|a|abbr|audio|b|big|br|button|cite|code|del|em|font|i|img|ins|kbd|mark|noscript|picture"
@@ -57,7 +61,9 @@ def read(path: Path, file: str, problems: list[Diagnostic]) -> list[Article]:
 
     if field("draft").lower() in ("true", "yes") or field("published").lower() in ("false", "no"):
         raise error(Location(file, 1, 1), "its front matter says that it is a draft")
-    blocks = read_fragment(_parser.render(body), file)
+    if file.lower().endswith(".mdx"):
+        body = _MDX_CODE.sub("", body)
+    blocks = read_fragment(_parser.render(_FOOTNOTE.sub(r"\\", body)), file)
     return [Article(blocks, field("title"), field("url"), field("locale", "lang", "language"))]
 
 
