@@ -36,6 +36,15 @@ def test_a_move_is_found_and_comes_before_the_old_home(opened, wait):
     assert mem.recall("quantum physics") == []
 
 
+def test_a_memory_about_many_things_is_not_corrected_by_one_that_shares_its_topic(opened, wait):
+    mem = opened()
+    story = "Joined pottery class Tuesday, bought clay, glaze, aprons, brushes, sponges, wire, stool, lamp, dog, puppy"
+    for text in (story, "Plays chess", "Now has a pet"):
+        mem.remember(text)
+        wait(days=1)
+    assert texts(mem.recall("pottery class for a dog"))[0] == story
+
+
 def test_each_text_is_embedded_once(opened, provider):
     assert opened().recall(WHERE) == []
     opened().remember("Moved to Berlin")

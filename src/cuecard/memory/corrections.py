@@ -7,6 +7,7 @@ what it corrects, since it takes more words, so this only changes the order of m
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from cuecard.memory.duplicates import NEGATION
@@ -24,6 +25,8 @@ CLOSE_MATCH, PARTIAL_MATCH = 0.8, 0.5
 
 TELLING_MATCH = 0.1
 """A memory with less of a match has only a common word of the query, such as the user's name."""
+ONE_FACT = 12
+"""A memory with more words in its subject is about several things, and many others are close to it in meaning."""
 
 _DIGIT = re.compile(r"\d")
 _CHANGE = re.compile(
@@ -68,18 +71,21 @@ def corrections_first(
     compared = ranked[:COMPARED_MEMORIES]
     if weights is None and not any(map(_tells_of_change, compared)):
         return list(ranked[:limit])
+    further_down = {row.slot for row in compared[max(limit, CANDIDATES) :]}
+    compared = [row for row in compared if row.slot not in further_down or _tells_of_change(row)]
     wordings = {row.slot: _wording(row, weights or {}) for row in compared}
     newest_first = sorted(compared, key=lambda row: row.serial, reverse=True)
     best = {row.slot for row in ranked[:PLAINLY_CORRECTED]}
-    further_down = {row.slot for row in compared[max(limit, CANDIDATES) :]}
     placed: dict[int, MemoryRow] = {}
 
     def may_correct(old: MemoryRow, new: MemoryRow) -> bool:
         older, newer = wordings[old.slot], wordings[new.slot]
         by_words = (weights is None or older.match >= TELLING_MATCH) and _close_in_words(older, newer)
         if new.slot in further_down:
-            return by_words and old.slot in best and newer.tells_of_change and older.subject <= newer.subject
-        return by_words or (close is not None and close(old, new, newer.tells_of_change))
+            return by_words and old.slot in best and older.subject <= newer.subject
+        if by_words or close is None or len(older.subject) > ONE_FACT:
+            return by_words
+        return close(old, new, newer.tells_of_change)
 
     def place(row: MemoryRow) -> None:
         for other in newest_first:
@@ -93,8 +99,13 @@ def corrections_first(
     return [*placed.values(), *ranked[COMPARED_MEMORIES:]][:limit]
 
 
+@lru_cache(4096)
+def _is_change(word: str) -> bool:
+    return bool(_CHANGE.fullmatch(word))
+
+
 def _tells_of_change(row: MemoryRow) -> bool:
-    return any(map(_CHANGE.fullmatch, words(row.content[:COMPARED_CHARACTERS])))
+    return any(map(_is_change, words(row.content[:COMPARED_CHARACTERS])))
 
 
 def _is_newer(row: MemoryRow, other: MemoryRow) -> bool:
@@ -114,7 +125,7 @@ def _close_in_words(old: _Wording, new: _Wording) -> bool:
 def _wording(row: MemoryRow, weights: Mapping[str, float]) -> _Wording:
     text = row.content[:COMPARED_CHARACTERS]
     every = words(text)
-    changes = set(filter(_CHANGE.fullmatch, every))
+    changes = set(filter(_is_change, every))
     ignored = changes | filler("en") | likely_filler(every)
     stems = list(map(stem, every))
     subject = {one for word, one in zip(every, stems, strict=True) if word not in ignored and not _DIGIT.search(word)}
