@@ -23,6 +23,12 @@ def test_the_best_passage_comes_first_and_nothing_fits_a_stranger(folder):
         knowledge.search("returns", limit=-1)
 
 
+def test_one_long_section_does_not_fill_the_first_places(folder):
+    files = {"long.md": "# Returns\n" + "Pack the return well. " * 200, "b.md": "Return it.", "c.md": "Return it soon."}
+    knowledge = Knowledge(folder(files | {"other.md": "Parrots."}))
+    assert found(knowledge, "pack a return") == ["long.md", "b.md", "c.md", "long.md", "long.md"]
+
+
 def test_an_empty_folder_finds_nothing(folder):
     assert found(Knowledge(folder({})), "returns") == []
 
@@ -139,6 +145,14 @@ def test_search_goes_by_words_while_the_service_is_down(folder, provider, model,
     until(lambda: found(knowledge, "my money") == ["a.md"])
     provider.embeddings.down = True
     assert found(knowledge, "refund") == ["a.md"]
+
+
+def test_articles_are_embedded_again_when_the_model_behind_a_name_changes(folder, provider, model, monkeypatch):
+    monkeypatch.setattr("cuecard.knowledge.base.RETRY_SECONDS", 0)
+    knowledge = Knowledge(folder(ARTICLES), model)
+    provider.embeddings.size = 128
+    assert found(knowledge, "refund") == ["a.md"]
+    until(lambda: found(knowledge, "my money") == ["a.md"])
 
 
 def test_the_benchmark_searches_its_articles_by_meaning(tmp_path):

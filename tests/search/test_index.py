@@ -53,6 +53,12 @@ def test_meaning_finds_what_words_miss_until_the_service_is_down(embedder, provi
     assert found(index, "When will my parcel arrive?") == [1]
 
 
+def test_shared_words_do_not_outweigh_a_much_nearer_meaning(embedder):
+    others = [Document(f"topic{number} and some more words", f"Some other heading{number}") for number in range(10)]
+    documents = [Document("parcel", "Shipping"), Document("", "Delivery of a puppy, meat and money"), *others]
+    assert found(embedded(documents, embedder), "delivery") == [0, 1]
+
+
 def test_an_outage_while_indexing_leaves_words(embedder, provider):
     index, provider.embeddings.down = Index.build(DOCUMENTS), True
     assert not index.embed(DOCUMENTS, VectorCache(open_database(":memory:"), embedder))

@@ -30,6 +30,7 @@ LOGGED_PROBLEMS = 10
 OTHER_REGION = 0.8
 """The share of its score that a passage keeps if it is in the right language, but another region's suits better."""
 CANDIDATES = 20
+LEADING_SECTIONS = 3
 
 
 class Knowledge:
@@ -83,7 +84,8 @@ class Knowledge:
             is_other = self._locales[hit.position] in other_regions
             return hit.score - (1 - OTHER_REGION) * abs(hit.score) if is_other else hit.score
 
-        return [self.passages[hit.position] for hit in sorted(hits, key=score, reverse=True)[:limit]]
+        ranked = [self.passages[hit.position] for hit in sorted(hits, key=score, reverse=True)]
+        return _varied(ranked)[:limit]
 
     async def search_async(self, query: str, limit: int = 5, *, locale: str | None = None) -> list[Passage]:
         return await blocking.call(lambda: self.search(query, limit, locale=locale))
@@ -133,13 +135,26 @@ class Knowledge:
             self._retry_at = time.monotonic() + RETRY_SECONDS
 
     def _embed_again(self) -> None:
-        """The service was down before. Searches go by words until this is done."""
+        """The service was down before, or its model has changed. Searches go by words until this is done."""
         try:
             self._embed()
         except StorageError as error:
             log.warning("the articles are still searched by words alone: %s", error)
         finally:
             self._embedding.release()
+
+
+def _varied(ranked: list[Passage]) -> list[Passage]:
+    """The first places go to different sections. The pieces of a long one share its headings, so they score alike."""
+    leading: dict[tuple[str, str], Passage] = {}
+    others = []
+    for passage in ranked:
+        section = passage.source, passage.text.partition("\n")[0]
+        if section in leading or len(leading) == LEADING_SECTIONS:
+            others.append(passage)
+        else:
+            leading[section] = passage
+    return [*leading.values(), *others]
 
 
 def _checked_locale(locale: str | None) -> str:

@@ -20,7 +20,7 @@ from cuecard.storage.search.memories import MemoryIndex, MemoryRow, serial_of
 CATCH_UP_SECONDS, CATCH_UP_BATCH = 20.0, 32
 RELATED = 0.15
 """For a model that has not been measured, the similarity under which a memory has nothing to do with a query."""
-WORDS_WEIGHT = 1.5
+WORDS_WEIGHT = 3
 FEW = 8
 """The mean of about this many vectors starts to tell what a scope's memories have in common."""
 SITTING_SECONDS = 3600

@@ -30,9 +30,8 @@ def blended(by_words: Floats, by_meaning: Floats, sample_by_meaning: Floats, wor
     """The sum of both scores of some candidates.
 
     Meaning counts in standard deviations from the mean of all texts. Words count by the share of the query that they
-    match, and more than in proportion: one word in common is often chance, and all of them seldom are. Standardising
-    those scores too would blow up a chance match, since most texts score 0.
+    match. Standardising those scores too would blow up a chance match, since most texts score 0.
     """
     deviations = (by_meaning - sample_by_meaning.mean()) / max(float(sample_by_meaning.std()), 1e-3)
-    scores: Floats = (MEANING_WEIGHT * deviations + words_weight * by_words * (1 + 2 * by_words)).astype(np.float32)
+    scores: Floats = (MEANING_WEIGHT * deviations + words_weight * by_words).astype(np.float32)
     return scores

@@ -35,13 +35,11 @@ class VectorCache:
             found = vectors.find(connection, self._collection, self.embedder.id, digests)
         if len(set(map(len, found.values()))) > 1:  # a replacement was cut short, and a fresh vector tells the size
             found.popitem()
-        missing = {digest: text for digest, text in zip(digests, texts, strict=True) if digest not in found}
-        fresh = self._embed(missing, progress)
-        if fresh:  # another model may have come to stand behind the same name
-            size = len(next(iter(fresh.values())))
-            pairs = zip(digests, texts, strict=True)
-            stale = {digest: text for digest, text in pairs if digest in found and len(found[digest]) != size}
-            found |= fresh | self._embed(stale, progress)
+        by_digest = dict(zip(digests, texts, strict=True))
+        found |= self._embed({digest: text for digest, text in by_digest.items() if digest not in found}, progress)
+        if size := self.embedder.size:
+            stale = {digest: text for digest, text in by_digest.items() if len(found[digest]) != size}
+            found |= self._embed(stale, progress)
         rows = [found[digest] for digest in digests]
         if len(set(map(len, rows))) > 1:
             raise ProviderError(f"{self.embedder.id} has given vectors of different sizes")

@@ -42,6 +42,8 @@ class Embedder:
         longest: int = LONGEST_TEXT,
     ) -> None:
         self.id, self.floors = id, floors
+        self.size: int | None = None
+        """That of its latest vector. It changes if another model comes to stand behind the same name."""
         self._services, self._longest = services, longest
         self._failing = False
 
@@ -71,8 +73,9 @@ class Embedder:
             service.embed(texts, is_query=is_query, urgent=urgent) * np.float32(sqrt(share))
             for service, share in self._services.items()
         ]
-        self._failing = False
-        return np.hstack(parts)
+        matrix = np.hstack(parts)
+        self._failing, self.size = False, matrix.shape[1]
+        return matrix
 
 
 Embedding: TypeAlias = str | tuple[Client, str] | Embedder | None

@@ -63,7 +63,7 @@ class Index:
 
     @property
     def embedded(self) -> bool:
-        """Whether it searches by meaning too."""
+        """Whether it searches by meaning too. That ends when a query's vector has another size than its own."""
         return self._meaning is not None
 
     def embed(self, documents: Sequence[Document], cache: VectorCache, progress: Progress | None = None) -> bool:
@@ -111,8 +111,8 @@ class Index:
         words = self._words
         arrays = words.starts.data, words.positions.data, words.scores.data
         saved = _Saved(VERSION, self._languages, self._language_numbers.data, list(words.terms), *arrays)
-        if self._meaning:
-            embedder, vectors = self._meaning
+        if meaning := self._meaning:
+            embedder, vectors = meaning
             saved.model, saved.vectors, saved.signs = embedder.id, vectors.matrix.data, vectors.signs.data
         return msgspec.msgpack.encode(saved)
 
@@ -145,13 +145,14 @@ class Index:
 
     def _by_meaning(self, query: str, by_words: Floats, limit: int) -> tuple[Positions, Floats] | None:
         """The documents that fit and their blended scores, if there are vectors and the query can be given one."""
-        if not self._meaning:
+        if not (meaning := self._meaning):
             return None
-        embedder, vectors = self._meaning
+        embedder, vectors = meaning
         if (vector := embedder.query(query)) is None:
             return None
         if len(vector) != vectors.matrix.shape[1]:
             embedder.report(ProviderError("its vectors are no longer of the size of the stored ones"))
+            self._meaning = None
             return None
         matching, scores = _matching(by_words)
         positions = np.union1d(vectors.shortlist(vector), matching[top(scores, max(limit, WORD_CANDIDATES))])
