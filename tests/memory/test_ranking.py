@@ -37,6 +37,18 @@ def test_words_match_in_any_language(mem, query, match, other):
     assert texts(mem.recall(query)) == [match]
 
 
+def test_a_question_brings_the_answer_that_followed_it(mem, wait):
+    question, answer = "Ann: How long have you been married?", "Bob: Five years already"
+    for text in ("Ann: Hello", question, answer, "Ann: Lovely", "Is the shop open?"):
+        mem.remember(text, "fact" if text == question else "note")
+    wait(days=1)
+    for text in ("The site is shop.example/?page=2", "Plays chess"):
+        mem.remember(text)
+    assert texts(mem.recall("married")) == [question, answer]
+    assert texts(mem.recall("married", type="fact")) == [question]
+    assert len(mem.recall("open")) == len(mem.recall("site")) == 1
+
+
 def test_a_query_without_words_matches_nothing(mem):
     mem.remember("Lena rows")
     assert mem.recall("%") == mem.recall("*") == []

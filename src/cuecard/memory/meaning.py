@@ -23,9 +23,8 @@ RELATED = 0.15
 WORDS_WEIGHT = 3
 FEW = 8
 """The mean of about this many vectors starts to tell what a scope's memories have in common."""
-SITTING_SECONDS = 3600
-TOWARDS_QUESTION, TOWARDS_NEIGHBOUR = 0.6, 0.3
-"""How much of its distance to a better score a memory makes up: that of the question before it, or of any neighbour."""
+TOWARDS_NEIGHBOUR = 0.3
+"""How much of its distance to a neighbour's better score a memory makes up."""
 ALIKE = 0.27
 """How near a memory must be to an older one, to be about the same."""
 BEHIND, BEHIND_IF_CHANGED = 0.02, 0.3
@@ -80,7 +79,7 @@ class Search:
         by_words, weights = ranking.shares_of_query(self._index, query, self._type, max(depth, count))
         scores = self._scores(by_words, count)
         rows = self._index.at(scores)
-        scores |= self._with_neighbours(rows, scores)
+        scores |= ranking.raised_by_neighbours(rows, scores, TOWARDS_NEIGHBOUR)
         for row in rows:
             scores[row.slot] += ranking.TIE_BREAK * ranking.prominence(row, now)
         ranked = nlargest(count, rows, key=lambda row: (scores[row.slot], row.serial))
@@ -101,19 +100,6 @@ class Search:
         embedded = positions < len(self._slots)
         fits[embedded] |= vectors.similarities(self._matrix[positions[embedded]], self._vector) >= self._related
         return {slots[position]: float(scores[position]) for position in positions[fits]}
-
-    def _with_neighbours(self, rows: Sequence[MemoryRow], scores: dict[int, float]) -> dict[int, float]:
-        """What was said in one go belongs together, and an answer seldom repeats the words of its question."""
-        by_serial = {row.serial: row for row in rows}
-        raised: dict[int, float] = {}
-        for row in rows:
-            own = scores[row.slot]
-            for neighbour in filter(None, (by_serial.get(row.serial - 1), by_serial.get(row.serial + 1))):
-                if abs(neighbour.stated_at - row.stated_at) <= SITTING_SECONDS:
-                    is_question = neighbour.serial < row.serial and "?" in neighbour.content
-                    pull = TOWARDS_QUESTION if is_question else TOWARDS_NEIGHBOUR
-                    raised[row.slot] = max(raised.get(row.slot, own), own + pull * (scores[neighbour.slot] - own))
-        return raised
 
     def _closeness(self, rows: Sequence[MemoryRow]) -> Callable[[MemoryRow, MemoryRow, bool], bool]:
         """Distances are shares of the room between the similarity of unrelated memories and 1, to suit any model."""

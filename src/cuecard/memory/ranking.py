@@ -1,5 +1,7 @@
 """Which memories recall returns, found without reading more of the index as a scope grows."""
 
+import re
+from collections.abc import Collection
 from heapq import nlargest
 
 from cuecard.memory.corrections import candidate_count, corrections_first
@@ -8,6 +10,11 @@ from cuecard.storage.search.memories import DAY, MemoryIndex, MemoryRow, length_
 
 QUERY_TERMS = 32
 TIE_BREAK = 0.05
+SITTING_SECONDS = 3600
+TOWARDS_QUESTION = 0.6
+"""How much of its distance to the better score of the question before it a memory makes up."""
+
+_QUESTION_MARK = re.compile(r"\?(?!\w)|[？؟]")
 
 
 def prominence(row: MemoryRow, now: float) -> float:
@@ -30,10 +37,29 @@ def best_matches(index: MemoryIndex, query: str, type: str, limit: int, now: flo
     scores = _bm25(index, frequencies, weights, type, count, max(depth, count))
     threshold = _threshold(scores, count)
     rows = index.at([slot for slot, score in scores.items() if score >= threshold])
+    if questions := list(filter(_is_question, rows)):
+        rows = list({*rows, *index.following(questions, type)})
+        scores = {row.slot: scores.get(row.slot, 0) for row in rows}
+        scores |= raised_by_neighbours(rows, scores, towards_any=0)
+        rows = [row for row in rows if scores[row.slot]]
     ranked = nlargest(
         count, rows, key=lambda row: (scores[row.slot] * (1 + TIE_BREAK * prominence(row, now)), row.serial)
     )
     return corrections_first(ranked, limit, weights)
+
+
+def raised_by_neighbours(rows: Collection[MemoryRow], scores: dict[int, float], towards_any: float) -> dict[int, float]:
+    """What was said in one go belongs together, and an answer seldom repeats the words of its question."""
+    by_serial = {row.serial: row for row in rows}
+    raised: dict[int, float] = {}
+    for row in rows:
+        own = scores[row.slot]
+        for neighbour in filter(None, (by_serial.get(row.serial - 1), by_serial.get(row.serial + 1))):
+            if abs(neighbour.stated_at - row.stated_at) <= SITTING_SECONDS:
+                is_answer = neighbour.serial < row.serial and _is_question(neighbour)
+                pull = TOWARDS_QUESTION if is_answer else towards_any
+                raised[row.slot] = max(raised.get(row.slot, own), own + pull * (scores[neighbour.slot] - own))
+    return raised
 
 
 def shares_of_query(index: MemoryIndex, query: str, type: str, depth: int) -> tuple[dict[int, float], dict[str, float]]:
@@ -42,6 +68,10 @@ def shares_of_query(index: MemoryIndex, query: str, type: str, depth: int) -> tu
     weights = _weights(index, query, frequencies)
     scores = _bm25(index, frequencies, weights, type, depth, depth)
     return {slot: score * (1 + K1) for slot, score in scores.items()}, weights
+
+
+def _is_question(row: MemoryRow) -> bool:
+    return bool(_QUESTION_MARK.search(row.content))
 
 
 def _frequencies(index: MemoryIndex, query: str) -> dict[str, int]:

@@ -74,6 +74,9 @@ CREATE TABLE memory_vectors (
 -- When a memory's text was last given to `remember`. While it is NULL, `created_at` stands for it.
 ALTER TABLE memories ADD COLUMN stated_at REAL;
 
+-- The low 40 bits of a slot tell the order in which memories were stored.
+CREATE INDEX memories_by_serial ON memories (scope, (slot & 1099511627775), type);
+
 -- The running count of its current visit, as the JSON of a `facts.Tally`.
 ALTER TABLE conversations ADD COLUMN tally BLOB;
 

@@ -110,6 +110,12 @@ class MemoryIndex:
         rows = self._execute_in(f"SELECT {_READ} FROM memories WHERE scope = ? AND slot", slots)
         return list(map(MemoryRow._make, rows))
 
+    def following(self, rows: Collection[MemoryRow], type: str) -> list[MemoryRow]:
+        """The memories that were stored directly after these."""
+        condition, name = _type_filter(type)
+        query = f"SELECT slot FROM memories WHERE scope = ? AND (slot & {SERIALS - 1}) = ? AND {condition}"
+        return self.at([slot for row in rows for (slot,) in self._execute(query, SERIALS - row.serial - 1, name)])
+
     def ids(self) -> list[str]:
         """Every id, that of the oldest text first."""
         rows = self._execute("SELECT id, slot FROM memories WHERE scope = ?")
