@@ -16,8 +16,8 @@ from cuecard.records import Record
 def tool_from_function(function: Any, name: str, description: str) -> Tool:
     import docstring_parser
 
+    from cuecard.agent.typed.annotations import reader_of_arguments
     from cuecard.agent.typed.fields import Field
-    from cuecard.agent.typed.readers import reader_of_arguments
 
     if not callable(function):
         raise UsageError(f"`tool` takes a function, not {function!r:.60}; to name the tool, write `tool(name=...)`")

@@ -65,7 +65,7 @@ class Output:
 
     @classmethod
     def of(cls, annotation: Any) -> "Output":
-        from cuecard.agent.typed.readers import reader_of
+        from cuecard.agent.typed.annotations import reader_of
 
         if annotation is str:
             return _PlainText()
