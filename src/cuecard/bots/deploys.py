@@ -11,8 +11,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cuecard.bots.build import build
+from cuecard.bots.upgrades import Upgrade
 from cuecard.bots.versions import stored_version
-from cuecard.bots.versions.upgrades import Upgrade
 from cuecard.errors import Diagnostic, ScriptRuntimeError
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.program import Version

@@ -3,7 +3,7 @@
 from functools import partial
 
 from cuecard.bots.build import compile_version
-from cuecard.bots.versions.upgrades import Upgrade
+from cuecard.bots.upgrades import Upgrade
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.state import State
 from cuecard.language.project.loader import read_source
