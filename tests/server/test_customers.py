@@ -21,7 +21,7 @@ from cuecard.cli import main
 from cuecard.errors import UsageError
 from cuecard.server import create_app
 from cuecard.server.access import Limits
-from cuecard.server.routes import OPERATIONS
+from cuecard.server.operations import OPERATIONS
 from cuecard.server.tokens import TokenError, Tokens
 from cuecard.testing import ScriptedModel
 

@@ -21,6 +21,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+import cuecard.server.routes  # noqa: F401 - it adds its routes first, and they are tried in that order
 from cuecard.conversations.agent_engine import AgentHost
 from cuecard.conversations.host import Host
 from cuecard.conversations.rights import VISITOR
@@ -40,7 +41,8 @@ from cuecard.server.access import CrowdedError, Limits, OpenRequests
 from cuecard.server.auth import Gate, client_address, unauthorized
 from cuecard.server.context import ServerContext
 from cuecard.server.openapi import describe
-from cuecard.server.routes import ID_HEADER, OPERATIONS, json, perform
+from cuecard.server.operations import ID_HEADER, OPERATIONS, perform
+from cuecard.server.responses import json
 from cuecard.workers.base import Worker, log
 from cuecard.workers.local import LocalWorker
 

@@ -14,7 +14,8 @@ from cuecard.insights.figures import Report
 from cuecard.insights.report import Query, report
 from cuecard.insights.tables import TableName, as_csv
 from cuecard.server.context import ServerContext, caller_of
-from cuecard.server.routes import json, route
+from cuecard.server.operations import route
+from cuecard.server.responses import json
 
 _reports = ThreadPoolExecutor(1, "cuecard-insights")
 """Reports take turns, so that a crowd of them leaves threads and connections for the conversations."""

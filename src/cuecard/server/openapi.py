@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from cuecard.server.routes import ID_HEADER, ID_PLACEHOLDER, Operation
+from cuecard.server.operations import ID_HEADER, ID_PLACEHOLDER, Operation
 
 _REFUSALS = {
     400: "The request is malformed.",

@@ -18,7 +18,9 @@ from cuecard.conversations.takeover.service import LEASE_SECONDS, MAX_LEASE_SECO
 from cuecard.errors import UsageError
 from cuecard.events import Reset, Text
 from cuecard.server.context import ServerContext, caller_of
-from cuecard.server.routes import Id, Resuming, event_stream, events_of, json, resumed_after, route, upload_response
+from cuecard.server.operations import route
+from cuecard.server.responses import event_stream, events_of, json, upload_response
+from cuecard.server.routes import Id, Resuming, resumed_after
 from cuecard.storage.conversations import ConversationRow
 from cuecard.storage.operators.overview import View
 from cuecard.workers.feed import FeedItem

@@ -1,53 +1,39 @@
 """The routes of the HTTP API. Their docstrings and shapes are also its OpenAPI description."""
 
-import mimetypes
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
-from urllib.parse import unquote
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response, StreamingResponse
+from starlette.responses import FileResponse, Response
 
 from cuecard.actions import Envelope
 from cuecard.conversations.engine import Status
-from cuecard.conversations.rights import Caller
 from cuecard.conversations.service import Identity
-from cuecard.errors import ForbiddenError, UsageError
-from cuecard.events import Reset, Text
+from cuecard.errors import UsageError
 from cuecard.server.auth import unauthorized
 from cuecard.server.context import RETRYING, ServerContext, caller_of
+from cuecard.server.operations import parsed, route
+from cuecard.server.responses import event_stream, events_of, json, upload_response
 from cuecard.storage.conversations import checked_id
 from cuecard.storage.operators import tags
 from cuecard.storage.operators.overview import StateName
 from cuecard.storage.ratings import Rating
-from cuecard.storage.uploads import Upload
 from cuecard.understanding.locales import canonical
 from cuecard.understanding.timezones import find_zone
-from cuecard.workers.feed import FeedItem, Quiet
+from cuecard.workers.feed import FeedItem
 
-T = TypeVar("T")
-Handler = Callable[..., Awaitable[Response]]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Id = Annotated[str, Meta(min_length=1, max_length=500)]
 
 Time = Annotated[str, Meta(description="For `updated_at`: seconds since 1970, or ISO 8601, which is UTC by default.")]
 
-ID_HEADER, ID_PLACEHOLDER = "Cuecard-Conversation", "-"
-"""A path can leave a conversation's id to this header, which a proxy does not log."""
 
-_INERT_MEDIA = re.compile(r"image/(png|jpeg|gif|webp|avif|bmp)|(audio|video)/(mp4|mpeg|ogg|webm|wav|aac|quicktime)")
-"""Types that a browser never runs as a page, unlike HTML and SVG."""
-_DOCUMENTS = re.compile(
-    r"application/(pdf|zip|json|msword|vnd\.(openxmlformats|oasis).+)|text/(plain|csv)|image/(heic|tiff)"
-)
-"""Types whose download gets an extension, without which a saved file does not open."""
 Seen = Annotated[Count, Meta(description="The id of the last action that the sender had been shown.")]
 
 
@@ -107,77 +93,6 @@ class Reply(Struct):
     id: str
     actions: list[dict[str, Any]]
     closed: bool
-
-
-class Operation(NamedTuple):
-    method: str
-    path: str
-    handle: Handler
-    shapes: dict[str, Any]
-    """The types of its `body`, its `query` and its `reply`, where it has them."""
-    streams: bool
-    operators: bool
-    """Whether it is for operators and trusted callers. An operator can call no other."""
-
-
-OPERATIONS: list[Operation] = []
-
-
-def route(
-    method: str, path: str, *, streams: bool = False, operators: bool = False, **shapes: Any
-) -> Callable[[Handler], Handler]:
-    def register(handle: Handler) -> Handler:
-        OPERATIONS.append(Operation(method, path, handle, shapes, streams, operators))
-        return handle
-
-    return register
-
-
-async def perform(operation: Operation, server: ServerContext, request: Request) -> Response:
-    if caller := request.scope.get("caller"):
-        _check_kind(caller, operation)
-    given, shapes = dict(request.path_params), operation.shapes
-    if given.get("id") == ID_PLACEHOLDER:
-        given["id"] = unquote(request.headers.get(ID_HEADER, ID_PLACEHOLDER))
-    if "body" in shapes:
-        given["body"] = await read_body(request, shapes["body"], server.limits.body_bytes)
-    if "query" in shapes:
-        given["query"] = parsed(dict(request.query_params) if request.scope["query_string"] else {}, shapes["query"])
-    return await operation.handle(server, request, **given)
-
-
-def _check_kind(caller: Caller, operation: Operation) -> None:
-    if caller.operator and not operation.operators:
-        raise ForbiddenError("an operator's token opens only the operator's routes")
-    if operation.operators and not (caller.operator or caller.trusted):
-        raise unauthorized("this needs an operator's token, from `cuecard token --operator NAME`, or the server's key")
-
-
-async def read_body(request: Request, shape: type[T], limit: int) -> T:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise HTTPException(413, f"a request's body is limited to {limit:,} bytes")
-    try:
-        return msgspec.json.decode(body or b"{}", type=shape)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise UsageError(f"the body is not the JSON that this route takes: {error}") from None
-
-
-def parsed(query: dict[str, str], shape: type[T]) -> T:
-    try:
-        return msgspec.convert(query, shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"a parameter is wrong: {error}") from None
-
-
-def json(content: object, status: int = 200, headers: Any = None) -> Response:
-    return Response(msgspec.json.encode(content), status, headers, "application/json")
-
-
-def event_stream(events: AsyncGenerator[bytes]) -> Response:
-    return StreamingResponse(events, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
 @route("POST", "/conversations", body=Opening, query=Waiting, reply=Reply)
@@ -262,36 +177,10 @@ def resumed_after(request: Request, query: Resuming) -> int:
     return parsed({"after": last}, Resuming).after if last else query.after
 
 
-async def events_of(caller: Caller, followed: AsyncGenerator[FeedItem]) -> AsyncGenerator[bytes]:
-    state, encode = "", msgspec.json.encode
-    yield b"retry: 1000\n\n"
-    async with aclosing(followed):
-        async for item in followed:
-            match item:
-                case Envelope() if caller.may_see(item):
-                    yield b"id: %d\nevent: action\ndata: %b\n\n" % (item.id, encode(item))
-                case Text() | Reset():
-                    yield b"event: %b\ndata: %b\n\n" % (item.type.encode(), encode(item))
-                case Status() if item.state != state:
-                    yield b"event: status\ndata: %b\n\n" % encode({"state": (state := item.state)})
-                    if state == "deleted":
-                        return
-                case Quiet():
-                    yield b": still here\n\n"
-
-
 @route("GET", "/conversations/{id}/uploads/{upload}", reply=bytes)
 async def read_upload(server: ServerContext, request: Request, id: str, upload: str) -> Response:
     """The file of an attachment whose `url` is `uploads/{upload}`. Only common media are shown in place."""
     return upload_response(await server.service.upload(caller_of(request), id, upload))
-
-
-def upload_response(found: Upload) -> Response:
-    shown = _INERT_MEDIA.fullmatch(found.content_type)
-    headers = {"Content-Security-Policy": "sandbox", "Content-Disposition": "inline" if shown else "attachment"}
-    if _DOCUMENTS.fullmatch(found.content_type) and (extension := mimetypes.guess_extension(found.content_type)):
-        headers["Content-Disposition"] += f'; filename="upload{extension}"'
-    return Response(found.content, 200, headers, found.content_type if shown else "application/octet-stream")
 
 
 @route("POST", "/conversations/{id}/ratings", body=Rated)

@@ -17,7 +17,9 @@ from cuecard.server.inspector import state
 from cuecard.server.inspector.masking import Mask
 from cuecard.server.inspector.recording import Recorder
 from cuecard.server.inspector.reloading import reloader_for
-from cuecard.server.routes import Resuming, json, parsed
+from cuecard.server.operations import parsed
+from cuecard.server.responses import json
+from cuecard.server.routes import Resuming
 from cuecard.workers.base import Worker
 
 PAGE = Path(__file__).parents[1] / "web" / "inspector"
