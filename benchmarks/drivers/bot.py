@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import work
 from benchmarks.job import Runtime
 from cuecard import Bot
-from cuecard.storage import conversations
+from cuecard.storage import unit_of_work
 
 MAIN = "dialog main, do: agentloop(@prompts.assistant)\n"
 ADD = """
@@ -74,7 +74,7 @@ async def refunding(job):
     bot = load(job, write(job, REFUND, refund="dialog"), job.db)
 
     async def say(id, text):
-        conversations._known_messages.cache_clear()  # so that all of the conversation comes from the store
+        unit_of_work._known_messages.cache_clear()  # so that all of the conversation comes from the store
         return (await bot.conversation(id).send_async(text))[-1].payload.message
 
     return say

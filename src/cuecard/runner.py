@@ -10,7 +10,7 @@ from cuecard import tracing
 from cuecard.errors import StorageError
 from cuecard.events import Acted, Emit, Event
 from cuecard.middleware import Middleware, using
-from cuecard.storage.conversations import UnitOfWork
+from cuecard.storage.unit_of_work import UnitOfWork
 
 
 class Recovery(Enum):

@@ -19,7 +19,8 @@ from cuecard.memory import Memory
 from cuecard.memory.kv import Store
 from cuecard.payloads import MessagePayload
 from cuecard.storage import admin, inbox, kv
-from cuecard.storage.conversations import UnitOfWork, find, find_or_create, read_log, writing
+from cuecard.storage.conversations import find, find_or_create, read_log
+from cuecard.storage.unit_of_work import UnitOfWork, writing
 from cuecard.testing import ScriptedModel
 
 chat = partial(find_or_create, id="c", kind="bot", user_id="lena")

@@ -11,7 +11,8 @@ from cuecard.errors import ConflictError
 from cuecard.inputs import MessageInput
 from cuecard.payloads import MessagePayload
 from cuecard.storage import inbox
-from cuecard.storage.conversations import UnitOfWork, find, find_or_create, read_log
+from cuecard.storage.conversations import find, find_or_create, read_log
+from cuecard.storage.unit_of_work import UnitOfWork
 from cuecard.testing import ScriptedModel
 
 TABLES = ("conversations", "messages", "actions", "inbox")

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from cuecard.bots.engine import ScriptEngine
-from cuecard.storage.conversations import UnitOfWork
+from cuecard.storage.unit_of_work import UnitOfWork
 from tests.support import mcp_shop
 from tests.support.bot_tests import cuecard, run_test
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from cuecard.messages import Message, ToolCall
-from cuecard.storage.conversations import Spans, UnitOfWork
+from cuecard.storage.unit_of_work import Spans, UnitOfWork
 
 
 class History:

@@ -15,8 +15,9 @@ from cuecard.errors import UsageError
 from cuecard.locks import exclusive
 from cuecard.messages import Message, ToolCall
 from cuecard.records import PendingCall, recorded
-from cuecard.storage.conversations import ConversationRow, Spans, UnitOfWork, find, find_or_create, writing
+from cuecard.storage.conversations import ConversationRow, find, find_or_create
 from cuecard.storage.database import Database
+from cuecard.storage.unit_of_work import Spans, UnitOfWork, writing
 
 SEARCHED_MESSAGES = 200
 """How many of the summarised messages are searched for the id of a message that is sent again."""

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from cuecard.events import StopReason
 from cuecard.messages import Message, ToolCall, Usage
 from cuecard.models.protocol import Reply
-from cuecard.storage.conversations import Spans
+from cuecard.storage.unit_of_work import Spans
 
 KIND = "agent"
 

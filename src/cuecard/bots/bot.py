@@ -26,8 +26,9 @@ from cuecard.language.project.settings import read_settings
 from cuecard.middleware import Middleware, checked_middleware
 from cuecard.models.choice import Models
 from cuecard.storage import bots, open_database
-from cuecard.storage.conversations import Owner, UnitOfWork
+from cuecard.storage.conversations import Owner
 from cuecard.storage.database import Database
+from cuecard.storage.unit_of_work import UnitOfWork
 
 PathLike = str | os.PathLike[str]
 

@@ -25,7 +25,8 @@ from cuecard.interpreter.values.types import Value
 from cuecard.models.choice import Models
 from cuecard.payloads import UserEventPayload
 from cuecard.storage import inbox, kv, scopes
-from cuecard.storage.conversations import Owner, UnitOfWork
+from cuecard.storage.conversations import Owner
+from cuecard.storage.unit_of_work import UnitOfWork
 
 if TYPE_CHECKING:
     from cuecard.knowledge import Knowledge

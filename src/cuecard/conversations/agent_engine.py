@@ -34,8 +34,9 @@ from cuecard.messages import CUE, IMAGE_TYPES, Message
 from cuecard.payloads import AttachmentPayload, LocationPayload, MessagePayload
 from cuecard.runner import Recovery
 from cuecard.storage import open_database, uploads
-from cuecard.storage.conversations import ConversationRow, Owner, UnitOfWork, read_claims
+from cuecard.storage.conversations import ConversationRow, Owner, read_claims
 from cuecard.storage.database import Database
+from cuecard.storage.unit_of_work import UnitOfWork
 
 log = logging.getLogger(__name__)
 

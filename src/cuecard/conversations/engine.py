@@ -19,8 +19,9 @@ from cuecard.inputs import EventInput, Input
 from cuecard.insights.notes import Position
 from cuecard.insights.recorder import Recorder
 from cuecard.runner import Engine, TurnRunner
-from cuecard.storage.conversations import ConversationRow, UnitOfWork
+from cuecard.storage.conversations import ConversationRow
 from cuecard.storage.database import Connection, Database
+from cuecard.storage.unit_of_work import UnitOfWork
 
 StatusName = Literal["busy", "idle", "closed", "failed", "error", "deleted"]
 

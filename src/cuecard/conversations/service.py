@@ -39,7 +39,6 @@ from cuecard.storage import admin, inbox, ratings, uploads
 from cuecard.storage.conversations import (
     ConversationRow,
     Owner,
-    UnitOfWork,
     checked_id,
     find,
     find_or_create,
@@ -47,12 +46,12 @@ from cuecard.storage.conversations import (
     set_failure,
     set_visitor,
     set_wake_at,
-    writing,
 )
 from cuecard.storage.database import Connection, Database
 from cuecard.storage.health import Health
 from cuecard.storage.operators import overview
 from cuecard.storage.ratings import Rating
+from cuecard.storage.unit_of_work import UnitOfWork, writing
 from cuecard.understanding.timezones import check_zone
 
 FAILURE_CHARACTERS = 500

@@ -19,9 +19,10 @@ from cuecard.insights.notes import Note, Position, ScriptedQuestion
 from cuecard.messages import Usage
 from cuecard.models.protocol import Model, Reply, Request
 from cuecard.storage import facts
-from cuecard.storage.conversations import ConversationRow, UnitOfWork
+from cuecard.storage.conversations import ConversationRow
 from cuecard.storage.database import Connection
 from cuecard.storage.facts import Miss, MissKind, Step, Tally, Transfer
+from cuecard.storage.unit_of_work import UnitOfWork
 
 NEW_VISIT_SECONDS = 24 * 60 * 60
 """A customer who writes after this long a silence begins another visit."""

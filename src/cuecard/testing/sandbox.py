@@ -30,7 +30,8 @@ from cuecard.models.repair import CANCEL_DIALOG
 from cuecard.models.scripted import Line as Scripted
 from cuecard.models.scripted import ScriptedModel
 from cuecard.storage import open_database
-from cuecard.storage.conversations import UnitOfWork, find
+from cuecard.storage.conversations import find
+from cuecard.storage.unit_of_work import UnitOfWork
 
 if TYPE_CHECKING:
     from cuecard.knowledge import Knowledge

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.actions import Action, TextAction, UserAttachment, UserLocation, UserMessage
-from cuecard.storage.conversations import UnitOfWork
+from cuecard.storage.unit_of_work import UnitOfWork
 
 CUSTOMER_FIELDS = ("name", "first_name", "last_name", "email", "phone")
 """The only fields of a user that an operator is shown."""
