@@ -1,8 +1,10 @@
-"""Loading a bot and finding its store, as the command line does."""
+"""Loading a bot or a served agent, and finding its store, as the command line does."""
 
 from __future__ import annotations
 
 import os
+import re
+import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +16,7 @@ from cuecard.errors import Diagnostic, ScriptError, UsageError, inert
 
 if TYPE_CHECKING:
     from cuecard.bots.bot import Bot
+    from cuecard.conversations.host import Host
     from cuecard.interpreter.program import Version
     from cuecard.models.choice import Models
     from cuecard.storage.conversations import Owner
@@ -99,3 +102,24 @@ def folder_of(bot: str | Path) -> Path:
 def located(problem: Diagnostic, bot: str | Path) -> Diagnostic:
     """The problem, with a file name that opens from the current directory."""
     return replace(problem, place=replace(problem.place, file=str(folder_of(bot) / problem.place.file)))
+
+
+def load_host(target: str, model: str | None, base_url: str | None, db: str | None) -> Host:
+    """A bot, or a factory of agents. Each has a default store of its own."""
+    from cuecard.conversations.agent_engine import AgentHost
+    from cuecard.conversations.factories import load_factory, names_factory
+    from cuecard.language.project.settings import read_settings
+
+    factory = names_factory(target)
+    if not (db := db or (None if factory else read_settings(target, os.environ, strict=False).db)):
+        place = Path(re.sub("[.:]", "-", target) if factory else target).resolve()
+        db = str(default_store().with_name(f"{place.stem}-{zlib.crc32(bytes(place)):08x}.db"))
+        click.echo(f"Conversations are stored in {db}", err=True)
+    if not factory:
+        bot = load_bot(target, model, base_url, db)
+        note_if_new(bot.database, bot.owner)
+        start_model(bot)
+        return bot
+    host = AgentHost(load_factory(target, Path.cwd()), db)
+    note_if_new(host.database, host.owner)
+    return host

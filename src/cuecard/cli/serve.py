@@ -6,12 +6,9 @@ import asyncio
 import gc
 import logging
 import os
-import re
 import signal
 import socket
 import sys
-import zlib
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -20,7 +17,6 @@ from cuecard.cli import options, project
 from cuecard.errors import UsageError
 
 if TYPE_CHECKING:
-    from cuecard.conversations.host import Host
     from cuecard.server.app import App
 
 COLLECT_AFTER = 50_000
@@ -70,7 +66,7 @@ def command(
     allow_more_files()
     if dev:
         notice_data_files()
-    with _listen(host, port) as listener, load_host(bot, model, base_url, db) as served:
+    with _listen(host, port) as listener, project.load_host(bot, model, base_url, db) as served:
         options.log_to_stderr()
         names = allow_host or (() if local else ("*",))
         app = create_app(
@@ -89,27 +85,6 @@ def command(
         click.echo(f"Serving on {url}" + (f", with the inspector at {url}inspector/" if dev else ""), err=True)
         click.echo(f"The operators' console is at {url}console/", err=True)
         _run(app, listener, access_log)
-
-
-def load_host(target: str, model: str | None, base_url: str | None, db: str | None) -> Host:
-    """A bot, or a factory of agents. Each has a default store of its own."""
-    from cuecard.conversations.agent_engine import AgentHost
-    from cuecard.conversations.factories import load_factory, names_factory
-    from cuecard.language.project.settings import read_settings
-
-    factory = names_factory(target)
-    if not (db := db or (None if factory else read_settings(target, os.environ, strict=False).db)):
-        place = Path(re.sub("[.:]", "-", target) if factory else target).resolve()
-        db = str(project.default_store().with_name(f"{place.stem}-{zlib.crc32(bytes(place)):08x}.db"))
-        click.echo(f"Conversations are stored in {db}", err=True)
-    if not factory:
-        bot = project.load_bot(target, model, base_url, db)
-        project.note_if_new(bot.database, bot.owner)
-        project.start_model(bot)
-        return bot
-    host = AgentHost(load_factory(target, Path.cwd()), db)
-    project.note_if_new(host.database, host.owner)
-    return host
 
 
 def _listen(host: str, port: int) -> socket.socket:

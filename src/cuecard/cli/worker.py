@@ -6,7 +6,7 @@ import signal
 import click
 
 from cuecard.cli import options
-from cuecard.cli.serve import load_host
+from cuecard.cli.project import load_host
 from cuecard.conversations.limits import TurnLimits
 from cuecard.conversations.service import ConversationService
 from cuecard.errors import UsageError
