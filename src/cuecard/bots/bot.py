@@ -20,7 +20,7 @@ from cuecard.errors import Diagnostic, ScriptError
 from cuecard.events import Emit
 from cuecard.interpreter.program import Version
 from cuecard.interpreter.state import State
-from cuecard.language.project.folder import read_folder
+from cuecard.language.project.folder import folder_of, read_folder
 from cuecard.language.project.picture import check_picture, find_picture
 from cuecard.language.project.settings import read_settings
 from cuecard.middleware import Middleware, checked_middleware
@@ -53,7 +53,7 @@ def read_bot(
     version, problems = build(files, settings, own_tools | (tools.own if tools else {}))
     if version is None:
         return None, problems
-    version.folder = (Path(path) if Path(path).is_dir() else Path(path).parent).resolve()
+    version.folder = folder_of(path).resolve()
     problems += check_picture(version.folder, settings) + check_articles(version, read=articles)
     return None if any(problem.severity == "error" for problem in problems) else version, problems
 

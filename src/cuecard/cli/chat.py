@@ -59,12 +59,13 @@ def command(bot: str | None, **given: Any) -> None:
 
 
 def _with_bot(console: Console, path: str, given: dict[str, Any]) -> None:
+    from cuecard.language.project.folder import folder_of
     from cuecard.terminal.bot_chat import talk
 
     def located(text: str) -> str:
         file, colon, rest = text.partition(":")
         in_script = colon and file in bot.versions.current.source.files
-        return f"{project.folder_of(path) / file}:{rest}" if in_script else text
+        return f"{folder_of(path) / file}:{rest}" if in_script else text
 
     with project.load_bot(path, given["model"], given["base_url"], given["db"]) as bot:
         timezone = None if bot.versions.current.settings.timezone else _machine_timezone()

@@ -94,13 +94,10 @@ def _names_its_models(version: Version) -> bool:
     return all(named) or "llm_smart_model" in version.program.constants
 
 
-def folder_of(bot: str | Path) -> Path:
-    """The folder to which the names of a bot's files are relative."""
-    return Path(bot) if Path(bot).is_dir() else Path(bot).parent
-
-
 def located(problem: Diagnostic, bot: str | Path) -> Diagnostic:
     """The problem, with a file name that opens from the current directory."""
+    from cuecard.language.project.folder import folder_of
+
     return replace(problem, place=replace(problem.place, file=str(folder_of(bot) / problem.place.file)))
 
 

@@ -89,3 +89,8 @@ def _skipped(path: Path) -> bool:
     """Whether it is hidden, an office program's lock file, or made by a tool."""
     environment = os.path.lexists(path / "pyvenv.cfg") or os.path.lexists(path / "conda-meta")
     return path.name.startswith((".", "~$")) or path.name in SKIPPED or environment
+
+
+def folder_of(bot: str | os.PathLike[str]) -> Path:
+    """The folder to which the names of a bot's files are relative."""
+    return Path(bot) if Path(bot).is_dir() else Path(bot).parent

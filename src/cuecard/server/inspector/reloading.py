@@ -17,7 +17,7 @@ from cuecard.conversations.agent_engine import AgentHost
 from cuecard.conversations.factories import load_factory, names_factory
 from cuecard.conversations.service import EngineFactory
 from cuecard.errors import CuecardError, Diagnostic, ScriptError
-from cuecard.language.project.folder import list_files, read_folder
+from cuecard.language.project.folder import folder_of, list_files, read_folder
 from cuecard.language.project.loader import Source, read_source
 from cuecard.language.project.python import PythonProject
 from cuecard.language.project.settings import Settings, read_settings, settings_files
@@ -114,7 +114,7 @@ class _AgentReloader(_Polling):
 
 class _BotReloader(_Polling):
     def __init__(self, bot: Bot, path: Path) -> None:
-        super().__init__(path if path.is_dir() else path.parent)
+        super().__init__(folder_of(path))
         self._bot, self._path, self._first_settings = bot, path, bot.versions.current.settings
         self.problems = _problems_of(bot)
 
