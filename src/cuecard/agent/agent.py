@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 from cuecard import blocking
 from cuecard.agent.engine import AgentEngine, handoff_spec
 from cuecard.agent.limits import UsageLimits, checked_limits
-from cuecard.agent.loop import COMPACTION_THRESHOLD, MAX_ROUNDS, MAX_TOKENS, Loop
+from cuecard.agent.loop import COMPACTION_THRESHOLD, MAX_ROUNDS, MAX_TOKENS, REQUEST_TIMEOUT, Loop
 from cuecard.agent.registry import ToolRegistry, Tools, as_registry
 from cuecard.agent.session import AgentSession
 from cuecard.agent.tools import Context, Tool
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
     from cuecard.knowledge import Knowledge
 
-REQUEST_TIMEOUT = 300
 
 Check = Callable[[Any], object]
 _NO_TYPE: Any = None

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuecard.agent.agent import REQUEST_TIMEOUT
+from cuecard.agent.loop import REQUEST_TIMEOUT
 from cuecard.conversations.rates import HOUR, Rate
 from cuecard.errors import EmptyReplyError, LimitError, UsageLimitError
 from cuecard.middleware import AskModel, Middleware
