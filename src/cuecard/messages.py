@@ -258,6 +258,10 @@ class Usage(Struct, frozen=True):
     completion_tokens: int = 0
     cached_tokens: int = 0
 
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
     def __add__(self, other: Usage) -> Usage:
         return Usage(
             self.prompt_tokens + other.prompt_tokens,
@@ -266,7 +270,7 @@ class Usage(Struct, frozen=True):
         )
 
     def to_record(self) -> TokenCounts:
-        return TokenCounts(msgspec.structs.asdict(self), total_tokens=self.prompt_tokens + self.completion_tokens)
+        return TokenCounts(msgspec.structs.asdict(self), total_tokens=self.total_tokens)
 
 
 COLLEAGUE = "Human colleague"

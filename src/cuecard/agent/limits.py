@@ -93,10 +93,7 @@ class _Attempts:
     def settle(self, reply: Reply) -> None:
         if self._broken:
             self._begin()
-        usage = reply.usage
-        self._charge(
-            usage.prompt_tokens + usage.completion_tokens if usage else self._prompt_tokens + reply.message.tokens
-        )
+        self._charge(reply.usage_or_estimate(self._prompt_tokens).total_tokens)
 
     def _begin(self) -> None:
         self._spent.requests += 1

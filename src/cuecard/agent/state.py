@@ -87,7 +87,7 @@ class Progress(Struct, omit_defaults=True):
 
     def spend(self, reply: Reply, estimate: int) -> Usage:
         """Count a request, by our own estimate if the provider gave no count."""
-        usage = reply.usage or Usage(estimate, reply.message.tokens)
+        usage = reply.usage_or_estimate(estimate)
         self.add_usage(usage)
         return usage
 

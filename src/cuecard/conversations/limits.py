@@ -68,8 +68,7 @@ class TokenLimit(Middleware):
         spent = 0
         try:
             reply = await proceed(request)
-            usage = reply.usage
-            spent = usage.prompt_tokens + usage.completion_tokens if usage else estimate + reply.message.tokens
+            spent = reply.usage_or_estimate(estimate).total_tokens
             return reply
         except EmptyReplyError:  # the model did read it
             spent = estimate

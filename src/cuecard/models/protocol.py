@@ -50,6 +50,10 @@ class Reply(Struct):
     thinking: str = ""
     model: str = ""
 
+    def usage_or_estimate(self, prompt_tokens: int) -> Usage:
+        """The provider's count, or else our own, given an estimate for the prompt."""
+        return self.usage or Usage(prompt_tokens, self.message.tokens)
+
 
 class Model(Protocol):
     async def reply(self, request: Request, emit: Emit | None = None) -> Reply:
