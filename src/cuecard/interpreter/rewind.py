@@ -5,9 +5,6 @@ Going back restores both. The dialog then runs on, without asking or saying agai
 """
 
 import re
-import zlib
-
-import msgspec
 
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import (
@@ -20,7 +17,7 @@ from cuecard.interpreter.state import (
     Variables,
     with_entry_values,
 )
-from cuecard.interpreter.values.types import Utterance, Value, text
+from cuecard.interpreter.values.types import Utterance, Value, checksum, text
 from cuecard.language.ir import Next
 
 MAX_CHANGEABLE = 20
@@ -64,11 +61,7 @@ def _site(machine: Machine, handoff_at: int) -> str:
         steps = machine.program.routines[frame.routine].steps
         if frame.temporaries and any(isinstance(step, Next) and step.slot in frame.temporaries for step in steps):
             path.append(question.text if isinstance(question, Asking) else "")
-    return str(_digest(path))
-
-
-def _digest(value: Value) -> int:
-    return zlib.crc32(msgspec.json.encode(value, enc_hook=str))
+    return str(checksum(path))
 
 
 def note_changes(state: State) -> None:
@@ -78,7 +71,7 @@ def note_changes(state: State) -> None:
         for name in before.keys() | now.keys():
             if before.get(name) is not now.get(name) and before.get(name) != now.get(name):
                 handoff.answers[-1].undo.setdefault(name, before.get(name))
-                handoff.left[name] = _digest(now.get(name))
+                handoff.left[name] = checksum(now.get(name))
         handoff.before = None
 
 
@@ -109,7 +102,7 @@ def why_final(machine: Machine, handoff: Handoff, index: int) -> str:
     if any(isinstance(one, Frame) and one.routine not in machine.program.routines for one in earlier.frames):
         return "that part of the dialog has been replaced since"
     for name in (name for answered in handoff.answers[index:] for name in answered.undo):
-        if _digest(now.get(name)) != handoff.left[name]:
+        if checksum(now.get(name)) != handoff.left[name]:
             return "something else has since built on what the dialog did"
     return earlier.sealed
 
@@ -126,7 +119,7 @@ def was_said(state: State, type: str, payload: Value) -> bool:
     if not found or not found[1].answers:
         return False
     handoff, shown = found[1], text([type, payload])
-    digest, figures = _digest(shown), _FIGURE.findall(shown)
+    digest, figures = checksum(shown), _FIGURE.findall(shown)
     if not handoff.answers[-1].sealed:
         handoff.answers[-1].said.append(digest)
         handoff.answers[-1].figures += dict.fromkeys(figures)
@@ -157,7 +150,7 @@ def go_back(state: State, changes: dict[int, Utterance | None]) -> dict[str, str
     for answered in reversed(undone):
         old |= answered.undo
     seal(undone, "it is being answered anew")
-    handoff.left |= {name: _digest(value) for name, value in old.items()}
+    handoff.left |= {name: checksum(value) for name, value in old.items()}
     state.variables |= {name: value for name, value in old.items() if not name.startswith(REMEMBERED)}
     return {name.removeprefix(REMEMBERED): value for name, value in old.items() if name.startswith(REMEMBERED)}
 

@@ -1,9 +1,5 @@
 """The messages with which a prompt opens an agent's history."""
 
-import zlib
-
-import msgspec
-
 from cuecard.agent import compaction
 from cuecard.agent.history import History
 from cuecard.bots import transcript
@@ -15,6 +11,7 @@ from cuecard.interpreter import handoff
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import AgentWait
 from cuecard.interpreter.stdlib.llm import read_prompt
+from cuecard.interpreter.values.types import checksum
 from cuecard.language.prompts.prompt import Marker, render
 from cuecard.messages import COLLEAGUE, CUE, Message
 
@@ -71,7 +68,7 @@ async def follow_prompt(context: ScriptContext, entry: AgentWait, toolset: Tools
 def _digest(machine: Machine, entry: AgentWait) -> int:
     variables = machine.state.variables | (entry.bindings or {})
     values = [machine.locale, *map(variables.get, entry.reads)]
-    return zlib.crc32(msgspec.json.encode(values, enc_hook=str))
+    return checksum(values)
 
 
 def _greeting_first(earlier: list[Message]) -> list[Message]:

@@ -1,5 +1,6 @@
 """A script's values: JSON data, atoms, and maps that are more than data. A keyword list is a map."""
 
+import zlib
 from itertools import chain
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -180,3 +181,8 @@ def text(value: Value) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def checksum(value: Value) -> int:
+    """A number that is stored in place of a value, to tell later whether that has changed."""
+    return zlib.crc32(msgspec.json.encode(value, enc_hook=str))
