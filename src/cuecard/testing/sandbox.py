@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -22,7 +22,7 @@ from cuecard.bots.http_client import HttpRequest
 from cuecard.errors import Location, ProviderError
 from cuecard.events import Acted, Called, Emit, Event, Returned
 from cuecard.interpreter.values.operators import read
-from cuecard.interpreter.values.types import Value, text
+from cuecard.interpreter.values.types import Value, leaves, text
 from cuecard.language.ir import Routine
 from cuecard.models.choice import Models
 from cuecard.models.protocol import Reply, Request
@@ -184,10 +184,6 @@ def _fields(request: HttpRequest) -> dict[str, Value]:
     return fields
 
 
-def _words(payload: Value) -> Iterator[str]:
+def _words(payload: Value) -> list[str]:
     """All the values in what is not plain text, such as the titles and addresses of buttons."""
-    if isinstance(payload, dict | list):
-        for part in payload.values() if isinstance(payload, dict) else payload:
-            yield from _words(part)
-    elif payload is not None:
-        yield text(payload)
+    return [text(leaf) for leaf in leaves(payload) if leaf is not None]

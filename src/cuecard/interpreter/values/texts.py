@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from urllib.parse import quote
 
-from cuecard.interpreter.values.types import Capture, Template, Utterance, Value, bounded, sized, text
+from cuecard.interpreter.values.types import Capture, Template, Utterance, Value, bounded, leaves, sized, text
 from cuecard.language.origins import (
     AUTHOR,
     LINK,
@@ -237,9 +237,7 @@ def is_link(string: str) -> bool:
 
 
 def holds_link(data: Value) -> bool:
-    if isinstance(data, dict | list):
-        return any(map(holds_link, data.values() if isinstance(data, dict) else data))
-    return isinstance(data, str) and is_link(data)
+    return any(isinstance(leaf, str) and is_link(leaf) for leaf in leaves(data))
 
 
 def upload_address(url: str, *, from_visitor: bool) -> str:

@@ -1,6 +1,7 @@
 """A script's values: JSON data, atoms, and maps that are more than data. A keyword list is a map."""
 
 import zlib
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -130,11 +131,17 @@ def plain(value: Value) -> Value:
     return _plain(value)
 
 
-def texts_in(value: Value) -> list[str]:
-    """The strings at any depth, apart from keys."""
+def leaves(value: Value) -> Iterator[Value]:
+    """All that is neither a list nor a map, at any depth, apart from keys."""
     if isinstance(value, dict | list):
-        return [one for item in (value.values() if isinstance(value, dict) else value) for one in texts_in(item)]
-    return [value] if isinstance(value, str) else []
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def texts_in(value: Value) -> list[str]:
+    return [leaf for leaf in leaves(value) if isinstance(leaf, str)]
 
 
 def plain_with_origins(value: Value) -> Value:
