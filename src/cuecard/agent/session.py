@@ -15,7 +15,7 @@ from cuecard.errors import UsageError
 from cuecard.locks import exclusive
 from cuecard.messages import Message, ToolCall
 from cuecard.records import PendingCall, recorded
-from cuecard.storage.conversations import ConversationRow, find, find_or_create
+from cuecard.storage.conversations import ConversationRow, check_user, find, find_or_create
 from cuecard.storage.database import Database
 from cuecard.storage.unit_of_work import Spans, UnitOfWork, writing
 
@@ -120,8 +120,7 @@ class AgentSession:
     def _is_news(self, row: ConversationRow | None) -> bool:
         if not row:
             return self._source is not None
-        if self._user_id is not None and row.user_id != self._user_id:
-            raise UsageError(f"conversation `{self._id}` belongs to another user; choose another id")
+        check_user(row, self._user_id)
         return row.kind == KIND and (row.stamp, row.version) != self._loaded
 
     async def _take_up(self, database: Database, row: ConversationRow | None) -> None:

@@ -71,6 +71,11 @@ def find(connection: Connection, id: str) -> ConversationRow | None:
     return ConversationRow(*found) if found else None
 
 
+def lock_row(connection: Connection, key: int) -> None:
+    """Keep other writers from a conversation's row until the transaction ends."""
+    connection.execute("SELECT 1 FROM conversations WHERE key = ? /*pg FOR NO KEY UPDATE*/", (key,)).fetchall()
+
+
 def checked_id(subject: str, id: object) -> str:
     text = str(id) if type(id) in (str, int) else ""
     if not (text.isprintable() and 0 < len(text.encode()) <= MAX_ID_BYTES):
@@ -99,9 +104,14 @@ def find_or_create(
         raise UsageError(f"conversation `{id}` is not one that this {kind} can go on with; choose another id")
     if bot is not None and row.bot not in (None, bot):
         raise UsageError(f"conversation `{id}` belongs to the {kind} `{row.bot}`, not to `{bot}`; choose another id")
-    if user_id is not None and row.user_id != user_id:
-        raise UsageError(f"conversation `{id}` belongs to another user; choose another id")
+    check_user(row, user_id)
     return row
+
+
+def check_user(row: ConversationRow, user_id: str | None) -> None:
+    """Refuse another user's conversation, if a user is given."""
+    if user_id is not None and row.user_id != user_id:
+        raise UsageError(f"conversation `{row.id}` belongs to another user; choose another id")
 
 
 def due(connection: Connection, owner: Owner, now: float, limit: int) -> list[str]:

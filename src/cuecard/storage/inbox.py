@@ -4,7 +4,7 @@ import msgspec
 
 from cuecard.errors import ConflictError
 from cuecard.inputs import Input, OperatorInput
-from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, read_log
+from cuecard.storage.conversations import OWNED, ConversationRow, Owner, find, lock_row, read_log
 from cuecard.storage.database import Connection
 
 
@@ -45,7 +45,7 @@ def post_to_user(connection: Connection, user_id: str, owner: Owner, input: Inpu
 
 def locked(connection: Connection, row: ConversationRow) -> ConversationRow:
     """The row as it is now. No other input or turn is stored for it until this transaction ends."""
-    connection.execute("SELECT 1 FROM conversations WHERE key = ? /*pg FOR NO KEY UPDATE*/", (row.key,)).fetchall()
+    lock_row(connection, row.key)
     return find(connection, row.id) or row
 
 

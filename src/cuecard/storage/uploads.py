@@ -13,7 +13,7 @@ from urllib.parse import unquote_to_bytes
 from msgspec import Struct
 
 from cuecard.errors import TooLargeError
-from cuecard.storage.conversations import ConversationRow
+from cuecard.storage.conversations import ConversationRow, lock_row
 from cuecard.storage.database import Connection
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}", re.ASCII)
@@ -49,7 +49,7 @@ class Upload(Struct, frozen=True):
 
 def put(connection: Connection, row: ConversationRow, upload: Upload, quota: int) -> None:
     id, size = upload.id, max(len(upload.content), _ROW_BYTES)
-    connection.execute("SELECT 1 FROM conversations WHERE key = ? /*pg FOR NO KEY UPDATE*/", (row.key,)).fetchall()
+    lock_row(connection, row.key)
     others = "SELECT coalesce(sum(size), 0) FROM uploads WHERE conversation = ? AND id != ?"
     if connection.execute(others, (row.key, id)).fetchone()[0] + size > quota:
         raise TooLargeError(f"this conversation has no room for more uploads (`upload_bytes` is {quota:,})")
