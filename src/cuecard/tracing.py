@@ -31,7 +31,7 @@ _CONVENTIONAL_NAMES = {
 
 def _tracer() -> Tracer | None:
     trace: Any = sys.modules.get("opentelemetry.trace")
-    provider = getattr(trace, "get_tracer_provider", type(None))()
+    provider = trace.get_tracer_provider() if hasattr(trace, "get_tracer_provider") else None
     if provider is None or isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
         return None
     tracer: Tracer = provider.get_tracer("cuecard")

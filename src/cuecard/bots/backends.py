@@ -72,9 +72,8 @@ class LiveBackends:
 
         assert version.folder
         path, embedder = locate(version.folder, folder), self._embedder(version) if by_meaning else None
-        if not (
-            self._database.path or self._database.url
-        ):  # a store in memory, so the vectors go to the user's cache folder
+        is_in_memory = not (self._database.path or self._database.url)
+        if is_in_memory:  # so the vectors go to the user's cache folder
             return Knowledge(path, embedder, locale=version.settings.locale)
         name = f"{version.source.bot['id']} {folder}"  # not the path, which a deploy may change
         return Knowledge(path, embedder, store=self._database, name=name, locale=version.settings.locale)

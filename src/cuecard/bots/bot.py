@@ -137,8 +137,10 @@ class Bot(Host):
         return State(seed, user_id, identity.id, identity.frontend, identity.locale, identity.timezone)
 
     def engine(self, work: UnitOfWork, emit: Emit | None) -> ScriptEngine:
-        given = self.scope_name, self.versions, self.models, self.backends, self.clock, self.log, self.merge_memories
-        engine = ScriptEngine(Resources(*given), work, emit)
+        resources = Resources(
+            self.scope_name, self.versions, self.models, self.backends, self.clock, self.log, self.merge_memories
+        )
+        engine = ScriptEngine(resources, work, emit)
         engine.before_step = self.before_step
         return engine
 

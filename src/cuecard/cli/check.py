@@ -36,7 +36,8 @@ def command(bot: str, as_json: bool, db: str | None) -> None:
         for problem in problems:
             click.echo(inert(str(problem)))
         counts = {"error": errors, "warning": len(problems) - errors}
-        click.echo(", ".join(f"{n} {kind}{'s' * (n > 1)}" for kind, n in counts.items() if n) or "No problems found.")
+        totals = [f"{count} {kind}s" if count > 1 else f"1 {kind}" for kind, count in counts.items() if count]
+        click.echo(", ".join(totals) or "No problems found.")
     if deploy:
         lines = [
             f"Of the live conversations, {deploy.moving} will move to this version and {deploy.staying} will stay."

@@ -80,7 +80,8 @@ def command(
             watch=bot,
             limits=chosen,
         )
-        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+        address = f"[{host}]" if ":" in host else host
+        url = f"http://{address}:{listener.getsockname()[1]}/"
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # uvicorn passes it on, and the host has yet to close
         click.echo(f"Serving on {url}" + (f", with the inspector at {url}inspector/" if dev else ""), err=True)
         click.echo(f"The operators' console is at {url}console/", err=True)

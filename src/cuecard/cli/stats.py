@@ -53,5 +53,6 @@ def _owner(store: Database, name: str | None) -> Owner:
     if name is None:
         raise UsageError(f"this store has several bots, so choose one with --bot: {known}")
     if name not in owners:
-        raise UsageError(f"there is no bot `{name}` in this store{did_you_mean(name, owners) or f'; it has {known}'}")
+        hint = did_you_mean(name, owners) or f"; it has {known}"
+        raise UsageError(f"there is no bot `{name}` in this store{hint}")
     return owners[name]

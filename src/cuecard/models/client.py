@@ -260,9 +260,8 @@ def connect(
 def _key_owner(url: str, environ: Mapping[str, str]) -> str:
     """The provider whose key may go to this address. Azure's also goes to the HTTPS host that is set beside it."""
     address = urlsplit(url)
-    is_named = address.scheme == "https" and environ.get("AZURE_OPENAI_ENDPOINT", "").split("/")[2:3] == [
-        address.netloc
-    ]
+    azure_host = environ.get("AZURE_OPENAI_ENDPOINT", "").split("/")[2:3]
+    is_named = address.scheme == "https" and address.netloc in azure_host
     return owner(url) or ("azure" if is_named else "")
 
 

@@ -185,6 +185,4 @@ def _refuse(name: str, *_: Value, **__: Value) -> None:
 
 
 def _fail(message: str, place: Location | None) -> NoReturn:
-    error = ScriptRuntimeError(message)
-    error.place = place
-    raise error from None
+    raise ScriptRuntimeError(message, place) from None

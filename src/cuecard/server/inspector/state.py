@@ -55,8 +55,10 @@ def _floor(engine: ScriptEngine) -> dict[str, str]:
     if status.paused:
         return {"detail": "An operator has the conversation, or it waits for one."}
     top = stack[-1] if stack else None
-    if isinstance(top, Requesting | Awaiting):
-        doing = f"waits for {f'the event {top.event}' if isinstance(top, Awaiting) else f'its {top.service} request'}"
+    if isinstance(top, Awaiting):
+        doing = f"waits for the event {top.event}"
+    elif isinstance(top, Requesting):
+        doing = f"waits for its {top.service} request"
     else:
         doing = "is working" if engine.busy else "waits for the user"
     if isinstance(top, Repairing):
