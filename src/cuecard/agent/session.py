@@ -106,24 +106,24 @@ class AgentSession:
         if self._database and not self._busy:
             with self._database.transaction(write=False) as connection:
                 row = find(connection, self._id)
-            if self._is_news(row):
-                blocking.run(self._take_up(self._database, row))
+            if self._has_changed(row):
+                blocking.run(self._reload(self._database, row))
         return self.state
 
     async def refresh_async(self) -> AgentState:
         if self._database and not self._busy:
             row = await self._database.run(partial(find, id=self._id), write=False)
-            if self._is_news(row):
-                await self._take_up(self._database, row)
+            if self._has_changed(row):
+                await self._reload(self._database, row)
         return self.state
 
-    def _is_news(self, row: ConversationRow | None) -> bool:
+    def _has_changed(self, row: ConversationRow | None) -> bool:
         if not row:
             return self._source is not None
         check_user(row, self._user_id)
         return row.kind == KIND and (row.stamp, row.version) != self._loaded
 
-    async def _take_up(self, database: Database, row: ConversationRow | None) -> None:
+    async def _reload(self, database: Database, row: ConversationRow | None) -> None:
         if row:
             await self.load(UnitOfWork(database, row))
         elif not self._busy:

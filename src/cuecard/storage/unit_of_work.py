@@ -176,7 +176,7 @@ class UnitOfWork:
 
         for attempt in count(1):
             try:
-                await _to_its_end(self.database.run(partial(write, again=attempt > 1)), committed)
+                await _await_uncancelled(self.database.run(partial(write, again=attempt > 1)), committed)
                 return
             except StorageError as error:
                 task = asyncio.current_task()
@@ -202,7 +202,7 @@ class UnitOfWork:
         raise self.database.damaged(f"conversation #{self.row.key} has lost {log}")
 
 
-async def _to_its_end(writing: asyncio.Future[None], succeeded: Callable[[], None]) -> None:
+async def _await_uncancelled(writing: asyncio.Future[None], succeeded: Callable[[], None]) -> None:
     try:
         await asyncio.shield(writing)
     finally:

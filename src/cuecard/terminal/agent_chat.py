@@ -56,7 +56,7 @@ class AgentChat:
         agent, resuming = self._agent, True
         while True:
             if resuming and agent.unfinished and not agent.pending:
-                await self._attend(None)
+                await self._cancellable_turn(None)
             for call in agent.pending[:1]:
                 question = f"Allow {call.name} {rendering.as_json(call.arguments)}?"
                 self._console.add_message(question, "Answer y, or n, or give a reason to refuse.", role="system")
@@ -65,13 +65,13 @@ class AgentChat:
             pending = agent.pending
             resuming = bool(pending)
             if not pending:
-                await self._attend(line)
+                await self._cancellable_turn(line)
             elif line.lower() in ("y", "yes"):
                 await agent.approve_async(pending[0].id)
             else:
                 await agent.deny_async(pending[0].id, "" if line.lower() in ("n", "no") else line)
 
-    async def _attend(self, message: str | None) -> None:
+    async def _cancellable_turn(self, message: str | None) -> None:
         """Run a turn, which Esc or a new line cancels."""
         view, turn = self._console.view, asyncio.create_task(self._turn(message))
 

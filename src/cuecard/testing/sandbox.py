@@ -56,11 +56,11 @@ class Line(Struct):
         return [text(read(reply, "title")) for reply in read(self.data, "quick_replies") or ()]
 
 
-class Unprepared(BaseException):
+class MissingMock(BaseException):
     """The bot needs what the test has not given it. No `Exception`, so that nothing in the bot can handle it."""
 
 
-class Watched(dict[str, Routine]):
+class RoutineCoverage(dict[str, Routine]):
     """A program's routines, which notes those that the interpreter takes up."""
 
     def __init__(self, routines: dict[str, Routine]) -> None:
@@ -105,7 +105,7 @@ class Sandbox:
         if not self.replies and CANCEL_DIALOG in request.tools:
             raise ProviderError("no reply is scripted")
         if not self.replies:
-            raise Unprepared("the model is asked, but nothing is scripted; add `model_says` or `model_calls`")
+            raise MissingMock("the model is asked, but nothing is scripted; add `model_says` or `model_calls`")
         self.requests.append([(m.role, "" if m.role == "tool" else m.text) for m in request.messages])
         return ScriptedModel(self.replies.popleft()[1]).answer(request)
 
@@ -132,7 +132,7 @@ class Sandbox:
         for mock, reply in reversed(self.routes):
             if fnmatchcase(route, mock):
                 return reply
-        raise Unprepared(f'the bot would send a real request; first add `mock_http "{route}", BODY`')
+        raise MissingMock(f'the bot would send a real request; first add `mock_http "{route}", BODY`')
 
     def _log(self, level: int, message: str) -> None:
         self._logged.append(Line("log", message))
@@ -171,7 +171,7 @@ class Sandbox:
 
 
 async def _refuse_python(name: str, _: object) -> None:
-    raise Unprepared(f"the bot would run Python; first add `mock {name} do ... end`, or `unmock {name}` to allow it")
+    raise MissingMock(f"the bot would run Python; first add `mock {name} do ... end`, or `unmock {name}` to allow it")
 
 
 def _fields(request: HttpRequest) -> dict[str, Value]:

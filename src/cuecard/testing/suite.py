@@ -13,7 +13,7 @@ from cuecard.interpreter.values.types import text
 from cuecard.language.ir import Apply, Routine
 from cuecard.redaction import redact
 from cuecard.testing import builtins  # noqa: F401 - registers them
-from cuecard.testing.sandbox import Line, Sandbox, Watched
+from cuecard.testing.sandbox import Line, RoutineCoverage, Sandbox
 from cuecard.testing.tester import Tester
 
 
@@ -34,7 +34,7 @@ class Suite:
             raise UsageError("a real model does not repeat itself, so --restart-everywhere cannot go with --live")
         self._bot, self._live, self._backends, self._restart = bot, live, backends, restart
         self._version, self._max_timers = bot.versions.current, max_timers
-        self._routines = self._version.program.routines = Watched(self._version.program.routines)
+        self._routines = self._version.program.routines = RoutineCoverage(self._version.program.routines)
         self.tests = _in_order(routine for routine in self._routines.values() if routine.kind == "test")
 
     def run(self, test: Routine) -> Outcome:

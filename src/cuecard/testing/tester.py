@@ -22,7 +22,7 @@ from cuecard.interpreter.state import AnyEntry, State
 from cuecard.interpreter.values.coerce import shown
 from cuecard.interpreter.values.types import Value, plain, text
 from cuecard.language.ir import Routine
-from cuecard.testing.sandbox import Kind, Line, Sandbox, Unprepared
+from cuecard.testing.sandbox import Kind, Line, MissingMock, Sandbox
 from cuecard.understanding.locales import canonical
 
 CONVERSATION_ID = "test-conversation"
@@ -134,7 +134,7 @@ class Tester(Machine):
         for place, step in work:
             try:
                 step()
-            except (Unprepared, CuecardError) as error:
+            except (MissingMock, CuecardError) as error:
                 _fail(str(error), place)
         for name in self.state.variables.keys() & self.status.variables:
             _fail(f"`{name}` is the bot's, and a test only reads it; name the test's own `_{name}`", place)

@@ -18,7 +18,7 @@ from cuecard.runner import TurnRunner
 
 
 def agent_tool(agent: AgentSettings, name: str, description: str, max_rounds: int) -> Tool:
-    return Tool(simple_spec(name, description, {"input": "string"}), partial(_consult, agent, name, max_rounds))
+    return Tool(simple_spec(name, description, {"input": "string"}), partial(_run_agent, agent, name, max_rounds))
 
 
 class _InnerRunner(TurnRunner):
@@ -33,7 +33,7 @@ class _InnerRunner(TurnRunner):
         await self._commit_outer()
 
 
-async def _consult(agent: AgentSettings, name: str, max_rounds: int, arguments: Record) -> str:
+async def _run_agent(agent: AgentSettings, name: str, max_rounds: int, arguments: Record) -> str:
     question = Message("user", as_text(arguments["input"]))
     session = AgentSession(None, "")
     outer, call = running_call(name) or (None, None)
