@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from cuecard.storage.database import Connection
+from cuecard.storage.database import Connection, batches
 from cuecard.storage.facts import MissKind, Step, Transfer, queries
 from cuecard.storage.facts.queries import MissExample, Selection, UsageSum
 
@@ -89,7 +89,7 @@ def read_rankings(connection: Connection, selection: Selection, limit: int) -> R
 def _frequent(connection: Connection, selection: Selection, kind: MissKind, limit: int) -> list[RankedMiss]:
     counts = queries.frequent_misses(connection, selection, kind, limit)
     found = {fingerprint: RankedMiss(count, conversations, []) for fingerprint, count, conversations in counts}
-    for batch in queries.batches(list(found)):
+    for batch in batches(list(found)):
         for example in queries.miss_examples(connection, selection, kind, batch, EXAMPLES):
             found[example.fingerprint].examples.append(example)
     return list(found.values())

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cuecard.errors import UsageError
 from cuecard.ids import new_stamp
-from cuecard.storage.database import Connection, marks
+from cuecard.storage.database import Connection, batches, marks
 
 MAX_ID_BYTES = 500
 
@@ -123,7 +123,7 @@ def due(connection: Connection, owner: Owner, now: float, limit: int) -> list[st
 def changed(connection: Connection, stamps: Mapping[str, int]) -> list[tuple[str, int]]:
     """Which of these conversations have another stamp by now, and no turn under way. One that is gone has -1."""
     ids, found = list(stamps), dict[str, int]()
-    for batch in (ids[start : start + 500] for start in range(0, len(ids), 500)):
+    for batch in batches(ids):
         query = f"SELECT id, stamp, wake_at FROM conversations WHERE id IN ({marks(len(batch))})"
         found |= {id: stamps[id] if wake_at == 0 else stamp for id, stamp, wake_at in connection.execute(query, batch)}
     return [(id, found.get(id, -1)) for id in ids if found.get(id, -1) != stamps[id]]

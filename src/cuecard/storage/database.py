@@ -85,6 +85,11 @@ class Database(ABC):
         return StorageError(f"the store {self.name} is damaged ({cause}); restore it from a backup or use another one")
 
 
+def batches(values: Sequence[T], size: int = 500) -> list[Sequence[T]]:
+    """The values in runs of at most `size`, since a query takes only so many parameters."""
+    return [values[start : start + size] for start in range(0, len(values), size)]
+
+
 def marks(count: int) -> str:
     """The placeholders for a list of parameters."""
     return ", ".join("?" * count)

@@ -21,7 +21,7 @@ from psycopg_pool import ConnectionPool, PoolTimeout
 from cuecard import forks
 from cuecard.errors import StorageError, UsageError
 from cuecard.storage.advisory import AdvisoryLocks
-from cuecard.storage.database import FORMAT, Connection, Database
+from cuecard.storage.database import FORMAT, Connection, Database, batches
 from cuecard.storage.locks import lock_number
 from cuecard.storage.migrations import check_format, migrate
 
@@ -118,7 +118,7 @@ class PostgresConnection:
         """Inserts go in batches. A pipeline would not do: no timeout ends the session of a process frozen in one."""
         values = re.search(r"(?<=VALUES )\([?, ]+\)", query)
         size = BATCH_ROWS if values else 1
-        for batch in (rows[start : start + size] for start in range(0, len(rows), size)):
+        for batch in batches(rows, size):
             widened = query.replace(values[0], ", ".join([values[0]] * len(batch))) if values else query
             self.execute(widened, [value for row in batch for value in row])
 

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from cuecard.storage.conversations import Owner
-from cuecard.storage.database import Connection, marks
+from cuecard.storage.database import Connection, batches, marks
 from cuecard.storage.facts import TIMED_TABLES, UNNAMED, USAGE_COUNTS, MissKind
 
 _SUMS = ", ".join(f"CAST(sum({name}) AS BIGINT)" for name in USAGE_COUNTS)
@@ -198,8 +198,3 @@ def usage_by_conversation(
         for key, id, *sums in connection.execute(query, (*batch, *parameters)):
             found.setdefault((key, id), []).append(UsageSum(*sums))
     return found
-
-
-def batches(values: list[int]) -> list[list[int]]:
-    """A query takes only so many parameters."""
-    return [values[start : start + 500] for start in range(0, len(values), 500)]

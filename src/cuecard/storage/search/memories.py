@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from cuecard.storage.database import Connection, marks
+from cuecard.storage.database import Connection, batches, marks
 
 SERIALS = 1 << 40
 DAY = 86400
@@ -207,9 +207,8 @@ class MemoryIndex:
 
     def _execute_in(self, query: str, values: Collection[object], *parameters: object) -> list[Any]:
         """Run a query that ends with a column, for the rows where that is among the values."""
-        listed, rows = list(values), []
-        for start in range(0, len(listed), _BATCH):
-            batch = listed[start : start + _BATCH]
+        rows = []
+        for batch in batches(list(values), _BATCH):
             rows += self._execute(f"{query} IN ({marks(len(batch))})", *parameters, *batch)
         return rows
 

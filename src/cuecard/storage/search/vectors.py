@@ -2,15 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from cuecard.storage.database import Connection, marks
+from cuecard.storage.database import Connection, batches, marks
 
 _BATCH = 1000
 
 
 def find(connection: Connection, collection: str, model: str, digests: Sequence[bytes]) -> dict[bytes, bytes]:
     found: dict[bytes, bytes] = {}
-    for start in range(0, len(digests), _BATCH):
-        batch = digests[start : start + _BATCH]
+    for batch in batches(digests, _BATCH):
         query = "SELECT digest, vector FROM vectors WHERE collection = ? AND model = ?"
         found.update(connection.execute(f"{query} AND digest IN ({marks(len(batch))})", (collection, model, *batch)))
     return found
