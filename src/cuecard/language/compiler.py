@@ -12,9 +12,10 @@ from cuecard.language import nodes as n
 from cuecard.language.nodes import Call, Expression, Scalar, dialog_name, options_of
 from cuecard.language.origins import AUTHOR, authored, marked
 from cuecard.language.prompts.taint import prompt_texts, with_origins
+from cuecard.language.signatures import HTTP_METHODS
 
 _NAMING = ("invoke", "goto", "reset", "perform", "unmock")
-_REQUESTS = ("http_get", "http_post", "http_put", "http_patch", "http_delete")
+_REQUESTS = tuple(f"http_{method}" for method in HTTP_METHODS)
 _PATTERNS = ("KV.keys", "KV.get_many")
 _PATHS = ("remember", "forget", "unset")
 

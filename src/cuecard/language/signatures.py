@@ -4,7 +4,10 @@ from msgspec import Struct
 
 UPLOADS = ("image", "file", "audio", "video", "location")
 """The atoms that `expecting:` takes."""
+HTTP_METHODS = ("get", "post", "put", "patch", "delete")
+"""Each has a builtin, such as `http_get`."""
 HTTP_OPTIONS = frozenset(["json", "form", "body", "headers", "params", "redirect", "timeout"])
+UNSUPPORTED_QUERY_OPERATORS = ("_geo", "_geo_poly", "_time")
 PREFILLED_CONSENT = "only the customer can answer a yes/no question, so it takes no `prefill:`"
 
 

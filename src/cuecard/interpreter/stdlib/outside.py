@@ -18,6 +18,7 @@ from cuecard.interpreter.values.coerce import duration
 from cuecard.interpreter.values.escaping import address, options_or_body, trusted
 from cuecard.interpreter.values.secrets import is_from_token, without_parts
 from cuecard.interpreter.values.types import Atom, Value, measure, plain, plain_with_origins, text
+from cuecard.language.signatures import HTTP_METHODS
 from cuecard.redaction import MASK
 
 MAX_SCHEDULED = 1000
@@ -80,5 +81,5 @@ def _fetch(method: str, machine: Machine, url: Value, options: Value = None) -> 
     machine.wait(Requesting.of(call))
 
 
-for _method in ("get", "post", "put", "patch", "delete"):
+for _method in HTTP_METHODS:
     builtin(f"http_{_method}")(partial(_fetch, _method))

@@ -8,6 +8,7 @@ from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.interpreter.limits import Limits
 from cuecard.interpreter.values.operators import compare, equal, read
 from cuecard.interpreter.values.types import Special, Value, listed, plain, text
+from cuecard.language.signatures import UNSUPPORTED_QUERY_OPERATORS
 from cuecard.text import folded_name
 from cuecard.understanding.patterns.regexes import compile_regex, find
 from cuecard.understanding.tokens import fold, token_keys
@@ -66,7 +67,7 @@ def _matches(item: Value, query: Value) -> bool:
 def _term(item: Value, key: str, wanted: Value) -> bool:
     if key in _OPERATORS:
         return _OPERATORS[key](item, wanted)
-    if key in ("_geo", "_geo_poly", "_time"):
+    if key in UNSUPPORTED_QUERY_OPERATORS:
         raise ScriptRuntimeError(f"the query operator `{key}` is unsupported")
     if key.startswith("_") and not isinstance(item, dict | None):
         raise ScriptRuntimeError(f"no query operator named `{key}`{did_you_mean(key, _OPERATORS)}")

@@ -6,6 +6,7 @@ from typing import Any
 from cuecard.errors import ScriptRuntimeError
 from cuecard.language import nodes as n
 from cuecard.language.checks.symbols import UNKNOWN, SymbolTable
+from cuecard.language.signatures import HTTP_METHODS
 
 _PAUSES = ("pause", "type")
 _PACING = ("delay", "typing_indicator")
@@ -16,7 +17,7 @@ _OPTIONS = {
     "say": _PACING,
     "show": _PACING,
     "KV.put": ("ttl",),
-    **{f"http_{method}": ("timeout",) for method in ("get", "post", "put", "patch", "delete")},
+    **{f"http_{method}": ("timeout",) for method in HTTP_METHODS},
 }
 
 

@@ -7,7 +7,7 @@ from cuecard.errors import Location
 from cuecard.language import nodes as n
 from cuecard.language.checks.symbols import SymbolTable
 from cuecard.language.nodes import options_of
-from cuecard.language.signatures import Signature
+from cuecard.language.signatures import UNSUPPORTED_QUERY_OPERATORS, Signature
 
 _ONE, _NONE = Signature(1, 1), Signature(0, 0)
 _FORMS = {
@@ -303,7 +303,7 @@ class Statements:
     def query(self, query: object) -> None:
         for node in n.walk(query) if isinstance(query, tuple | n.MapOf) else ():
             for key in node.keys if isinstance(node, n.MapOf) else ():
-                if isinstance(key, n.Scalar) and key.value in ("_geo", "_geo_poly", "_time"):
+                if isinstance(key, n.Scalar) and key.value in UNSUPPORTED_QUERY_OPERATORS:
                     self.unsupported(key.place, f"`{key.value}`")
 
     def owner(self, name: str, scope: Scope) -> Location | None:
