@@ -12,6 +12,7 @@ from cuecard import blocking
 from cuecard.errors import ProviderError, ProviderTimeoutError
 from cuecard.models.client import Client
 from cuecard.search.vectors import Floats, normalized
+from cuecard.text import replace_surrogates
 
 SHORTEST_CUT = 200
 """A text that a model refuses is shortened, down to this many characters."""
@@ -56,7 +57,7 @@ class EmbeddingService:
         if urgent:
             seconds = SLOW_URGENT_SECONDS if client.slow else URGENT_SECONDS
         prefix = self._query_prefix if is_query else self._passage_prefix
-        readable = [(prefix + text).encode(errors="replace").decode().strip() or "-" for text in texts]
+        readable = [replace_surrogates(prefix + text).strip() or "-" for text in texts]
         try:
             rows = blocking.run(asyncio.wait_for(self._request(client, readable), seconds))
         except TimeoutError:
