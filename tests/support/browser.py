@@ -6,7 +6,6 @@ import threading
 from contextlib import contextmanager
 
 import uvicorn
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 from starlette.applications import Starlette
 from starlette.routing import Mount
@@ -41,7 +40,9 @@ def firefox():
 
 def barriers(page):
     """What axe-core finds serious or critical in a page or a frame, as the elements that break each rule."""
-    found = Axe().run(page, options={"resultTypes": ["violations"], "iframes": 0}).response["violations"]
+    from axe_playwright_python.sync_playwright import Axe
+
+    found = Axe().run(page).response["violations"]
     serious = [rule for rule in found if rule["impact"] in ("serious", "critical")]
     return {rule["id"]: [node["html"] for node in rule["nodes"]] for rule in serious}
 
