@@ -1,3 +1,5 @@
+import compileall
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -19,6 +21,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--firefox", action="store_true", help="run the tests that use a browser, and only them, in Firefox"
     )
+
+
+def pytest_configure(config):
+    """Where Python may write no bytecode, each process that a test starts would compile the whole package again."""
+    compileall.compile_dir(config.rootpath / "src", quiet=1)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -21,6 +21,7 @@ from tests.support.serving import until
 EXAMPLE = Path(__file__).parents[2] / "examples" / "storefront"
 SECRET = "0123456789abcdef" * 4
 PHONE = {"width": 360, "height": 640}
+HEAD = '<title>Page</title><link rel="icon" href="data:,">'
 HOSTILE = """<style>
 html { font-size: 5px; direction: rtl; } body { transform: scale(0.5); overflow: hidden; }
 *, *::before { color: red !important; margin: 40px !important; opacity: 0.5 !important; content: "x"; }
@@ -53,7 +54,7 @@ def sites():
             patch.setenv("CUECARD_TOKEN_SECRET", SECRET)
             patch.setenv("CHAT_URL", urls.public)
             shop = runpy.run_path(EXAMPLE / "shop.py")["app"]
-        shop.routes.append(Route("/page", lambda _: HTMLResponse(f"<!doctype html><title>Page</title>{urls.html}")))
+        shop.routes.append(Route("/page", lambda _: HTMLResponse(f"<!doctype html>{HEAD}{urls.html}")))
         with running(shop, listener):
             yield urls
 
@@ -211,6 +212,7 @@ def test_only_the_host_page_and_its_frame_hear_each_other(page, sites):
     assert advert.evaluate("heard") == []
 
 
+@pytest.mark.chromium_only("it looks for Chromium's words in the console")
 def test_a_site_that_is_not_allowed_gets_no_widget_and_no_frame(browser, sites):
     with browser.new_context() as context:
         page, lines = context.new_page(), []
@@ -229,7 +231,7 @@ def test_a_frame_on_an_allowed_site_is_not_trusted_for_being_on_the_servers_mach
 
 def test_the_hosts_styles_and_policy_do_not_reach_the_panel_and_the_keyboard_does(page, sites):
     origin = sites.closed.removesuffix("/help")
-    allowed = f"default-src 'none'; script-src {origin}; connect-src {origin}; frame-src {origin}"
+    allowed = f"default-src 'none'; img-src data:; script-src {origin}; connect-src {origin}; frame-src {origin}"
     visit(page, sites, f'data-token="{token()}"', f'<meta http-equiv="Content-Security-Policy" content="{allowed}">')
     expect(launcher(page)).to_be_visible()
     page.keyboard.press("Tab")

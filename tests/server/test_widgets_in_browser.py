@@ -336,6 +336,7 @@ def test_sources_are_listed_under_their_message(chat, page):
 # Uploads
 
 chooses_twice = pytest.mark.chromium_only("under BiDi, an input opens its file chooser only once")
+downloads = pytest.mark.chromium_only("Firefox saves the file, but Playwright does not hear of it")
 
 
 @chooses_twice
@@ -362,6 +363,7 @@ def test_the_same_file_can_be_chosen_again(chat, page, tmp_path):
     expect(page.locator("#log .bot img")).to_have_js_property("naturalWidth", 4)
 
 
+@downloads
 def test_a_shown_upload_is_saved_under_its_name(chat, page):
     chat.user("document").upload("File", "Receipt 7.pdf", PDF).bot("Open the file")
     page.reload()
@@ -384,6 +386,7 @@ def shop():
             yield url
 
 
+@downloads
 def test_a_signed_in_customers_uploads_open_and_their_entries_leave_with_them(browser, shop):
     def sign_in(name):
         token = jwt.encode({"sub": name, "exp": int(time.time()) + 600}, KEY)

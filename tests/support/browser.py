@@ -33,7 +33,10 @@ def firefox():
     """An ordinary Firefox, over WebDriver BiDi."""
     if not (path := find("firefox-esr") or find("firefox")):
         raise FileNotFoundError("this needs Firefox: install it, on Debian with `sudo apt-get install firefox-esr`")
-    preferences = {"fission.webContentIsolationStrategy": 0}  # or clicks do not reach a frame from another site
+    preferences = {
+        "fission.webContentIsolationStrategy": 0,  # or clicks do not reach a frame from another site
+        "ui.primaryPointerCapabilities": 6,  # a mouse, where a machine without a screen has no pointer
+    }
     with sync_playwright() as playwright:
         yield playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=preferences)
 
@@ -55,7 +58,7 @@ def strict_page(browser, **options):
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
         yield page
-        assert errors == []
+        assert errors == [], errors
 
 
 @contextmanager
