@@ -156,7 +156,11 @@ def test_delays_hold_back_new_messages_but_not_old_ones(chat, page):
 @pytest.mark.parametrize(
     "fault",
     [
-        pytest.param(lambda route: (route.fetch(), route.abort()), id="stored-but-unanswered"),
+        pytest.param(
+            lambda route: (route.fetch(), route.abort()),
+            id="stored-but-unanswered",
+            marks=pytest.mark.chromium_only("Playwright does not get a request's body from Firefox"),
+        ),
         pytest.param(lambda route: route.fulfill(status=429, headers={"Retry-After": "0.1"}), id="429"),
         pytest.param(lambda route: route.fulfill(status=503, headers={"Retry-After": "0.1"}), id="503"),
     ],
