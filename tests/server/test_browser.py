@@ -358,7 +358,8 @@ def test_by_keyboard_alone(chat, page):
 def test_nothing_is_wider_than_a_phone(chat, page):
     page.set_viewport_size({"width": 320, "height": 568})
     chat.user("w" * 200 + "\n\n```\n" + "w" * 200).user("cards").bot("That is all.")
-    assert page.evaluate("[document.documentElement, scroller].map(one => one.scrollWidth)") == [320, 320]
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    assert page.evaluate("scroller.scrollWidth - scroller.clientWidth") == 0
     expect(chat.bubbles.last).to_be_in_viewport()
 
 
