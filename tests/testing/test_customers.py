@@ -32,6 +32,7 @@ def run(tmp_path):
     ("head", "body"),
     [
         ("", 'assert greeting == "test en 2030-01-07T12:00:00+00:00"; expect_call "POST /refunds"'),
+        (', user: "ann", claims: %{plan: "gold", id: "bob"}', 'assert [user.id, user.plan] == ["ann", "gold"]'),
         (", user: nil", 'expect_call "refund"; refute_call "POST /refunds"'),
         ("", 'refute_call "refund", order: 8; refute_call "POST /refunds", order: 8'),
         (
@@ -55,6 +56,8 @@ def test_passing(run, head, body):
         (', locale: "Dutch"', "", "a locale looks like"),
         (', timezone: "Tokyo"', "", "no time zone named `Tokyo`"),
         (', user: %{id: "ann"}', "", "a text or nil, not a map"),
+        (', claims: "gold"', "", "`claims:` is a map"),
+        (', user: nil, claims: %{plan: "gold"}', "", "a visitor has no `claims:`"),
         (', lokale: "nl"', "", "did you mean `locale"),
     ],
 )

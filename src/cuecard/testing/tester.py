@@ -13,6 +13,8 @@ from typing import Any, NoReturn
 from msgspec.structs import replace
 
 from cuecard import blocking
+from cuecard.conversations.rights import Caller, Customer
+from cuecard.conversations.service import ConversationService, Identity
 from cuecard.errors import CuecardError, Location, ScriptRuntimeError, UsageError
 from cuecard.events import Emit
 from cuecard.interpreter.limits import ACTION_STEPS
@@ -63,6 +65,7 @@ class Tester(Machine):
     def _name_customer(self, test: Routine) -> None:
         """Take the options in the test's head. The conversation is not stored until the test first uses it."""
         given = {"user": "test"} | {option: self.evaluate(head) for option, head in test.heads.items()}
+        claims = plain(given.pop("claims", None))
         for option, value in given.items():
             if type(plain(value)) not in (str, int, type(None)):
                 _fail(f"a test's `{option}:` is a text or nil, not {shown(value)}", test.place)
@@ -77,6 +80,17 @@ class Tester(Machine):
         except UsageError as error:
             _fail(str(error), test.place)
         self.state.locale, self.state.timezone = locale, timezone
+        if claims is not None:
+            self._sign_in(Identity(CONVERSATION_ID, texts.get("user"), "web", locale, timezone), claims, test)
+
+    def _sign_in(self, identity: Identity, claims: Value, test: Routine) -> None:
+        """Open the conversation as the server does for a customer with a token."""
+        if not isinstance(claims, dict):
+            _fail(f"a test's `claims:` is a map, not {shown(claims)}", test.place)
+        if identity.user_id is None:
+            _fail("a visitor has no `claims:`; leave out `user: nil`", test.place)
+        caller = Caller(trusted=True, customer=Customer(identity.user_id, claims))
+        blocking.run(ConversationService(self.sandbox.bot).open(caller, identity, start_in=0))
 
     # Acting
 

@@ -8,7 +8,7 @@ from cuecard.language.nodes import options_of
 _HEADS = {
     "dialog": ("trigger", "label", "event", "attachment", "location", "radius"),
     "task": ("event", "before", "after"),
-    "test": ("user", "locale", "timezone"),
+    "test": ("user", "claims", "locale", "timezone"),
 }
 _DECLARED = {"dialog": ("description", "in"), "task": ("description", "in", "out")}
 _HOOKS = {"before": ("__user_message__", "__resolve__"), "after": ()}
