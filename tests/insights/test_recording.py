@@ -150,6 +150,12 @@ def test_a_question_is_named_as_it_is_written_and_its_twin_is_kept_apart(play, w
     assert [(one["question"], one["answered"]) for one in funnel["questions"]] == [(wording, 1), (wording, 0)]
 
 
+def test_a_refused_widget_counts_as_asked_again(play):
+    chat = play('dialog main, do: ask "Code?", expecting: input_method("numeric", num_digits: 2)').start()
+    chat.user("123", type="numeric", data="123").user("12", type="numeric", data="12")
+    assert funnels(figures(chat.loaded)) == {("main", "Code?"): {"reached": 1, "asked_again": 1, "answered": 1}}
+
+
 def test_a_scripts_own_cancellation_counts_at_the_question_that_led_to_it(play):
     source = """
     dialog main, do: agentloop(LLM.prompt(text: "system: Help.", tools: [%{type: "dialog", dialog: "form"}]))

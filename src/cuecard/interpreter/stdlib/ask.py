@@ -114,6 +114,7 @@ def refuse_widget_data(machine: Machine, message: Utterance, *, early: bool) -> 
     if (has_errors or not is_unnoticed) and (said := hint("unfit" if has_errors else "unasked", machine.locale)):
         send(machine, *speech(machine, said))
     if isinstance(question, Asking):
+        notes.at_question(machine, "repeated")
         _put(machine, question, actions)
     else:
         machine.push(Repeat())
