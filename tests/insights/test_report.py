@@ -134,6 +134,16 @@ def test_each_table_has_its_rows_and_an_unknown_cost_is_not_zero(play, tmp_path,
     assert "unknown" in stats("--db", chat.store.path).stdout
 
 
+def test_without_db_the_command_names_the_stores_that_servers_made(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.delenv("CUECARD_DB", raising=False)
+    (served := tmp_path / "cuecard" / "shop-0123abcd.db").parent.mkdir()
+    served.touch()
+    assert f"--db {served}" in stats().stderr
+    open_database(served.with_name("cuecard.db")).close()
+    assert f"--db {served}" in stats().stderr
+
+
 def test_the_command_says_what_is_wrong(bot, tmp_path):
     store = bot.database.path
     assert "No conversation began" in stats("--db", store, "--since", "3d", "--until", "2d").stdout

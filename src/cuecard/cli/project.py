@@ -33,6 +33,9 @@ def existing_store(db: str | None) -> Database:
     from cuecard.storage import is_url, open_database
 
     location = db or default_store()
+    if not db:
+        for served in sorted(default_store().parent.glob("*-????????.db")):
+            click.echo(f"For the conversations that `cuecard serve` stored, add --db {served}", err=True)
     if not is_url(location) and not Path(location).expanduser().exists():
         raise UsageError(f"there is no store at {location}; name one with --db")
     return open_database(location)
