@@ -190,6 +190,13 @@ def test_an_operator_learns_neither_the_visitors_password_nor_variables(desk):
     assert desk.front.get(f"/conversations/{handle}/actions").status_code == 404
 
 
+def test_a_repair_that_took_effect_is_not_listed_as_open(desk):
+    desk.provider.script(call("refund"), call("cancel_dialog"), "Fine.")
+    _, handle = desk.open("My money, please", "Let us do something else")
+    tools = desk.back.get(f"/operator/conversations/{handle}", headers=SAM).json()["tools"]
+    assert {use["name"]: bool(use["result"]) for use in tools} == {"refund": True, "cancel_dialog": True}
+
+
 def test_each_kind_of_caller_has_its_own_routes(desk):
     id, _ = desk.open()
     customer = bearer(Tokens(SECRET).sign("ann", {"operator": "Sam", "role": "operator"}, 60))

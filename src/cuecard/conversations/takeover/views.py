@@ -12,7 +12,7 @@ from cuecard.conversations.service import ConversationService
 from cuecard.conversations.takeover.handles import handle, without_id
 from cuecard.errors import NotFoundError
 from cuecard.messages import Message
-from cuecard.models.repair import INSTRUCTION
+from cuecard.models.repair import INSTRUCTION, REPAIR_TOOLS
 from cuecard.storage.conversations import ConversationRow, read_log
 from cuecard.storage.database import Connection
 from cuecard.storage.operators import overview
@@ -130,7 +130,9 @@ def _tool_uses(messages: list[Message]) -> list[ToolUse]:
     uses: dict[str, ToolUse] = {}
     for message in messages:
         for call in message.calls:
-            uses[call.id] = ToolUse(call.name, call.parsed())
+            # A repair that is accepted ends the model's turn, so only one that is refused has a result in the log.
+            is_repair = any(call.name == spec.name for spec in REPAIR_TOOLS)
+            uses[call.id] = ToolUse(call.name, call.parsed(), "Passed on to the dialog." if is_repair else None)
         if (use := uses.get(message.call_id)) and not _is_provisional(message):
             use.result, use.failed = message.text, message.failed
     return list(uses.values())
