@@ -51,6 +51,7 @@ def shop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
     shutil.copy(SCRIPT, folder)
     (folder / "app.yaml").write_text('title: Lemon\ncolor: "#ffe14d"\nprofile_picture: logo.svg')
+    (folder / "words.yaml").write_text("hello: {$i18n: true, en: Hello, nl: Hallo}")
     (folder / "logo.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="77" height="77"/>')
     with (
         Bot.load(folder, client=MODEL, model="m") as bot,
@@ -391,7 +392,17 @@ def test_the_page_speaks_the_browsers_language_and_tells_the_bot(browser, shop):
         page.keyboard.press("Enter")
         Chat(page).shows("#log", "nl_BE in Europe/Brussels")
         page.get_by_role("textbox", name="Bericht").fill("bye")
-        Chat(page).click("Versturen").shows("#ended", "Dit gesprek is beëindigd.").shows("#log", "Jij:bye")
+        Chat(page).click("Versturen").shows("#ended", "Dit gesprek is beëindigd.").shows("#log", "U:bye")
+
+
+def test_a_browser_in_a_language_that_the_bot_lacks_is_understood_in_the_bots(browser, shop):
+    with strict_page(browser, locale="ja") as page:
+        page.goto(shop)
+        Chat(page).shows("#log", "Hello.").box.fill("party")
+        page.keyboard.press("Enter")
+        Chat(page).shows("#log", "How many?").box.fill("there are four of us")
+        page.keyboard.press("Enter")
+        Chat(page).shows("#log", "A party of 4.")
 
 
 def test_a_language_tag_that_is_not_well_formed_is_passed_over(browser, shop):

@@ -399,6 +399,17 @@ def test_a_browsers_unknown_locale_or_zone_does_not_stop_a_visitor(serve):
     assert site.post("/conversations", json={"timezone": "A" * 101}).status_code == 400
 
 
+@pytest.mark.parametrize(
+    ("languages", "locale"),
+    [(["ja"], None), (["de-DE", "en-GB", "nl"], "en_GB"), (["en-US@posix", "nl-BE", "en"], "nl_BE"), ([], None)],
+)
+def test_a_browser_gets_the_first_of_its_languages_that_the_bot_speaks(serve, tmp_path, languages, locale):
+    (tmp_path / "words.yaml").write_text("hello: {$i18n: true, en: Hello, nl: Hallo}")
+    site = serve(public=True)
+    assert site.user(site.open({}, languages=languages), {})["locale"] == locale
+    assert site.user(site.open({}, languages=languages, locale="fr"), {})["locale"] == "fr"
+
+
 def test_app_yaml_gives_a_colour_and_a_picture_from_the_bots_folder_or_the_web(serve, tmp_path):
     def about(settings):
         (tmp_path / "bot/app.yaml").write_text(f"title: Shop\n{settings}")

@@ -29,6 +29,7 @@ from cuecard.storage import bots, open_database
 from cuecard.storage.conversations import Owner
 from cuecard.storage.database import Database
 from cuecard.storage.unit_of_work import UnitOfWork
+from cuecard.understanding.locales import nearest
 
 PathLike = str | os.PathLike[str]
 
@@ -127,6 +128,9 @@ class Bot(Host):
     def appearance(self) -> Appearance:
         settings, folder = self.versions.current.settings, self.versions.current.folder
         return Appearance(settings.color, find_picture(folder, settings) if folder else None)
+
+    def speaks(self, locale: str) -> bool:
+        return bool(nearest(locale, self.versions.current.locales))
 
     @property
     def version(self) -> str:

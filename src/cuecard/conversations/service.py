@@ -97,6 +97,10 @@ class EngineFactory(Protocol):
     def appearance(self) -> Appearance:
         return Appearance()
 
+    def speaks(self, locale: str) -> bool:
+        """Whether it can hold a conversation in this locale's language. A model alone is taken to speak any."""
+        return True
+
     @property
     @abstractmethod
     def version(self) -> str:

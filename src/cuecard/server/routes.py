@@ -29,6 +29,7 @@ from cuecard.understanding.timezones import find_zone
 from cuecard.workers.feed import FeedItem
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
+LanguageTag = Annotated[str, Meta(max_length=100, description="A tag such as nl-BE.")]
 Id = Annotated[str, Meta(min_length=1, max_length=500)]
 
 Time = Annotated[str, Meta(description="For `updated_at`: seconds since 1970, or ISO 8601, which is UTC by default.")]
@@ -40,8 +41,9 @@ Seen = Annotated[Count, Meta(description="The id of the last action that the sen
 class Opening(Struct, forbid_unknown_fields=True):
     user_id: Id | None = None
     frontend: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,40}$")] = "web"
-    locale: Annotated[str, Meta(max_length=100, description="A tag such as nl-BE.")] | None = None
+    locale: LanguageTag | None = None
     timezone: Annotated[str, Meta(max_length=100, description="A name such as Europe/Amsterdam.")] | None = None
+    languages: Annotated[list[LanguageTag], Meta(max_length=20, description="The user's languages, best first.")] = []
 
 
 class Message(Struct, forbid_unknown_fields=True):
@@ -99,11 +101,12 @@ class Reply(Struct):
 async def start(server: ServerContext, request: Request, body: Opening, query: Waiting) -> Response:
     """Start a conversation. Its id grants access to it, but a customer's also needs their token.
 
-    Only a trusted caller may give a user_id.
+    Only a trusted caller may give a user_id. Without a locale, it gets the first of the languages that the bot speaks.
     """
     if body.user_id and not caller_of(request).trusted:
         raise unauthorized()
-    locale, timezone = canonical(body.locale or "") or None, body.timezone
+    spoken = filter(server.service.host.speaks, filter(None, map(canonical, body.languages)))
+    locale, timezone = canonical(body.locale or "") or next(spoken, None), body.timezone
     if not (caller_of(request).trusted or find_zone(timezone)):
         timezone = None  # a browser may know a zone that this server does not, and the bot's own then serves
     identity = Identity(user_id=body.user_id, frontend=body.frontend, locale=locale, timezone=timezone)

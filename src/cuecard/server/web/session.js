@@ -5,7 +5,6 @@ import { outbox } from "./chat/outbox.js";
 import { readStream } from "./chat/stream.js";
 import { SharedStream } from "./chat/tabs.js";
 import { load, save } from "./saved.js";
-import { locale } from "./words.js";
 
 const OBSTACLES = { 401: "notOpen", 403: "notOpen", 429: "crowded" };
 const FINAL_REFUSALS = [400, 403, 409, 413];
@@ -66,11 +65,12 @@ export class Session {
   /** The server may not know the browser's time zone, and the bot's own then serves. */
   async #open(failures) {
     const open = (body) => call("conversations?wait=false", { body, failures, signal: this.#ending.signal });
+    const languages = navigator.languages.slice(0, 20);
     try {
-      return await open({ locale, timezone: Intl.DateTimeFormat().resolvedOptions().timeZone });
+      return await open({ languages, timezone: Intl.DateTimeFormat().resolvedOptions().timeZone });
     } catch (error) {
       if (error.status !== 400) throw error;
-      return open({ locale });
+      return open({ languages });
     }
   }
 

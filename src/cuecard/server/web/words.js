@@ -12,7 +12,7 @@ const WORDS = { ...chat, ...content, ...reasons, ...widgets };
 const preferred = navigator.languages.map((tag) => tag.split("-")[0].toLowerCase());
 export const language = preferred.find((one) => LANGUAGES.includes(one)) ?? "en";
 
-/** For numbers and dates, and for the bot. A browser's own tag can be one that `Intl` refuses, as "en-US@posix" is. */
+/** For numbers and dates. A browser's own tag can be one that `Intl` refuses, as "en-US@posix" is. */
 export const locale = isWellFormed(navigator.language) ? navigator.language : language;
 
 function isWellFormed(tag) {

@@ -26,7 +26,7 @@ export default {
     nl: "Het bestand kon niet worden opgehaald. Probeer het opnieuw.",
     de: "Die Datei konnte nicht geladen werden. Bitte versuchen Sie es erneut.",
     fr: "Le fichier n’a pas pu être récupéré. Veuillez réessayer.",
-    es: "No se pudo obtener el archivo. Inténtalo de nuevo.",
+    es: "No se pudo obtener el archivo. Inténtelo de nuevo.",
     pt: "Não foi possível obter o arquivo. Tente novamente.",
   },
   file_empty: {
@@ -58,7 +58,7 @@ export default {
     nl: "Dat is geen afbeelding die kan worden geopend. Kies een JPEG of PNG.",
     de: "Das ist kein Bild, das sich öffnen lässt. Bitte wählen Sie ein JPEG oder PNG.",
     fr: "Ce n’est pas une image lisible. Veuillez choisir un JPEG ou un PNG.",
-    es: "No es una imagen que se pueda abrir. Elige un JPEG o un PNG.",
+    es: "No es una imagen que se pueda abrir. Elija un JPEG o un PNG.",
     pt: "Não é uma imagem que possa ser aberta. Escolha um JPEG ou PNG.",
   },
   not_audio: {

@@ -6,7 +6,7 @@ export default {
     nl: "Dit wordt niet geaccepteerd. Controleer het.",
     de: "Das wird nicht angenommen. Bitte prüfen Sie es.",
     fr: "Cette saisie n’est pas acceptée. Veuillez la vérifier.",
-    es: "Esto no se acepta. Revísalo.",
+    es: "Esto no se acepta. Revíselo.",
     pt: "Isto não é aceito. Verifique.",
   },
   refused_required: {
@@ -14,7 +14,7 @@ export default {
     nl: "Vul dit in.",
     de: "Bitte füllen Sie dies aus.",
     fr: "Veuillez remplir ce champ.",
-    es: "Rellena este campo.",
+    es: "Rellene este campo.",
     pt: "Preencha este campo.",
   },
   refused_required_any: {
@@ -22,7 +22,7 @@ export default {
     nl: "Vul dit of een ander gemarkeerd veld in.",
     de: "Bitte füllen Sie dieses oder ein anderes markiertes Feld aus.",
     fr: "Veuillez remplir ce champ ou un autre champ signalé.",
-    es: "Rellena este campo u otro de los marcados.",
+    es: "Rellene este campo u otro de los marcados.",
     pt: "Preencha este campo ou outro dos marcados.",
   },
   refused_falseSchema: {
@@ -30,7 +30,7 @@ export default {
     nl: "Laat dit leeg.",
     de: "Bitte lassen Sie dies leer.",
     fr: "Veuillez laisser ce champ vide.",
-    es: "Deja este campo vacío.",
+    es: "Deje este campo vacío.",
     pt: "Deixe este campo vazio.",
   },
   refused_pattern: {
@@ -46,7 +46,7 @@ export default {
     nl: "Kies een van de opties.",
     de: "Bitte wählen Sie eine der Optionen.",
     fr: "Veuillez choisir l’une des options.",
-    es: "Elige una de las opciones.",
+    es: "Elija una de las opciones.",
     pt: "Escolha uma das opções.",
   },
   refused_const: {
@@ -62,7 +62,7 @@ export default {
     nl: "Vink dit aan om verder te gaan.",
     de: "Bitte kreuzen Sie dies an, um fortzufahren.",
     fr: "Veuillez cocher cette case pour continuer.",
-    es: "Marca esta casilla para continuar.",
+    es: "Marque esta casilla para continuar.",
     pt: "Marque esta opção para continuar.",
   },
   refused_const_false: {
@@ -118,7 +118,7 @@ export default {
     nl: "Gebruik minstens {limit} tekens.",
     de: "Verwenden Sie mindestens {limit} Zeichen.",
     fr: "Utilisez au moins {limit} caractères.",
-    es: "Usa al menos {limit} caracteres.",
+    es: "Use al menos {limit} caracteres.",
     pt: "Use pelo menos {limit} caracteres.",
   },
   refused_maxLength: {
@@ -126,7 +126,7 @@ export default {
     nl: "Gebruik hoogstens {limit} tekens.",
     de: "Verwenden Sie höchstens {limit} Zeichen.",
     fr: "Utilisez au plus {limit} caractères.",
-    es: "Usa como máximo {limit} caracteres.",
+    es: "Use como máximo {limit} caracteres.",
     pt: "Use no máximo {limit} caracteres.",
   },
   refused_minItems: {
@@ -134,7 +134,7 @@ export default {
     nl: "Geef er minstens {limit} op.",
     de: "Geben Sie mindestens {limit} an.",
     fr: "Indiquez-en au moins {limit}.",
-    es: "Indica al menos {limit}.",
+    es: "Indique al menos {limit}.",
     pt: "Indique pelo menos {limit}.",
   },
   refused_maxItems: {
@@ -142,7 +142,7 @@ export default {
     nl: "Geef er hoogstens {limit} op.",
     de: "Geben Sie höchstens {limit} an.",
     fr: "Indiquez-en au plus {limit}.",
-    es: "Indica como máximo {limit}.",
+    es: "Indique como máximo {limit}.",
     pt: "Indique no máximo {limit}.",
   },
   choose_minItems: {
@@ -150,7 +150,7 @@ export default {
     nl: "Kies er minstens {limit}.",
     de: "Wählen Sie mindestens {limit}.",
     fr: "Choisissez-en au moins {limit}.",
-    es: "Elige al menos {limit}.",
+    es: "Elija al menos {limit}.",
     pt: "Escolha pelo menos {limit}.",
   },
   choose_maxItems: {
@@ -158,7 +158,7 @@ export default {
     nl: "Kies er hoogstens {limit}.",
     de: "Wählen Sie höchstens {limit}.",
     fr: "Choisissez-en au plus {limit}.",
-    es: "Elige como máximo {limit}.",
+    es: "Elija como máximo {limit}.",
     pt: "Escolha no máximo {limit}.",
   },
   refused_uniqueItems: {
@@ -166,7 +166,7 @@ export default {
     nl: "Geef elk maar één keer op.",
     de: "Geben Sie jeden Eintrag nur einmal an.",
     fr: "N’indiquez chaque élément qu’une fois.",
-    es: "Indica cada uno solo una vez.",
+    es: "Indique cada uno solo una vez.",
     pt: "Indique cada um apenas uma vez.",
   },
   refused_contains: {
@@ -182,7 +182,7 @@ export default {
     nl: "Vul er minstens {limit} in.",
     de: "Füllen Sie mindestens {limit} davon aus.",
     fr: "Remplissez au moins {limit} de ces champs.",
-    es: "Rellena al menos {limit} de estos campos.",
+    es: "Rellene al menos {limit} de estos campos.",
     pt: "Preencha pelo menos {limit} destes campos.",
   },
   refused_maxProperties: {
@@ -190,7 +190,7 @@ export default {
     nl: "Vul er hoogstens {limit} in.",
     de: "Füllen Sie höchstens {limit} davon aus.",
     fr: "Remplissez au plus {limit} de ces champs.",
-    es: "Rellena como máximo {limit} de estos campos.",
+    es: "Rellene como máximo {limit} de estos campos.",
     pt: "Preencha no máximo {limit} destes campos.",
   },
   refused_num_digits: {
@@ -198,7 +198,7 @@ export default {
     nl: "Voer {limit} cijfers in.",
     de: "Geben Sie {limit} Ziffern ein.",
     fr: "Saisissez {limit} chiffres.",
-    es: "Escribe {limit} dígitos.",
+    es: "Escriba {limit} dígitos.",
     pt: "Digite {limit} dígitos.",
   },
   refused_min_date: {
@@ -206,7 +206,7 @@ export default {
     nl: "Kies {limit} of later.",
     de: "Wählen Sie den {limit} oder später.",
     fr: "Choisissez le {limit} ou plus tard.",
-    es: "Elige el {limit} o una fecha posterior.",
+    es: "Elija el {limit} o una fecha posterior.",
     pt: "Escolha {limit} ou depois.",
   },
   refused_max_date: {
@@ -214,7 +214,7 @@ export default {
     nl: "Kies {limit} of eerder.",
     de: "Wählen Sie den {limit} oder früher.",
     fr: "Choisissez le {limit} ou plus tôt.",
-    es: "Elige el {limit} o una fecha anterior.",
+    es: "Elija el {limit} o una fecha anterior.",
     pt: "Escolha {limit} ou antes.",
   },
   type_number: {
@@ -222,7 +222,7 @@ export default {
     nl: "Voer een getal in, zonder scheidingsteken voor duizendtallen.",
     de: "Geben Sie eine Zahl ohne Tausendertrennzeichen ein.",
     fr: "Saisissez un nombre, sans séparateur de milliers.",
-    es: "Escribe un número, sin separador de miles.",
+    es: "Escriba un número, sin separador de miles.",
     pt: "Digite um número, sem separador de milhares.",
   },
   type_integer: {
@@ -230,7 +230,7 @@ export default {
     nl: "Voer een geheel getal in.",
     de: "Geben Sie eine ganze Zahl ein.",
     fr: "Saisissez un nombre entier.",
-    es: "Escribe un número entero.",
+    es: "Escriba un número entero.",
     pt: "Digite um número inteiro.",
   },
   type_digits: {
@@ -238,7 +238,7 @@ export default {
     nl: "Voer alleen cijfers in.",
     de: "Geben Sie nur Ziffern ein.",
     fr: "Ne saisissez que des chiffres.",
-    es: "Escribe solo dígitos.",
+    es: "Escriba solo dígitos.",
     pt: "Digite apenas dígitos.",
   },
   type_email: {
@@ -246,7 +246,7 @@ export default {
     nl: "Voer een e-mailadres in, zoals naam@example.com.",
     de: "Geben Sie eine E-Mail-Adresse wie name@example.com ein.",
     fr: "Saisissez une adresse e-mail, comme nom@example.com.",
-    es: "Escribe un correo electrónico, como nombre@example.com.",
+    es: "Escriba un correo electrónico, como nombre@example.com.",
     pt: "Digite um e-mail, como nome@example.com.",
   },
   type_url: {
@@ -254,7 +254,7 @@ export default {
     nl: "Voer een webadres in, zoals https://example.com.",
     de: "Geben Sie eine Webadresse wie https://example.com ein.",
     fr: "Saisissez une adresse web, comme https://example.com.",
-    es: "Escribe una dirección web, como https://example.com.",
+    es: "Escriba una dirección web, como https://example.com.",
     pt: "Digite um endereço web, como https://example.com.",
   },
   type_date: {
@@ -262,7 +262,7 @@ export default {
     nl: "Voer een volledige datum in.",
     de: "Geben Sie ein vollständiges Datum ein.",
     fr: "Saisissez une date complète.",
-    es: "Escribe una fecha completa.",
+    es: "Escriba una fecha completa.",
     pt: "Digite uma data completa.",
   },
   type_time: {
@@ -270,7 +270,7 @@ export default {
     nl: "Voer een volledige tijd in.",
     de: "Geben Sie eine vollständige Uhrzeit ein.",
     fr: "Saisissez une heure complète.",
-    es: "Escribe una hora completa.",
+    es: "Escriba una hora completa.",
     pt: "Digite um horário completo.",
   },
   too_precise: {

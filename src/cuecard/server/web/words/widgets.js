@@ -42,10 +42,10 @@ export default {
   },
   no_location: {
     en: "The browser did not give your location.",
-    nl: "De browser heeft je locatie niet doorgegeven.",
+    nl: "De browser heeft uw locatie niet doorgegeven.",
     de: "Der Browser hat Ihren Standort nicht übermittelt.",
     fr: "Le navigateur n’a pas fourni votre position.",
-    es: "El navegador no facilitó tu ubicación.",
+    es: "El navegador no facilitó su ubicación.",
     pt: "O navegador não forneceu sua localização.",
   },
   latitude: { en: "Latitude", nl: "Breedtegraad", de: "Breitengrad", fr: "Latitude", es: "Latitud", pt: "Latitude" },
