@@ -9,6 +9,7 @@ from starlette.testclient import TestClient
 from cuecard import Bot
 from cuecard.bots.engine import ScriptEngine
 from cuecard.conversations.agent_engine import AgentHost
+from cuecard.conversations.arrivals import Arrival
 from cuecard.inputs import MessageInput
 from cuecard.payloads import MessagePayload
 from cuecard.server import create_app
@@ -81,6 +82,25 @@ def test_an_input_from_another_process_that_comes_first_is_handled_first(bot, mo
 
     monkeypatch.setattr(ScriptEngine, "prepare", overtaken)
     assert said(chat.send("mine")) == ["1 other", "2 mine"]
+
+
+def test_an_overtaken_message_answers_no_question_that_was_put_meanwhile(play, monkeypatch):
+    chat = play('dialog main do\n ask "Gift?"\n ask "Pay?"\n say "Paid."\nend').start()
+    prepare, post = ScriptEngine.prepare, Arrival.post
+
+    async def overtaken(engine, *, start):
+        monkeypatch.setattr(ScriptEngine, "prepare", prepare)
+        with chat.loaded.database.transaction() as connection:
+            inbox.post(connection, find(connection, "c1"), MessageInput(MessagePayload("yes"), time=chat.now))
+        await prepare(engine, start=start)
+
+    async def post_late(arrival):
+        await chat.conversation.wake_async()
+        return await post(arrival)
+
+    monkeypatch.setattr(ScriptEngine, "prepare", overtaken)
+    monkeypatch.setattr(Arrival, "post", post_late)
+    chat.user("yes").bot("Pay?")
 
 
 def test_a_message_is_kept_if_its_turn_fails_before_any_commit(location):

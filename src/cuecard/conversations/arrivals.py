@@ -138,6 +138,7 @@ class Arrival:
         if has_work or row.pause or row.visitor != self.caller.visitor or self._claims() not in (None, row.claims):
             return False
         inbox.place(input, row.action_count, self.seen)
+        self.seen = input.seen  # if it has to be posted after all, it answers no question that was put meanwhile
         engine.work.add_input(input.id, input)
         engine.inbox.append(input)
         engine.runner.after_commit(self._note_stored)
