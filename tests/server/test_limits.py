@@ -51,6 +51,16 @@ def test_tokens_count_for_an_address_across_its_conversations(serve, limit):
     assert said(site.open(headers=ELSEWHERE).send("Hi", headers=ELSEWHERE)) == ["Yes."]
 
 
+def test_writing_to_a_person_needs_no_tokens(serve):
+    model = ScriptedModel(*["Yes."] * 2)
+    site = serve(AGENT, model, key="sesame", public=True, limits=Limits(tokens_per_minute=500)).open()
+    site.send("word" * 1000)
+    assert site.http.post(f"{site.path}/takeover", json={"name": "Sam"}, headers=KEY).is_success
+    assert site.send("Hello, Sam").status_code == 200
+    assert site.http.post(f"{site.path}/close", headers=KEY).is_success
+    assert site.send("More").status_code == 429
+
+
 def test_messages_that_were_let_in_together_stop_at_the_limit(serve, hold):
     source = """
     dialog main, do: say "Hello."

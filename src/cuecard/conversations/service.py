@@ -49,7 +49,7 @@ from cuecard.storage.conversations import (
 )
 from cuecard.storage.database import Connection, Database
 from cuecard.storage.health import Health
-from cuecard.storage.operators import overview
+from cuecard.storage.operators import overview, takeovers
 from cuecard.storage.ratings import Rating
 from cuecard.storage.unit_of_work import UnitOfWork, writing
 from cuecard.understanding.timezones import check_zone
@@ -132,6 +132,12 @@ class ConversationService:
 
     async def find(self, caller: Caller, id: str) -> ConversationRow:
         return await self._database.run(partial(self._row, caller, id), write=False)
+
+    async def is_with_operators(self, caller: Caller, id: str) -> bool:
+        """Whether it is in the queue, or an operator holds it."""
+        return await self._database.run(
+            lambda connection: bool(takeovers.get(connection, self._row(caller, id, connection).key)), write=False
+        )
 
     async def listed(self, caller: Caller, **conditions: Any) -> list[dict[str, Any]]:
         if not caller.trusted:

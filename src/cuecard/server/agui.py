@@ -49,7 +49,8 @@ async def run(server: ServerContext, request: Request, body: dict[str, Any]) -> 
     for id, text in new:
         # No reply stands between these messages, so each has seen only what the first had.
         seen = posted[0].input.seen if posted else None
-        posted.append(await server.receive(request, row.id, "user_message", {"text": text}, id, seen).post())
+        arrival = await server.receive(request, row.id, "user_message", {"text": text}, id, seen)
+        posted.append(await arrival.post())
     to_answer = posted if said else [row]
     caller = caller_of(request)
     return _events(caller, given, [server.feed.answer(caller, one, live=True) for one in to_answer])

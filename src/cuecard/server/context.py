@@ -12,7 +12,7 @@ from cuecard.conversations.rights import Caller, Customer
 from cuecard.conversations.service import Identity
 from cuecard.conversations.takeover.service import OperatorService
 from cuecard.conversations.validation import is_data_url
-from cuecard.errors import TooLargeError
+from cuecard.errors import LimitError, TooLargeError
 from cuecard.server.access import Limits
 from cuecard.server.auth import client_address
 from cuecard.storage.conversations import ConversationRow
@@ -53,11 +53,11 @@ class ServerContext:
     async def open(self, request: Request, identity: Identity) -> ConversationRow:
         if customer := caller_of(request).customer:
             identity = _as_customer(identity, customer)
-        return await self.service.open(
-            self._admit(request, self._conversations), identity, self.limits.greeting_seconds
-        )
+        caller = self._admit(request, self._conversations)
+        await self._check_tokens(caller, None)
+        return await self.service.open(caller, identity, self.limits.greeting_seconds)
 
-    def receive(
+    async def receive(
         self,
         request: Request,
         id: str,
@@ -70,6 +70,7 @@ class ServerContext:
         restart: bool = True,
     ) -> Arrival:
         caller = self._admit(request, self._messages)
+        await self._check_tokens(caller, id)
         if not caller.trusted:
             url = payload["url"] if type == "user_attachment" and is_data_url(payload.get("url")) else ""
             self._check_length(payload | {"url": ""} if url else payload)
@@ -84,13 +85,22 @@ class ServerContext:
         await self.service.rate(caller, id, action_id, rating)
 
     def _admit(self, request: Request, rate: Rate) -> Caller:
-        """Count a visitor's request, and refuse one whose turn could not ask a model."""
+        """Count a visitor's request."""
         if (caller := caller_of(request)).trusted:
             return caller
         address = client_address(request.scope)
         rate.spend(address)
-        self.service.tokens.check(visitor := pseudonym(address))
-        return replace(caller, visitor=visitor)
+        return replace(caller, visitor=pseudonym(address))
+
+    async def _check_tokens(self, caller: Caller, id: str | None) -> None:
+        """Refuse a visitor whose turn could not ask a model. Writing to a person costs no tokens."""
+        if caller.trusted:
+            return
+        try:
+            self.service.tokens.check(caller.visitor)
+        except LimitError:
+            if not (id and await self.service.is_with_operators(caller, id)):
+                raise
 
     def _check_length(self, payload: dict[str, Any]) -> None:
         """A script can pass any part of an input to a model, so all parts count."""

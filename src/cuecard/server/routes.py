@@ -135,7 +135,7 @@ async def send_event(
 @route("POST", "/conversations/{id}/inputs", body=Input, query=Waiting, reply=Reply)
 async def deliver(server: ServerContext, request: Request, id: str, body: Input, query: Waiting) -> Response:
     """Deliver any input: a message with a widget's data, an event, an attachment or a location."""
-    arrival = server.receive(
+    arrival = await server.receive(
         request, id, body.type, body.payload, body.id, body.seen, reply_to=body.reply_to, restart=body.restart
     )
     if not query.wait:
