@@ -120,7 +120,9 @@ def test_from_the_queue_to_the_release(desk):
 
     first, again = (desk.do(holder, handle, "reply", text="Hello", id="r1", name="Boss") for _ in range(2))
     assert first.json() == again.json() and len(first.json()["actions"]) == 1
-    assert desk.do(other, handle, "notes", text="Gold customer").status_code == 200
+    assert desk.do(other, handle, "notes", text="Gold customer", id="r1").status_code == 200
+    assert desk.do(holder, handle, "notes", text="Greeted", id="r1").json()["actions"][0]["type"] == "note"
+    assert desk.do(holder, handle, "reply", text="Hello", id="r1").json() == first.json()
     assert desk.do(TRUSTED, id, "reply", text="From the back end").status_code == 200
     assert desk.do(holder, handle, "renew").json()["until"] > time.time() + 800
     assert desk.do(holder, handle, "release").status_code == 200

@@ -103,9 +103,10 @@ async def _recorded(server: ServerContext, posted: Posted) -> Response:
     await server.worker.schedule(posted.row.id)
     if not (row := await server.operators.recorded(posted, server.limits.operator_wait_seconds)):
         return json(Recorded(handle(posted.row.key, posted.row.id), []), 202)
-    own = posted.input.payload.get("id")
+    sent = posted.input.payload
     later = await server.service.actions(row, posted.input.after, row.action_count)
-    return _actions(row, [action for action in later if action.sender == "operator" and action.input == own])
+    own = [action for action in later if (action.operator, action.input) == (sent.get("name"), sent.get("id"))]
+    return _actions(row, own[:1])  # a reply and a note may share an id
 
 
 def _actions(row: ConversationRow, actions: list[Any]) -> Response:
