@@ -11,6 +11,9 @@ from cuecard.storage.operators import overview
 from cuecard.storage.search.memories import MemoryIndex
 
 _LISTED = ("key", "id", "kind", "bot", "user_id", "updated_at", "action_count", "message_count", "failure")
+_PERIOD = "FROM conversations WHERE updated_at >= ? AND updated_at < ?"
+_IN_PERIOD = f"key IN (SELECT key {_PERIOD}) AND key <= (SELECT max(key + 0) {_PERIOD})"
+"""Both parts use the index of times, which `+ 0` ensures. The second spares PostgreSQL a walk past all newer rows."""
 
 
 def listed(
@@ -36,9 +39,10 @@ def listed(
     if owner:
         conditions.append(OWNED)
         parameters += owner
-    if since is not None or until is not None:  # apart, so that only the index is read for it
-        conditions.append("key IN (SELECT key FROM conversations WHERE updated_at >= ? AND updated_at < ?)")
-        parameters += [-1e18 if since is None else since, 1e18 if until is None else until]
+    if since is not None or until is not None:
+        conditions.append(_IN_PERIOD)
+        parameters += [-1e18 if since is None else since, 1e18 if until is None else until] * 2
+        connection.execute("/*pg SET LOCAL plan_cache_mode = force_custom_plan*/")  # the best plan varies by period
     if state:
         conditions.append(overview.IN_STATE[state])
     if failing:
