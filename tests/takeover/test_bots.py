@@ -7,10 +7,12 @@ import pytest
 from cuecard import Bot, ToolRegistry
 from cuecard.conversations.rights import TRUSTED
 from cuecard.conversations.service import ConversationService
+from cuecard.conversations.takeover import views
 from cuecard.conversations.takeover.service import OperatorService
 from cuecard.errors import TakeoverError, UsageError
 from cuecard.testing import call
 from tests.support.bots import Forgetful
+from tests.support.provider import Provider
 
 TRANSFER = """
 dialog main do
@@ -126,6 +128,49 @@ def test_nor_is_one_that_arrives_after_the_release(begin):
     sam.release()
     assert said(chat.conversation.send("yes", seen=asked.id))[-1] == "Refund it?"
     assert not any("You chose" in text for text in said(chat.conversation.actions()))
+
+
+LISTENING = """
+dialog main do
+  %s
+end
+dialog menu do
+  say "Say yes to cancel."
+end
+dialog trigger: "yes" do
+  say "Cancelled."
+end
+dialog trigger: "open" do
+  say "From nine."
+end
+"""
+
+
+@pytest.mark.parametrize("waiting", ["invoke menu", "prompt dialog: menu", 'await event("paid")'])
+@pytest.mark.parametrize("words", ["yes", "Yes I am Ann and my lamp is broken"])
+def test_nor_does_it_trigger_a_dialog_where_no_question_is_open(begin, waiting, words):
+    chat = begin(LISTENING % waiting)
+    sam = taken(chat)
+    [asked] = sam.reply("Are you Ann?")
+    chat.user(words)
+    sam.release()
+    chat.conversation.send(words, seen=asked.id)
+    assert "From nine." in said(chat.conversation.send("When do you open?", seen=asked.id))
+    assert "Cancelled." not in said(chat.conversation.actions())
+    assert "Cancelled." in chat.user("yes").said
+
+
+def test_a_yes_that_crosses_the_close_starts_nothing(begin):
+    chat = begin(LISTENING % "invoke menu")
+    sam = taken(chat)
+    [asked] = sam.reply("Is that all?")
+    sam.close()
+    assert (chat.conversation.send("yes", seen=asked.id), chat.conversation.closed) == ([], True)
+
+
+def test_a_script_may_end_with_its_transfer(begin):
+    chat = begin('dialog main, do: transfer_to_operator "Help", timeout: 60')
+    chat.user("My lamp is broken").wait(60).bot("Sorry, nobody has answered your last message.")
 
 
 def test_an_unanswered_question_in_a_handoff_goes_to_the_model(begin):
@@ -274,6 +319,36 @@ def test_a_private_answer_stays_masked(begin, tmp_path):
     assert not any(secret in stored for secret in (b"horse", b"swordfish", b"my pin"))
 
 
+PASS_PHRASE = 'dialog main do\n  ask "Pass phrase?", private: true\n  say "Got #{length(answer.text)}"\nend'
+
+
+def written(chat):
+    return [action.payload.text for action in chat.conversation.actions() if action.type == "user_message"]
+
+
+def test_a_pass_phrase_is_masked_until_its_sender_is_told_that_the_question_is_set_aside(begin):
+    chat = begin(PASS_PHRASE)
+    for _ in range(2):
+        sam = taken(chat)
+        [reply] = sam.reply("Can I help?")
+        [notice] = chat.user("correct horse battery").said
+        assert "do not send that answer now" in notice
+        assert chat.conversation.send("correct horse battery", seen=reply.id) == []
+        chat.user("I forgot it").bot()
+        sam.reply("Try again")
+        assert said(sam.release()) == ["Pass phrase?"]
+    assert written(chat) == ["••••", "••••", "I forgot it"] * 2
+    chat.user("a b c").bot("Got 5")
+
+
+def test_so_is_one_that_crosses_the_release(begin):
+    chat = begin(PASS_PHRASE)
+    [question] = chat.actions
+    taken(chat).release()
+    assert said(chat.conversation.send("correct horse battery", seen=question.id)) == ["Pass phrase?"]
+    assert written(chat) == ["••••"]
+
+
 def test_a_wait_without_end_is_refused(play):
     play('dialog main do\n  transfer_to_operator "x", timeout: :infinity\nend').start().fails(2, "for ever")
 
@@ -305,6 +380,31 @@ end
     chat = begin(script, tools=tools)
     chat.user("Yes").bot().restart()
     assert (said(chat.conversation.operator("Sam").release()), runs) == ([outcome], [1])
+
+
+def test_an_operator_sees_a_scripts_own_calls_without_their_data(begin):
+    tools = ToolRegistry()
+    tools.add("charge", "Charge", {}, lambda _: "receipt-4711")
+    tools.add("ship", "Ship", {}, lambda _: 1 / 0)
+    with Provider() as backend:
+        script = f"""
+dialog main do
+  perform charge
+  http_get "{backend.url}/missing"
+  perform ship
+end
+dialog __error__ do
+  transfer_to_operator "It failed"
+end
+"""
+        chat = begin(script, tools=tools)
+    service = ConversationService(chat.loaded)
+    details = asyncio.run(views.details(service, asyncio.run(service.find(TRUSTED, "c1"))))
+    assert [(use.name, use.arguments, use.result, use.failed) for use in details.tools] == [
+        ("charge", None, "Done", False),
+        ("http_get in main", None, "Status 404", True),
+        ("ship", None, "Failed", True),
+    ]
 
 
 def test_a_note_does_not_cut_an_answer_short(begin):

@@ -10,7 +10,7 @@ from cuecard.bots.agent_run import AgentRun
 from cuecard.bots.context import ScriptContext
 from cuecard.bots.repair_run import RepairRun
 from cuecard.conversations.engine import Status
-from cuecard.conversations.takeover.pause import CUSTOMER_FIELDS, Ending, Transfer
+from cuecard.conversations.takeover.pause import CUSTOMER_FIELDS, Ending, ToolUse, Transfer
 from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Called, Returned
 from cuecard.inputs import EventInput, Input, MessageInput
@@ -228,6 +228,9 @@ class ScriptEngine(ScriptContext):
         known |= {"frontend": machine.state.frontend, "locale": machine.locale, "timezone": str(machine.zone)}
         return {name: machine.masked(value) for name, value in known.items() if isinstance(value, str)}
 
+    def own_calls(self) -> list[ToolUse]:
+        return [ToolUse(call.name, None, call.outcome, call.failed) for call in self.machine.state.calls]
+
     def masked(self, data: Any) -> Any:
         return self.machine.masked(data)
 
@@ -236,9 +239,9 @@ class ScriptEngine(ScriptContext):
         self.machine.state.renew_limits()
         self.machine.act(type, payload, **fields)
 
-    def record_input(self, input: Input, first_reply: int | None) -> None:
+    def record_input(self, input: Input) -> None:
         self.machine.time = self.resources.clock()
-        takeover.record_input(self.machine, input, first_reply)
+        takeover.record_input(self.machine, input)
 
     async def resume(self, ending: Ending) -> None:
         async with self.advancing():

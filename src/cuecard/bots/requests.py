@@ -13,12 +13,15 @@ from cuecard.bots import http_client, transcript, uploads
 from cuecard.bots.context import ScriptContext
 from cuecard.errors import CuecardError, ScriptRuntimeError
 from cuecard.interpreter import rewind
+from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.requests import Compact, HttpCall, KnowledgeSearch, KvRead, PythonCall, Request
-from cuecard.interpreter.state import Requesting
+from cuecard.interpreter.state import Requesting, ScriptCall, TaskTool
 from cuecard.interpreter.values.texts import with_links
 from cuecard.interpreter.values.types import Value, measure, text
 from cuecard.messages import Search, ToolCall
 from cuecard.text import replace_surrogates
+
+LISTED_CALLS = 20
 
 
 async def serve(context: ScriptContext, entry: Requesting) -> Value:
@@ -29,8 +32,35 @@ async def serve(context: ScriptContext, entry: Requesting) -> Value:
         raise ScriptRuntimeError(tools.UNKNOWN_OUTCOME.format(f"the process stopped during {subject}"))
     if tools.after_restore.get() and (subject := _unrepeatable(context, request)):
         raise ScriptRuntimeError(tools.UNKNOWN_OUTCOME.format(tools.RESTORED.format(subject)))
-    entry.sent = True
+    entry.sent, listed = True, _list_call(context.machine, request)
     await context.runner.commit()
+    try:
+        result = await _perform(context, request)
+    except ScriptRuntimeError:
+        listed.outcome, listed.failed = "Failed", True
+        raise
+    if isinstance(request, HttpCall):
+        listed.outcome, listed.failed = f"Status {result['status_code']}", result["status_code"] >= 400
+    else:
+        listed.outcome = "Done"
+    return result
+
+
+def _list_call(machine: Machine, request: Request) -> ScriptCall:
+    """Operators see what a script has done outside. What it does as a model's tool is listed as that tool's call."""
+    match request:
+        case HttpCall(method):
+            call = ScriptCall(f"http_{method.lower()} in {next(machine.active()).name or 'a dialog'}")
+        case PythonCall(name):
+            call = ScriptCall(name)
+        case _:
+            return ScriptCall("")
+    if not any(isinstance(entry, TaskTool) for entry in machine.stack):
+        machine.state.calls = [*machine.state.calls, call][-LISTED_CALLS:]
+    return call
+
+
+async def _perform(context: ScriptContext, request: HttpCall | PythonCall | Compact | KnowledgeSearch) -> Value:
     match request:
         case HttpCall(method, url, options):
             prepared = http_client.prepare(method, url, options)

@@ -267,7 +267,7 @@ class ServedAgentEngine(InboxEngine):
     def record(self, type: str, payload: Any, **fields: Any) -> None:
         self._act(type, payload, **fields)
 
-    def record_input(self, input: Input, first_reply: int | None) -> None:
+    def record_input(self, input: Input) -> None:
         self._act(input.type, input.payload.to_dict(), sender="user", input=input.id)
 
     async def resume(self, ending: Ending) -> None:

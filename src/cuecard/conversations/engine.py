@@ -13,7 +13,7 @@ from msgspec import Struct
 from cuecard.actions import Action, decode_action
 from cuecard.agent.limits import Limiter
 from cuecard.agent.state import Spent
-from cuecard.conversations.takeover.pause import Ending, Transfer, stored_pause
+from cuecard.conversations.takeover.pause import Ending, ToolUse, Transfer, stored_pause
 from cuecard.events import Acted, Emit, Event
 from cuecard.inputs import EventInput, Input
 from cuecard.insights.notes import Position
@@ -121,8 +121,8 @@ class InboxEngine(Engine):
         """Add an action that is not its own."""
 
     @abstractmethod
-    def record_input(self, input: Input, first_reply: int | None) -> None:
-        """Add the action of a user's input that is for the operator, whose first reply was action `first_reply`."""
+    def record_input(self, input: Input) -> None:
+        """Add the action of a user's input that is for the operator."""
 
     @abstractmethod
     async def resume(self, ending: Ending) -> None: ...
@@ -134,6 +134,10 @@ class InboxEngine(Engine):
     def customer(self) -> dict[str, str]:
         """What an operator is told of the user."""
         return {}
+
+    def own_calls(self) -> list[ToolUse]:
+        """What it has done outside without a model's asking."""
+        return []
 
     def masked(self, data: Any) -> Any:
         """Without the secrets and private answers that it knows of."""

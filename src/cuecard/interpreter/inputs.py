@@ -75,7 +75,8 @@ def receive(machine: Machine, input: Input) -> None:
     if state.idle and is_widget:
         begin(machine)
         return start_main(machine)
-    if state.idle and kind != "event":
+    is_for_operator = not shown and _crossed_release(machine, input)
+    if state.idle and kind != "event" and not is_for_operator:
         return _open(machine, kind, payload, state.actions - 1)
     state.renew_limits()
     if state.running:
@@ -91,7 +92,15 @@ def receive(machine: Machine, input: Input) -> None:
         accept.action, accept.words = state.actions, words
     else:
         machine.overhear("User", words)
+        if is_for_operator:
+            return state.unanswered.append(words)
     return _hear(machine, payload | {"private": True} if shown else payload, accept)
+
+
+def _crossed_release(machine: Machine, input: Input) -> bool:
+    """Whether its sender had not seen that a takeover has ended, and no open question guards against that."""
+    is_typed = isinstance(input, MessageInput) and not is_postback(input)
+    return is_typed and input.seen < machine.state.released and not is_early(machine, input)
 
 
 def _stays_ended(machine: Machine) -> bool:

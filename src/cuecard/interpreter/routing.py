@@ -170,7 +170,7 @@ def _offer_unanswered(machine: Machine, _: Unanswered) -> None:
         return
     if not is_pleasantry(text(message), machine.locale):
         dialogs = machine.program.headed.get(("dialog", "trigger"), ()) if machine.state.running else ()
-        others = (dialog for dialog in dialogs if dialog.name not in machine.state.transferred_from)
+        others = (dialog for dialog in dialogs if _may_take_unanswered(machine, dialog))
         if not _would_be_an_answer(machine, message, opening=False) and _trigger(machine, message, others):
             return
         if repair.open_question(machine):
@@ -182,11 +182,21 @@ def _offer_unanswered(machine: Machine, _: Unanswered) -> None:
         machine.push(Repeat())
 
 
+def _may_take_unanswered(machine: Machine, dialog: Routine) -> bool:
+    """One that a yes or a no triggers would find it in a longer message too, where it was meant for the operator."""
+    from cuecard.understanding.phrases import phrase
+
+    if dialog.name in machine.state.transferred_from:
+        return False
+    bare = matching.utterance(phrase("yes", machine.locale)), matching.utterance(phrase("no", machine.locale))
+    return all(_match(machine, dialog, word) is None for word in bare)
+
+
 def _would_be_an_answer(machine: Machine, message: Utterance, *, opening: bool) -> bool:
     """Whether a trigger might take an early message for consent: a yes, a no, or a choice of an unseen `prompt`."""
     from cuecard.understanding.yes_no import read_yes_no
 
-    if isinstance(question := machine.stack[-1], Prompting) and not opening:
+    if machine.stack and isinstance(question := machine.stack[-1], Prompting) and not opening:
         offered = [Intent(id=None, match=None, label=label) for label in prompt_choices(machine, question)]
         if matching.match(machine, offered, message) is not None:
             return True
@@ -197,17 +207,20 @@ def _is_for_model(message: Utterance) -> bool:
     return bool(text(message).strip()) and not message.get("private")
 
 
+def _match(machine: Machine, dialog: Routine, message: Utterance) -> Value:
+    matchers = [machine.evaluate(dialog.heads["trigger"])] if "trigger" in dialog.heads else []
+    if "label" in dialog.heads:
+        matchers.append(Intent(id=None, match=None, label=machine.evaluate(dialog.heads["label"])))
+    try:
+        return matching.match(machine, matchers, message)
+    except ScriptRuntimeError as error:
+        error.place = dialog.place
+        raise
+
+
 def _trigger(machine: Machine, message: Utterance, dialogs: Iterator[Routine]) -> bool:
     for dialog in dialogs:
-        matchers = [machine.evaluate(dialog.heads["trigger"])] if "trigger" in dialog.heads else []
-        if "label" in dialog.heads:
-            matchers.append(Intent(id=None, match=None, label=machine.evaluate(dialog.heads["label"])))
-        try:
-            found = matching.match(machine, matchers, message)
-        except ScriptRuntimeError as error:
-            error.place = dialog.place
-            raise
-        if found is not None:
+        if (found := _match(machine, dialog, message)) is not None:
             machine.state.variables["message"] = found  # before the guard, which may read its captures
             if machine.applies(dialog):
                 if machine.stack and isinstance(machine.stack[-1], Prompting):

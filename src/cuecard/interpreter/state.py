@@ -156,6 +156,9 @@ class Asking(Question, tag="asking"):
     private: bool = False
     remaining: float | None = None
     """What a takeover has left of its timeout, for when it is put again."""
+    set_aside: int = 0
+    """The number of the action that told the user, during a takeover, not to answer this private question."""
+    outlasted_takeover: bool = False
 
     @property
     def text(self) -> str:
@@ -283,6 +286,14 @@ class Answered(Struct, omit_defaults=True):
     """Why the dialog cannot go back to it, if it cannot."""
 
 
+class ScriptCall(Struct, omit_defaults=True):
+    """It has neither arguments nor a result, since a script may handle data that is meant for nobody's eyes."""
+
+    name: str
+    outcome: str | None = None
+    failed: bool = False
+
+
 class PrivateAnswer(Struct):
     texts: list[str]
     height: int
@@ -337,6 +348,10 @@ class State(Struct, omit_defaults=True):
     """What the user wrote at the end of a takeover, and no operator replied to."""
     transferred_from: list[str] = []
     """The dialogs that asked for that takeover, which those messages must not start again."""
+    released: int = 0
+    """How many actions there were when that takeover ended."""
+    calls: list[ScriptCall] = []
+    """The script's latest tasks in Python and HTTP requests, for an operator to see."""
     heard: list[str] = []
     """The user's last few messages, in which a `prefill:` is looked for."""
     private: list[PrivateAnswer] = []

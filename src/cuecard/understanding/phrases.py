@@ -12,7 +12,9 @@ Notice = Literal["refused", "too_long", "no_answer", "cut_off", "too_many_reques
 """Why a model's answer did not come, or is not whole."""
 
 
-def phrase(name: Literal["yes", "no", "did_you_mean", "unanswered"] | Notice, locale: str, value: str = "") -> str:
+def phrase(
+    name: Literal["yes", "no", "did_you_mean", "unanswered", "set_aside"] | Notice, locale: str, value: str = ""
+) -> str:
     """In English for a language with no file."""
     texts = lexicon(locale).file.texts or lexicon("en").file.texts
     return texts[name].format(value=value)

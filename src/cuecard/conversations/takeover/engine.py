@@ -121,7 +121,7 @@ class TakeoverEngine(Engine, Middleware):
         elif isinstance(input, EventInput):
             pause.deferred = pause.deferred[0] if pause.deferred else position, position + 1
         else:
-            engine.record_input(input, pause.first_reply)
+            engine.record_input(input)
         store_pause(engine.work, pause)
         return True
 
@@ -137,7 +137,6 @@ class TakeoverEngine(Engine, Middleware):
         pause.until = sent.until or pause.until
         if kind == "reply":
             engine.record("text", {"message": sent.text}, **sender)
-            pause.first_reply = pause.first_reply or engine.action_count
         elif kind == "note":
             engine.record("note", {"text": sent.text}, visibility="internal", **sender)
         elif kind != "taken" or sent.name != pause.operator:  # its holder may take it again, for another lease

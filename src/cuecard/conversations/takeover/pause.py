@@ -1,9 +1,9 @@
 """What a conversation's writer keeps during a takeover, and what it tells the engine at the end."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from cuecard.actions import Action, TextAction, UserAttachment, UserLocation, UserMessage
 from cuecard.storage.unit_of_work import UnitOfWork
@@ -25,7 +25,6 @@ class Pause(Struct, omit_defaults=True):
     until: float = 0
     """When to ask the store whether the wait or the lease has run out."""
     operator: str | None = None
-    first_reply: int | None = None
     outcome: Outcome | None = None
     """How it has ended. The engine may still be waiting for a tool."""
     deferred: tuple[int, int] | None = None
@@ -39,6 +38,13 @@ class Pause(Struct, omit_defaults=True):
 class Transfer(NamedTuple):
     reason: str
     timeout: float
+
+
+class ToolUse(Struct):
+    name: str
+    arguments: Any
+    result: Annotated[str | None, Meta(description="It is null while the call is open.")] = None
+    failed: bool = False
 
 
 class Ending(NamedTuple):

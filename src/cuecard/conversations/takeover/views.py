@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from cuecard.actions import TextAction, UserAttachment, UserLocation, UserMessage, decode_action, described, spoken
 from cuecard.conversations.service import ConversationService
 from cuecard.conversations.takeover.handles import handle, without_id
+from cuecard.conversations.takeover.pause import ToolUse
 from cuecard.errors import NotFoundError
 from cuecard.messages import Message
 from cuecard.models.repair import INSTRUCTION, REPAIR_TOOLS
@@ -53,13 +54,6 @@ class Inbox(Struct):
     now: float
 
 
-class ToolUse(Struct):
-    name: str
-    arguments: Any
-    result: Annotated[str | None, Meta(description="It is null while the call is open.")] = None
-    failed: bool = False
-
-
 class Details(Summary):
     customer: dict[str, str]
     tools: list[ToolUse]
@@ -85,7 +79,7 @@ async def details(service: ConversationService, row: ConversationRow) -> Details
     if not summaries:
         raise NotFoundError("there is no such conversation")
     engine = await service.load(row)
-    tools = _tool_uses([engine.work.decode(body, Message) for body in bodies])
+    tools = _tool_uses([engine.work.decode(body, Message) for body in bodies]) + engine.own_calls()
     for use in tools:
         use.arguments, use.result = engine.masked(use.arguments), use.result and engine.masked(use.result)
     more = msgspec.json.encode({"customer": engine.customer(), "tools": tools, "now": service.host.clock()})

@@ -28,8 +28,7 @@ def protect(machine: Machine, input: MessageInput) -> Protected | None:
     if is_postback(input) and input.payload.data is None:  # its words are the script's own
         return None
     state, sent = machine.state, input.payload
-    question = next((one for one in reversed(state.stack) if isinstance(one, Question)), None)
-    asking = question if isinstance(question, Asking) and privacy.is_private(question) else None
+    asking = private_question(machine)
     if not (asking and asking.private) and (shown := _without_passwords(machine, sent)):
         if not asking:  # no script will get it, so nothing of it is kept
             state.private.pop()
@@ -40,6 +39,8 @@ def protect(machine: Machine, input: MessageInput) -> Protected | None:
         _keep_private(machine, asking, sent)
         state.private_span = asking.asked, state.actions + 1
         return Protected(MessagePayload(privacy.MASK), is_stray=False)
+    if asking and asking.outlasted_takeover and sent.data is None:  # its sender had seen it put the time before
+        return Protected(MessagePayload(privacy.MASK), is_stray=True)
     # It may have been typed ahead of a private question, or sent twice, or too late.
     was_for_one = state.private_span and state.private_span[0] <= input.seen <= state.private_span[1]
     if (asking or was_for_one) and _may_be_secret(machine, sent):
@@ -47,28 +48,40 @@ def protect(machine: Machine, input: MessageInput) -> Protected | None:
     return None
 
 
-def protect_from_operator(machine: Machine, input: MessageInput, first_reply: int | None) -> MessagePayload | None:
+def protect_from_operator(machine: Machine, input: MessageInput) -> MessagePayload | None:
     """What may be stored of a message during a takeover, if that is not all of it. No script will get it.
 
-    Until its sender has seen an operator's reply, it is taken for the answer to an open private question. After that
-    the two must be able to talk, so only what looks like such an answer is masked.
+    It is taken for the answer to an open private question until its sender has been told that this is set aside.
+    After that the two must be able to talk, so only what looks like such an answer is masked.
     """
-    from cuecard.understanding.bare import is_pleasantry
-
     state, sent = machine.state, input.payload
     private, span = list(state.private), state.private_span
     protected = protect(machine, input)
     state.private, state.private_span = private, span
-    if not protected or first_reply is None or input.seen < first_reply or sent.data is not None:
-        return protected.shown if protected else None
-    question = next((one for one in reversed(state.stack) if isinstance(one, Question)), None)
-    if isinstance(question, Asking) and question.expecting is not None:
-        is_answer = answers.read_answer(machine, question, matching.utterance(sent.text)) is not None
-    else:
-        is_answer = False
-    is_harmless = sent.text.strip(" .!?").isalpha() and is_pleasantry(sent.text, machine.locale)
-    is_one_word = " " not in sent.text.strip() and not is_harmless
-    return protected.shown if is_answer or is_one_word or any(map(str.isdigit, sent.text)) else None
+    if not protected:
+        return None
+    question = private_question(machine)
+    was_told = question and question.asked < question.set_aside <= input.seen
+    if question and was_told and sent.data is None and not _looks_like_answer(machine, question, sent.text):
+        return None
+    return protected.shown
+
+
+def private_question(machine: Machine) -> Asking | None:
+    """The innermost open question, if it is private."""
+    question = next((one for one in reversed(machine.stack) if isinstance(one, Question)), None)
+    return question if isinstance(question, Asking) and privacy.is_private(question) else None
+
+
+def _looks_like_answer(machine: Machine, question: Asking, typed: str) -> bool:
+    from cuecard.understanding.bare import is_pleasantry
+
+    if any(map(str.isdigit, typed)):
+        return True
+    if question.expecting is not None and answers.read_answer(machine, question, matching.utterance(typed)) is not None:
+        return True
+    is_harmless = typed.strip(" .!?").isalpha() and is_pleasantry(typed, machine.locale)
+    return " " not in typed.strip() and not is_harmless
 
 
 def _without_passwords(machine: Machine, sent: MessagePayload) -> MessagePayload | None:

@@ -10,7 +10,7 @@ from cuecard.inputs import Input, MessageInput
 from cuecard.interpreter import privacy
 from cuecard.interpreter.effects import Redact
 from cuecard.interpreter.machine import Machine
-from cuecard.interpreter.privacy.replies import protect_from_operator
+from cuecard.interpreter.privacy.replies import private_question, protect_from_operator
 from cuecard.interpreter.state import (
     AgentWait,
     Asking,
@@ -37,19 +37,30 @@ def suspend(machine: Machine) -> None:
             machine.stack.append(Suspended(machine.result))
 
 
-def record_input(machine: Machine, input: Input, first_reply: int | None) -> None:
-    payload = input.payload
-    if isinstance(input, MessageInput) and (shown := protect_from_operator(machine, input, first_reply)):
-        payload = shown
-        machine.effects.append(Redact(replace(input, payload=shown)))
+def record_input(machine: Machine, input: Input) -> None:
+    shown = protect_from_operator(machine, input) if isinstance(input, MessageInput) else None
     seen = input.seen if input.seen < machine.state.actions else None
-    machine.act(input.type, payload.to_dict(), sender="user", input=input.id, seen=seen)
+    machine.act(input.type, (shown or input.payload).to_dict(), sender="user", input=input.id, seen=seen)
+    if shown and isinstance(input, MessageInput):
+        machine.effects.append(Redact(replace(input, payload=shown)))
+        _set_private_question_aside(machine)
+
+
+def _set_private_question_aside(machine: Machine) -> None:
+    """The one thing that the bot says during a takeover. Unwarned, the user could send a secret to the operator."""
+    from cuecard.understanding.phrases import phrase
+
+    question = private_question(machine)
+    if question and question.set_aside <= question.asked:
+        machine.act("text", {"message": phrase("set_aside", machine.locale)})
+        question.set_aside = machine.state.actions
 
 
 def resume(machine: Machine, outcome: str, seconds: float, answered: Sequence[Action], rest: Sequence[Action]) -> None:
     """Go on after so many seconds. The operator has replied to what is `answered`, and to none of the `rest`."""
     state = machine.state
     state.renew_limits()
+    state.released = state.actions
     _postpone_timers(machine, seconds)
     if state.running and (answered or rest):
         postpone_expiry(machine)
@@ -64,6 +75,8 @@ def resume(machine: Machine, outcome: str, seconds: float, answered: Sequence[Ac
     for question in machine.stack:
         if isinstance(question, Question) and question.asked:
             question.displaced = True
+            if isinstance(question, Asking):
+                question.outlasted_takeover = True
     return _end_wait(machine, outcome)
 
 

@@ -24,16 +24,15 @@ export function paintDetails(details) {
   const known = facts.filter(([, value]) => value);
   draw("customer", known, () => known.map(fact));
   draw("tags", tags ?? null, () => (tags?.length === 0 ? none("None") : tags?.map((tag) => el("bdi.tag", {}, tag))));
-  const calls = tools?.map((use, at) => [`${id} ${at}`, { ...use, arguments: asText(use.arguments) }]) ?? [];
+  const calls = tools?.map((use, at) => [`${id} ${at}`, use]) ?? [];
   drawRows("tools", tools?.length === 0 ? [["none", null]] : calls, toolUse);
 }
 
 function toolUse(use, key) {
-  if (!use) return none("The model has called no tool.");
+  if (!use) return none("No tool has been called.");
   const outcome = use.failed ? el("span.failed", {}, "failed") : use.result === null && el("span", {}, "open");
   return fold(key, el("summary", {}, el("code", {}, use.name), " ", outcome), () => [
-    el("small", {}, "Arguments"),
-    el("pre", {}, use.arguments),
+    use.arguments !== null && [el("small", {}, "Arguments"), el("pre", {}, asText(use.arguments))],
     use.result !== null && [el("small", {}, "Result"), el("pre", {}, use.result)],
   ]);
 }
