@@ -5,11 +5,11 @@ import asyncio
 import pytest
 
 from cuecard import Bot, ToolRegistry
-from cuecard.conversations.rights import TRUSTED
+from cuecard.conversations.rights import TRUSTED, VISITOR
 from cuecard.conversations.service import ConversationService
 from cuecard.conversations.takeover import views
 from cuecard.conversations.takeover.service import OperatorService
-from cuecard.errors import TakeoverError, UsageError
+from cuecard.errors import StaleTapError, TakeoverError, UsageError
 from cuecard.testing import call
 from tests.support.bots import Forgetful
 from tests.support.provider import Provider
@@ -257,6 +257,29 @@ end
     chat.event("shipped", 2).bot().restart()
     assert said(chat.conversation.operator("Sam").release()) == ["Paid 1", "Shipped 2"]
     chat.wait().bot()
+
+
+def test_a_button_follows_the_holder_before_the_writer_has_caught_up(play):
+    script = """
+dialog main do
+  buttons "Lamp" do
+    "Buy" -> event("buy")
+  end
+end
+dialog event: "buy" do
+  say "Bought."
+end
+"""
+    chat = play(script, id=(id := "0" * 32), user_id=None).start()
+    service = ConversationService(chat.loaded)
+    tap = service.receive(VISITOR, id, "user_event", {"name": "buy"})
+    asyncio.run(OperatorService(service).take(TRUSTED, id, "Sam"))
+    with pytest.raises(StaleTapError):
+        asyncio.run(tap.post())
+    chat.wait()
+    asyncio.run(OperatorService(service).end(TRUSTED, id, "Sam", "released"))
+    asyncio.run(tap.post())
+    chat.wait().bot("Bought.")
 
 
 def test_one_operator_holds_it(begin):

@@ -18,6 +18,7 @@ from cuecard.interpreter.values.texts import holds_link
 from cuecard.storage import inbox, uploads
 from cuecard.storage.conversations import ConversationRow, read_log, renew_claims, set_visitor
 from cuecard.storage.database import Connection, Database
+from cuecard.storage.operators import takeovers
 
 OFFERING_ACTIONS = 500
 """How far back a button can be that a visitor presses."""
@@ -90,7 +91,8 @@ class Arrival:
         event.from_button = was_offered(event.payload, recent)
         if not (self.caller.trusted or event.from_button):
             raise ForbiddenError("a visitor can send only the event of a button that the bot has shown")
-        if row.pause and not self.caller.trusted and not inbox.is_posted(connection, row.key, event.id):
+        is_refused = not self.caller.trusted and takeovers.get(connection, row.key)
+        if is_refused and not inbox.is_posted(connection, row.key, event.id):
             raise StaleTapError("the bot's buttons do nothing while a person has the conversation")
 
     def _check_tap(self, connection: Connection, row: ConversationRow, reply_to: int) -> None:
