@@ -1,5 +1,6 @@
 """Looking after stored conversations: listing, exporting and erasing them."""
 
+import sqlite3
 from typing import Any
 
 import msgspec
@@ -11,9 +12,6 @@ from cuecard.storage.operators import overview
 from cuecard.storage.search.memories import MemoryIndex
 
 _LISTED = ("key", "id", "kind", "bot", "user_id", "updated_at", "action_count", "message_count", "failure")
-_PERIOD = "FROM conversations WHERE updated_at >= ? AND updated_at < ?"
-_IN_PERIOD = f"key IN (SELECT key {_PERIOD}) AND key <= (SELECT max(key + 0) {_PERIOD})"
-"""Both parts use the index of times, which `+ 0` ensures. The second spares PostgreSQL a walk past all newer rows."""
 
 
 def listed(
@@ -40,15 +38,25 @@ def listed(
         conditions.append(OWNED)
         parameters += owner
     if since is not None or until is not None:
-        conditions.append(_IN_PERIOD)
-        parameters += [-1e18 if since is None else since, 1e18 if until is None else until] * 2
-        connection.execute("/*pg SET LOCAL plan_cache_mode = force_custom_plan*/")  # the best plan varies by period
+        condition, bounds = _in_period(connection, -1e18 if since is None else since, 1e18 if until is None else until)
+        conditions.append(condition)
+        parameters += bounds
     if state:
         conditions.append(overview.IN_STATE[state])
     if failing:
         conditions.append("failure IS NOT NULL")
     query = f"SELECT {', '.join(_LISTED)} FROM conversations WHERE {' AND '.join(conditions)} ORDER BY key DESC LIMIT ?"
     return [dict(zip(_LISTED, row, strict=True)) for row in connection.execute(query, (*parameters, limit))]
+
+
+def _in_period(connection: Connection, since: float, until: float) -> tuple[str, list[float]]:
+    """The list is in the order of keys, so each database must be kept from reading all rows after the period."""
+    period = "updated_at >= ? AND updated_at < ?"
+    if isinstance(connection, sqlite3.Connection):
+        return f"key IN (SELECT key FROM conversations WHERE {period})", [since, until]
+    connection.execute("SET LOCAL plan_cache_mode = force_custom_plan")  # the best plan depends on the period
+    newest = f"SELECT max(key + 0) FROM conversations WHERE {period}"  # `+ 0` has it use the index of times
+    return f"{period} AND key <= ({newest})", [since, until, since, until]
 
 
 def exported(connection: Connection, row: ConversationRow) -> dict[str, Any]:

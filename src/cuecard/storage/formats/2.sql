@@ -157,7 +157,7 @@ CREATE INDEX conversations_urgent ON conversations (key) WHERE urgent_inputs > i
 
 CREATE INDEX conversations_by_closed ON conversations (closed, key);
 
-CREATE INDEX conversations_by_time ON conversations (updated_at);
+CREATE INDEX conversations_by_time ON conversations (updated_at /*pg , key*/);
 
 -- The conversations that wait for an operator, while `operator` is NULL, or that one holds. `timeout` is how long one
 -- may wait, and is NULL unless the bot asked for an operator. `until` is the end of that wait, or of the `lease`.
