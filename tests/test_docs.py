@@ -200,6 +200,7 @@ def test_a_memory_recalls_and_gives_an_agent_its_preferences(examples, provider,
     assert examples.agent.system_prompt.endswith("\n- Wants invoices in Portuguese")
     monkeypatch.setenv("CUECARD_BASE_URL", provider.url)
     assert examples.run() == "Moved to Berlin\n"
+    assert examples.run() == "dark\n"
 
 
 @examples_of("docs/providers.md")
