@@ -22,7 +22,7 @@ PUBLIC_MODULES = [
 # Members that only other parts of Cuecard call.
 INTERNAL = {
     "Agent": {"loop"},
-    "Bot": {"appearance", "engine", "first_state", "switch_to"},
+    "Bot": {"appearance", "engine", "first_state", "speaks", "switch_to"},
     "Client": {"reply", "revision"},
     "Passage": {"article"},
     "ScriptedModel": {"answer", "reply"},
