@@ -18,8 +18,9 @@ from cuecard.errors import ScriptRuntimeError, did_you_mean
 from cuecard.events import Emit
 from cuecard.inputs import EventInput, Input
 from cuecard.insights.notes import Note, Position
-from cuecard.interpreter import notes, takeover
+from cuecard.interpreter import notes
 from cuecard.interpreter.effects import Effect, Forward, Log, Put, Redact
+from cuecard.interpreter.inputs import takeover
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.values.types import Value
 from cuecard.models.choice import Models

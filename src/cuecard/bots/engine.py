@@ -14,9 +14,10 @@ from cuecard.conversations.takeover.pause import CUSTOMER_FIELDS, Ending, ToolUs
 from cuecard.errors import ScriptRuntimeError
 from cuecard.events import Called, Returned
 from cuecard.inputs import EventInput, Input, MessageInput
-from cuecard.interpreter import handoff, inputs, repair, takeover, timers
+from cuecard.interpreter import handoff, repair
 from cuecard.interpreter.claims import follow_claims
 from cuecard.interpreter.effects import Effect
+from cuecard.interpreter.inputs import receiving, takeover, timers
 from cuecard.interpreter.machine import Machine
 from cuecard.interpreter.state import (
     AgentWait,
@@ -76,8 +77,8 @@ class ScriptEngine(ScriptContext):
 
     async def _start(self) -> None:
         async with self.advancing():
-            inputs.begin(self.machine)
-            inputs.start_main(self.machine)
+            receiving.begin(self.machine)
+            receiving.start_main(self.machine)
 
     async def between_steps(self) -> None:
         if self.before_step:
@@ -88,8 +89,8 @@ class ScriptEngine(ScriptContext):
             await self._serve(entry)
             return True
         await self._upgrade()
-        if inputs.has_waiting(self.machine):
-            move = inputs.release_waiting
+        if receiving.has_waiting(self.machine):
+            move = receiving.release_waiting
         elif self._timer_is_due():
             if not timers.is_brief(self.machine):
                 self.count_afresh()
@@ -97,7 +98,7 @@ class ScriptEngine(ScriptContext):
         elif self.inbox:
             if not (input := self.take_for_script()):
                 return True
-            move = partial(inputs.receive, input=input)
+            move = partial(receiving.receive, input=input)
         else:
             self._agent_run = None  # it refers to the engine, and the circle would keep both in memory
             return False
@@ -174,14 +175,14 @@ class ScriptEngine(ScriptContext):
     async def _take_waiting_message(self) -> bool:
         """Before a model is asked, give it the next message that waits, so that they get one reply together."""
         machine, following = self.machine, self.inbox[0] if self.inbox else None
-        if inputs.has_waiting(machine):
-            move = inputs.release_waiting
+        if receiving.has_waiting(machine):
+            move = receiving.release_waiting
         elif not isinstance(following, MessageInput) or self._timer_is_due():
             return False
-        elif isinstance(machine.stack[-1], Repairing) and not inputs.is_early(machine, following):
+        elif isinstance(machine.stack[-1], Repairing) and not receiving.is_early(machine, following):
             return False  # it may be a clear answer to the open question
         else:
-            move = partial(inputs.receive, input=self.take_input())
+            move = partial(receiving.receive, input=self.take_input())
         async with self.advancing():
             move(machine)
         return True
@@ -220,7 +221,7 @@ class ScriptEngine(ScriptContext):
 
     @property
     def has_work(self) -> bool:
-        return bool(self.busy) or inputs.has_waiting(self.machine)
+        return bool(self.busy) or receiving.has_waiting(self.machine)
 
     def customer(self) -> dict[str, str]:
         machine, user = self.machine, self.machine.state.variables.get("user")
@@ -253,7 +254,7 @@ class ScriptEngine(ScriptContext):
         if not self.machine.state.variables:
             await self._start()
         async with self.advancing():
-            inputs.receive(self.machine, event)
+            receiving.receive(self.machine, event)
 
     # A task or a dialog that a model calls can end in another process, so its span is made once it is over.
 

@@ -6,14 +6,14 @@ from cuecard.inputs import AttachmentInput, EventInput, Input, MessageInput, is_
 from cuecard.insights.notes import Note
 from cuecard.interpreter import matching, notes, privacy, repair
 from cuecard.interpreter.effects import Redact
+from cuecard.interpreter.inputs.private_replies import protect
+from cuecard.interpreter.inputs.routing import notify, offer_upload
+from cuecard.interpreter.inputs.timers import postpone_expiry
 from cuecard.interpreter.machine import Machine
-from cuecard.interpreter.privacy.replies import protect
-from cuecard.interpreter.routing import notify, offer_upload
 from cuecard.interpreter.state import Accept, Asking, Frame, Prompting, Question, Repairing, Repeat, Resolve, Unanswered
 from cuecard.interpreter.stdlib.flow import give_up
 from cuecard.interpreter.stdlib.remember import restore
 from cuecard.interpreter.stdlib.widgets import is_widget_data
-from cuecard.interpreter.timers import postpone_expiry
 from cuecard.interpreter.values.texts import upload_address, with_links
 from cuecard.interpreter.values.types import Value, text
 from cuecard.interpreter.values.verbatim import from_user

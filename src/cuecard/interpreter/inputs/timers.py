@@ -1,8 +1,8 @@
 """What time does to a conversation: its expiry, a question's timeout and scheduled events."""
 
 from cuecard.interpreter import notes
+from cuecard.interpreter.inputs.routing import notify
 from cuecard.interpreter.machine import Machine
-from cuecard.interpreter.routing import notify
 from cuecard.interpreter.state import Asking, Awaiting
 from cuecard.interpreter.stdlib.flow import end, give_up
 from cuecard.interpreter.stdlib.outside import is_self, send_event

@@ -9,8 +9,9 @@ from cuecard.errors import ScriptRuntimeError
 from cuecard.inputs import Input, MessageInput
 from cuecard.interpreter import privacy
 from cuecard.interpreter.effects import Redact
+from cuecard.interpreter.inputs.private_replies import private_question, protect_from_operator
+from cuecard.interpreter.inputs.timers import postpone_expiry
 from cuecard.interpreter.machine import Machine
-from cuecard.interpreter.privacy.replies import private_question, protect_from_operator
 from cuecard.interpreter.state import (
     AgentWait,
     Asking,
@@ -24,7 +25,6 @@ from cuecard.interpreter.state import (
     Wait,
 )
 from cuecard.interpreter.stdlib.flow import end, give_up
-from cuecard.interpreter.timers import postpone_expiry
 from cuecard.messages import Message, colleague
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cuecard.insights.notes import Note, NoteKind, Position, ScriptedQuestion
 from cuecard.interpreter import privacy
 from cuecard.interpreter.machine import Machine
-from cuecard.interpreter.notes.questions import question_at
+from cuecard.interpreter.question_names import question_at
 from cuecard.interpreter.state import Answered, AnyEntry, Awaiting, Frame, Question, Repairing, Wait
 
 

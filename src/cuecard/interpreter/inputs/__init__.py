@@ -1,0 +1,1 @@
+"""What wakes a waiting script: a message, an event, an upload, a timer or the end of a takeover."""
