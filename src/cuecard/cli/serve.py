@@ -19,7 +19,7 @@ from cuecard.errors import UsageError
 if TYPE_CHECKING:
     from cuecard.server.app import App
 
-COLLECT_AFTER = 50_000
+COLLECT_AFTER = 200_000
 """New objects between two garbage collections. At Python's default, those of each turn under way are walked often."""
 
 
