@@ -89,8 +89,9 @@ class _Job:
     def end(self, error: BaseException | None) -> None:
         self._error, self.done = error, True
         self._unfinished.release()
-        if self._waiter:
-            _wake_from_afar(self._waiter)
+        if waiter := self._waiter:
+            with suppress(RuntimeError):  # the loop has closed
+                waiter.get_loop().call_soon_threadsafe(_wake, waiter)
 
     async def outcome(self) -> Any:
         if not self._ends_at_once():
@@ -113,12 +114,6 @@ class _Job:
 def _wake(waiter: asyncio.Future[None]) -> None:
     if not waiter.done():
         waiter.set_result(None)
-
-
-def _wake_from_afar(waiter: asyncio.Future[None]) -> None:
-    """From another thread than that of its loop."""
-    with suppress(RuntimeError):  # the loop has closed
-        waiter.get_loop().call_soon_threadsafe(_wake, waiter)
 
 
 class Caller:
@@ -317,25 +312,6 @@ async def call(function: Callable[[], T], *, abandonable: bool = False) -> T:
         _workers().submit(job.run_in_worker)
     result: T = await job.outcome()
     return result
-
-
-async def on_loop(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine on the loop of another thread. This costs half of what asyncio's two chained futures do."""
-    waiter = asyncio.get_running_loop().create_future()
-    task: asyncio.Task[T]
-
-    def start() -> None:
-        nonlocal task
-        task = _start(coroutine)
-        task.add_done_callback(lambda _: _wake_from_afar(waiter))
-
-    loop.call_soon_threadsafe(start)
-    try:
-        await waiter
-    except asyncio.CancelledError:
-        loop.call_soon_threadsafe(lambda: task.cancel())
-        raise
-    return task.result()
 
 
 def async_form(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], Coroutine[Any, Any, T]]:

@@ -47,7 +47,7 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
 
 async def run_async(coroutine: Coroutine[Any, Any, T]) -> T:
     """The same, from any other loop."""
-    return await blocking.on_loop(_loop(), coroutine)
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, _loop()))
 
 
 async def _guard(message: Any, call_next: Any) -> Any:
