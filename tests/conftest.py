@@ -1,4 +1,5 @@
 import compileall
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -26,6 +27,11 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     """Where Python may write no bytecode, each process that a test starts would compile the whole package again."""
     compileall.compile_dir(config.rootpath / "src", quiet=1)
+
+
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a server, a browser or a timeout, so a core has room for two."""
+    return min(2 * (os.cpu_count() or 1), 8)
 
 
 def pytest_collection_modifyitems(config, items):
