@@ -5,8 +5,10 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 from collections import Counter
 from contextlib import closing, suppress
+from contextvars import ContextVar
 from random import Random
 
 import pytest
@@ -169,7 +171,9 @@ class Chaos:
     """A model and tools that fail, cancel the turn and crash at random. A crash goes on from a copy of the store."""
 
     def __init__(self, seed, folder):
-        self.random, self.folder, self.generation, self.living = Random(seed), folder, 0, 0
+        self.random, self.folder, self.generation = Random(seed), folder, 0
+        self._living, self._cancel = ContextVar("living", default=0), ContextVar("cancel")
+        self._copying = threading.Lock()
         self.runs, self.keys, self.names, self.approved, self.issued = Counter(), {}, {}, set(), 0
         self.tools = ToolRegistry()
         for name in ("plain", "approval", "idempotent"):
@@ -177,17 +181,23 @@ class Chaos:
             self.tools.add(name, name, {"n": "int"}, self.work, **options)
             self.tools.add(f"{name}_async", name, {"n": "int"}, self.work_async, **options)
 
+    @property
+    def living(self):
+        """The generation that this code runs in. A turn that has crashed may still be ending during the next."""
+        return self._living.get()
+
     def mishap(self):
         roll = self.random.random()
-        if self.living == self.generation and roll < 0.06:
-            self.generation += 1
-            with (
-                closing(sqlite3.connect(self.path(self.living))) as old,
-                closing(sqlite3.connect(self.path(self.generation))) as new,
-            ):
-                old.backup(new)
+        with self._copying:
+            if self.living == self.generation and roll < 0.06:
+                self.generation += 1
+                with (
+                    closing(sqlite3.connect(self.path(self.living))) as old,
+                    closing(sqlite3.connect(self.path(self.generation))) as new,
+                ):
+                    old.backup(new)
         if self.living != self.generation or roll < 0.12:
-            self.cancel()
+            self._cancel.get()()
         return roll > 0.9
 
     def work(self, args):
@@ -219,7 +229,9 @@ class Chaos:
         return self.folder / f"{generation}.db"
 
     async def act(self):
-        self.living, model = self.generation, ScriptedModel(*[self.reply] * 100)
+        with self._copying:
+            self._living.set(self.generation)
+        model, loop = ScriptedModel(*[self.reply] * 100), asyncio.get_running_loop()
         budget = self.random.choice([0, 300, 2000])
         agent = Agent(model, self.tools, "Rules", max_tokens=budget, store=self.path(self.living), conversation_id="c")
         if pending := agent.pending:
@@ -230,10 +242,10 @@ class Chaos:
             else:
                 await agent.deny_async(chosen.id)
         resuming = agent.unfinished and (agent.pending or self.random.random() < 0.8)
+        self._cancel.set(lambda: loop.call_soon_threadsafe(turn.cancel))
         turn = asyncio.create_task(
             agent.resume_async() if resuming else agent.trigger_async("Go", self.random.randint(0, 4))
         )
-        self.cancel = lambda: turn.get_loop().call_soon_threadsafe(turn.cancel)
         with suppress(asyncio.CancelledError, ProviderError):
             await turn
         return model.requests
