@@ -43,14 +43,19 @@ def convert(source: Path, target: Path) -> None:
 
 def _describe_model(writer: gguf.GGUFWriter, config: dict[str, int]) -> None:
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
+    describe_sizes(writer, config)
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+
+
+def describe_sizes(writer: gguf.GGUFWriter, config: dict[str, int]) -> None:
+    """The sizes that every architecture has."""
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
 
 
 def _describe_tokenizer(writer: gguf.GGUFWriter, source: Path) -> None:

@@ -10,6 +10,8 @@ import gguf
 import numpy as np
 from gguf.utility import SafetensorsLocal
 
+from cuecard.models.embedded.convert import describe_sizes
+
 SOURCES = ("config.json", "tokenizer.json", "model.safetensors")
 SIZE_RATIO = 0.28
 """For 32 weights the source takes 128 bytes and Q8_0 takes 34. The vocabulary and small tensors are kept whole."""
@@ -46,11 +48,7 @@ def convert(source: Path, target: Path) -> None:
 
 def _describe_model(writer: gguf.GGUFWriter, config: dict[str, int]) -> None:
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_head_count(config["num_attention_heads"])
+    describe_sizes(writer, config)
     writer.add_layer_norm_eps(config["layer_norm_eps"])
     writer.add_token_type_count(config["type_vocab_size"])
     writer.add_causal_attention(False)
